@@ -1,0 +1,3 @@
+from sse_ray.cli import main
+
+main()

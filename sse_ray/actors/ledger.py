@@ -1,0 +1,45 @@
+"""The run's one ledger, as an actor."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+
+from sse_ray.actors.cluster import answer_of
+from sse_ray.llm.calls import Completion, Request, Usage
+from sse_ray.llm.purse import Purse
+from sse_ray.llm.settings import BudgetSettings, LlmSettings
+from sse_ray.storage import Place
+
+
+@ray.remote(num_cpus=0, max_concurrency=100_000)
+class LedgerActor:
+    def __init__(self, settings: LlmSettings, budget: BudgetSettings, shelves: list[Place], spend: Place | None) -> None:
+        from sse_ray.llm.ledger import Ledger
+
+        self._ledger = Ledger(settings, shelves, Purse(budget, spend))
+
+    async def complete(self, request: Request) -> Completion:
+        return await self._ledger.complete(request)
+
+    async def forget(self, key: str) -> None:
+        await self._ledger.forget(key)
+
+    async def set_evaluating(self, evaluating: bool) -> None:
+        self._ledger.purse.evaluating = evaluating
+
+    async def close(self) -> tuple[Usage, float]:
+        """Return the calls since the actor started, and the dollars since the run did."""
+        await self._ledger.close()
+        return self._ledger.usage, self._ledger.purse.spent
+
+
+@dataclass(frozen=True)
+class RemoteLedger:
+    actor: Any
+
+    async def complete(self, request: Request) -> Completion:
+        return await answer_of("ledger", self.actor.complete.remote(request))
+
+    async def forget(self, key: str) -> None:
+        await answer_of("ledger", self.actor.forget.remote(key))

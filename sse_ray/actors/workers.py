@@ -1,0 +1,109 @@
+"""Rollout workers: asyncio actors that each hold a world and keep many episodes in flight."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import ray
+
+from sse_ray.actors.cluster import ActorFault, answer_of, use_cores
+from sse_ray.actors.ledger import LedgerActor, RemoteLedger
+from sse_ray.agent.world import World, open_world, shared_calls
+from sse_ray.config import Config
+from sse_ray.errors import CallError
+from sse_ray.llm.calls import Usage
+from sse_ray.memory.memory import Memory
+from sse_ray.questions.question import Question
+from sse_ray.rollout.episodes import attempt
+from sse_ray.storage import Place
+
+P, T = ParamSpec("P"), TypeVar("T")
+RUN_PATIENCE_S = 900
+
+
+@ray.remote(max_concurrency=100_000)
+class RolloutWorker:
+    def __init__(self, config: Config, ledger: RemoteLedger | None) -> None:
+        self._config, self._ledger = config, ledger
+
+    async def remember(self, memory: Memory) -> None:
+        self._world = replace(self._world, memory=memory)
+
+    async def run(self, work: Callable[..., Awaitable[T]], *args: Any) -> T:
+        return await work(self._world, *args)
+
+    @cached_property
+    def _world(self) -> World:
+        if self._config.retrieval.retriever == "dense":
+            use_cores()
+        return open_world(self._config, caller=self._ledger)
+
+
+class Crew:
+    """The workers and their ledger. Work goes to whichever has least, and only so much is out at a time."""
+
+    def __init__(self, config: Config, run: Place | None) -> None:
+        self._config, self._stall_s, count = config, config.cluster.stall_s, config.cluster.workers or 1
+        self.usage, self.spent = Usage(), 0.0
+        self._ledger = None
+        if config.roles != "graph":
+            llm = config.llm.model_copy(update={"patience_s": RUN_PATIENCE_S} if config.llm.patience_s is None else {})
+            shelves = [*([run / "calls"] if run else []), shared_calls(config)]
+            # Beside the driver, where scaling down cannot take it.
+            here = {ray._raylet.RAY_NODE_ID_KEY: ray.get_runtime_context().get_node_id()}
+            self._ledger = LedgerActor.options(label_selector=here).remote(llm, config.budget, shelves, run and run / "spend.json")  # type: ignore[attr-defined]
+        worker = RolloutWorker.options(num_cpus=config.cluster.worker_cpus)  # type: ignore[attr-defined]
+        self._load = {worker.remote(config, self._ledger and RemoteLedger(self._ledger)): 0 for _ in range(count)}
+        self._room = asyncio.Semaphore(max(2 * config.llm.concurrency, 16 * count))
+
+    async def remember(self, memory: Memory) -> None:
+        await asyncio.gather(*(answer_of("rollout worker", each.remember.remote(memory), self._stall_s) for each in self._load))
+
+    async def run(self, work: Callable[Concatenate[World, P], Awaitable[T]], *args: P.args, **_: P.kwargs) -> T:
+        async with self._room:
+            worker = min(self._load, key=self._load.__getitem__)
+            self._load[worker] += 1
+            try:
+                return await answer_of("rollout worker", worker.run.remote(work, *args), self._stall_s)
+            finally:
+                self._load[worker] -= 1
+
+    async def each(self, work: Callable[..., Awaitable[T]], questions: Sequence[Question], *args: Any) -> list[T | CallError]:
+        """Run `work(world, question, *args)` for each question. A call that failed for good costs only its question."""
+        return await together([self.run(attempt, work, question, self._config.oracle, *args) for question in questions])
+
+    async def set_evaluating(self, evaluating: bool) -> None:
+        if self._ledger:
+            await answer_of("ledger", self._ledger.set_evaluating.remote(evaluating), self._stall_s)
+
+    async def close(self) -> None:
+        for worker in self._load:
+            ray.kill(worker)
+        if self._ledger:
+            with suppress(ActorFault, OSError):
+                patience = min(self._stall_s, self._config.llm.timeout_s)
+                self.usage, self.spent = await answer_of("ledger", self._ledger.close.remote(), patience)
+            ray.kill(self._ledger)
+
+
+@asynccontextmanager
+async def start_crew(config: Config, memory: Memory, run: Place | None = None) -> AsyncIterator[Crew]:
+    crew = Crew(config, run)
+    try:
+        await crew.remember(memory)
+        yield crew
+    finally:
+        await crew.close()
+
+
+async def together(work: Sequence[Awaitable[T]]) -> list[T]:
+    """Like `gather`, but the first failure cancels the rest."""
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()

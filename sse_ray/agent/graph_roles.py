@@ -1,0 +1,84 @@
+"""The roles as rules, which answer from retrieved evidence alone."""
+
+from functools import cache, partial
+
+from sse_ray.agent.episode import Episode, Reading, Review, Selection
+from sse_ray.agent.reader import Reader
+from sse_ray.domain import Cardinality, Query, describe
+from sse_ray.knowledge import wording
+from sse_ray.knowledge.fallback import find_fallback
+from sse_ray.knowledge.linking import Linker
+from sse_ray.knowledge.settings import RetrievalSettings
+from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
+
+INFERRED = "Inferred by the fallback path."
+CUT = "Backed, but cut by the budget."
+WARNINGS = {
+    INFERRED: "The direct path can be empty; answers from the fallback path are only inferred.",
+    CUT: "The list can outgrow the budget; say that it was cut.",
+}
+
+
+class GraphRoles:
+    needs_link = True
+
+    def __init__(self, linker: Linker, retrieval: RetrievalSettings) -> None:
+        self._graph, self._reader, self._dense = linker.graph, Reader(linker), retrieval.retriever == "dense"
+        self._fallback = cache(partial(find_fallback, linker.graph, budget=retrieval))
+
+    async def read(self, query: Query) -> Reading:
+        return self._reader.read(query.text)
+
+    async def plan(self, episode: Episode) -> str:
+        trails = [trail for trail in episode.evidence.trails if trail.answers]
+        return f"Answer from {describe(trails[0].pattern)}." if trails else "There is nothing to answer from."
+
+    async def carry_out(self, episode: Episode, plan: str) -> Selection:
+        # The direct path's trail always comes first.
+        return Selection(groups=tuple(at for at, trail in enumerate(episode.evidence.trails) if trail.answers)[:1])
+
+    async def review(self, episode: Episode) -> Review:
+        evidence, draft, task, gap = episode.evidence, episode.draft, episode.reading.task_type, self._gap(episode)
+        template = evidence.template if evidence.template and evidence.template.task_type == task else None
+        if draft.claims:
+            comment = INFERRED if draft.claims[0].support == "inferred" else CUT if draft.truncated else "Backed."
+            faults: tuple[FieldName, ...] = ()
+            if template and WARNINGS.get(comment, "") not in template.failure_warning:
+                faults = ("tool_use_policy", "failure_warning") if comment == INFERRED else ("failure_warning",)
+            return Review(True, comment, faults=faults)
+        if not evidence.searched:
+            return Review(False, "No evidence yet.", gap)
+        if self._dense and gap not in evidence.searched:
+            return Review(False, "The chain is incomplete.", gap)
+        followed = any(trail.inferred for trail in evidence.trails)
+        if not evidence.consulted or (evidence.fallback_for(task) and not followed):
+            return Review(False, "The direct path is empty.", gap)
+        return Review(True, "No path is left to try.")
+
+    async def write_template(self, lesson: Lesson, old: Template | None, fields: tuple[FieldName, ...]) -> Proposal:
+        task, fallback = lesson.task_type, self._fallback(lesson.task_type.pattern)
+        flow = f"Follow {describe(task.pattern)}."
+        if fallback:
+            flow += f" If it is empty, follow {describe(fallback.pattern)} (right {fallback.precision:.0%} of the time)."
+        warnings = [
+            warning
+            for comment, warning in WARNINGS.items()
+            if comment == lesson.comment or (old and warning in old.failure_warning)
+        ]
+        texts: dict[FieldName, str] = {
+            "reasoning_flow": flow,
+            "verification_criteria": "Each answer has a path by the right relations"
+            + (", and the list is whole." if task.cardinality is Cardinality.ALL else "."),
+            "tool_use_policy": "Search the graph" + ("; have the fallback path ready." if WARNINGS[INFERRED] in warnings else "."),
+            "failure_warning": " ".join(warnings) or "Another relation between the same types is not the one asked about.",
+        }
+        return Proposal(texts, fallback)
+
+    def _gap(self, episode: Episode) -> str:
+        """The deepest hop that has a node to start from and has not been searched for, else the first."""
+        for trail in episode.evidence.trails if self._dense else ():
+            for hop, crossing in reversed(list(zip(trail.pattern[1:], trail.crossings, strict=False))):
+                for name in self._graph.names(crossing.targets.tolist()):
+                    if (gap := wording.gap(self._graph.schema, name, hop)) not in episode.evidence.searched:
+                        return gap
+        return episode.reading.information_gap

@@ -1,0 +1,107 @@
+"""What an action adds to the evidence."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+
+from sse_ray.agent.episode import Episode, Evidence, Lookup
+from sse_ray.agent.settings import AgentSettings
+from sse_ray.domain import Action, Pattern
+from sse_ray.knowledge.dense import TripletIndex
+from sse_ray.knowledge.encoder import encoder_named
+from sse_ray.knowledge.graph import Crossing
+from sse_ray.knowledge.linking import Linker
+from sse_ray.knowledge.walk import Trail, infer, walk
+from sse_ray.memory.memory import Memory
+
+RANKED_EDGES = 512
+"""The most edges of one entity and relation that are encoded for a question that fits no pattern."""
+
+
+class Retriever:
+    def __init__(self, linker: Linker, settings: AgentSettings) -> None:
+        self._graph, self._budget, self._without = linker.graph, settings.retrieval, settings.without
+        self._encoder = encoder_named(settings.retrieval.encoder)
+        self._index = TripletIndex(linker, self._encoder)
+
+    def retrieve(self, episode: Episode, action: Action, memory: Memory) -> Evidence:
+        evidence, closed = episode.evidence, self._budget.retriever == "closed_book"
+        if not memory.templates or closed or self._without == "templates":
+            evidence = replace(evidence, consulted=True)  # There is nothing to ask it for.
+        elif action.uses_memory:
+            best = memory.best(episode.query.oracle_task or episode.reading.task_type, self._encoder)
+            evidence = replace(evidence, template=best and best[0], consulted=True)
+        if not action.uses_graph:
+            return evidence
+        gap = episode.state.information_gap or episode.state.notes
+        evidence = replace(evidence, searched=tuple(dict.fromkeys((*evidence.searched, gap))))
+        if closed or self._without == "triplets":
+            return evidence
+        if episode.query.passages:
+            return replace(evidence, passages=evidence.passages + self._passages(episode, gap))
+        return self._search(replace(episode, evidence=evidence), gap)
+
+    def _search(self, episode: Episode, gap: str) -> Evidence:
+        task, evidence, oracle = episode.reading.task_type, episode.evidence, episode.query.oracle_edges
+        dense = self._budget.retriever == "dense" or oracle is not None
+        edges, trails = dict.fromkeys(evidence.edges), dict[object, Trail]()
+
+        def fetch(pattern: Pattern) -> None:
+            if dense:
+                edges.update(dict.fromkeys(self._triplets(gap, pattern) if oracle is None else oracle))
+
+        def follow(start: int, pattern: Pattern) -> Trail:
+            whole = walk(self._graph, start, pattern, self._budget)
+            trail = walk(self._graph, start, pattern, self._budget, edges) if dense else whole
+            trail = replace(trail, truncated=whole.truncated or len(trail.answers) < len(whole.answers))
+            return infer(self._graph, trail, task.pattern) if task.pattern and pattern != task.pattern else trail
+
+        fetch(task.pattern)
+        trails = {(trail.start, trail.pattern): trail for trail in evidence.trails}
+        for lookup in episode.lookups:
+            if len(lookup.link.nodes) == 1:
+                start = lookup.link.nodes[0]
+                if lookup.pattern:
+                    trails[start, lookup.pattern] = follow(start, lookup.pattern)
+                elif not dense:
+                    edges.update(dict.fromkeys(self._around(lookup, gap)))
+        fallback, first = evidence.fallback_for(task), next(iter(trails.values()), None)
+        if fallback and first and first.start is not None and not first.answers and self._can_follow(fallback):
+            fetch(fallback)
+            trails[first.start, fallback] = follow(first.start, fallback)
+        if edges and not task.pattern:
+            trails[None, ()] = self._loose(list(edges), episode)
+        return replace(evidence, trails=tuple(trails.values()), edges=tuple(edges))
+
+    def _can_follow(self, pattern: Pattern) -> bool:
+        """A template may have been learnt on another graph."""
+        return all(hop in self._graph.schema.lanes for hop in pattern)
+
+    def _triplets(self, gap: str, pattern: Pattern) -> list[int]:
+        noise = random.Random(gap).choices(range(len(self._graph.ends)), k=self._budget.noise)
+        shown = [edge for edge in noise if self._graph.visible is None or self._graph.visible[edge]]
+        return self._index.search(gap, pattern, max(self._budget.triplets - len(shown), 1)) + shown
+
+    def _around(self, lookup: Lookup, gap: str) -> list[int]:
+        start = np.array(lookup.link.nodes)
+        hops = [hop for hop in self._graph.schema.hops_from(self._graph.entity(start[0]).type) if not hop.subtype]
+        edges = [edge for hop in hops for edge in self._graph.follow(start, hop, RANKED_EDGES)[0].edges.tolist()]
+        return self._index.rank(gap, edges, self._budget.triplets)
+
+    def _loose(self, edges: list[int], episode: Episode) -> Trail:
+        """Triplets that follow no pattern back whichever of their ends the question does not name."""
+        ends = self._graph.ends[edges]
+        crossing = Crossing(ends.ravel(), ends[:, ::-1].ravel(), np.repeat(edges, 2))
+        named = [node for lookup in episode.reading.lookups for node in lookup.link.nodes]
+        crossing = crossing.where(np.isin(crossing.sources, named) if named else np.ones(len(ends) * 2, bool))
+        return Trail(None, (), tuple(dict.fromkeys(crossing.targets.tolist())), truncated=True, crossings=(crossing,))
+
+    def _passages(self, episode: Episode, gap: str) -> tuple[str, ...]:
+        if not (unread := [text for text in episode.query.passages if text not in episode.evidence.passages]):
+            return ()
+        cosines = self._encoder.encode(unread) @ self._encoder.encode([gap])[0]
+        # Encoders see little in an id such as DB00773, so a passage that holds one of the gap's ids comes first.
+        ids = {word.strip("?,.:") for word in gap.split() if any(map(str.isdigit, word))}
+        scores = [cosine + len(ids & set(text.split())) for cosine, text in zip(cosines, unread, strict=True)]
+        return tuple(unread[at] for at in np.argsort(scores, kind="stable")[::-1][: self._budget.triplets])

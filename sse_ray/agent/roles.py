@@ -1,0 +1,27 @@
+"""What the Manager, Dev and Critic must be able to do."""
+
+from typing import Protocol
+
+from sse_ray.agent.episode import Episode, Reading, Review, Selection
+from sse_ray.domain import Query
+from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
+
+
+class Roles(Protocol):
+    needs_link: bool
+    """Whether a question ends at once when the graph lacks its entity."""
+
+    async def read(self, query: Query) -> Reading:
+        """The Manager reads the question into a task."""
+
+    async def plan(self, episode: Episode) -> str:
+        """The Manager turns state and evidence into a plan."""
+
+    async def carry_out(self, episode: Episode, plan: str) -> Selection:
+        """Dev answers, by reference to the evidence."""
+
+    async def review(self, episode: Episode) -> Review:
+        """The Critic accepts the draft, or says what is missing."""
+
+    async def write_template(self, lesson: Lesson, old: Template | None, fields: tuple[FieldName, ...]) -> Proposal:
+        """The Manager words a template's `fields`."""

@@ -1,0 +1,73 @@
+"""Checking Dev's answer against the evidence. Support is never taken on a model's word."""
+
+from sse_ray.agent.episode import Claim, Draft, Episode, Selection
+from sse_ray.domain import Cardinality
+from sse_ray.knowledge.linking import Linker
+from sse_ray.knowledge.walk import ruled_out
+from sse_ray.knowledge.words import name_key
+
+
+def check(selection: Selection, episode: Episode, linker: Linker) -> Draft:
+    task, trails = episode.reading.task_type, episode.evidence.trails
+    chosen = [trails[at] for at in selection.groups]
+    nodes = dict.fromkeys(node for trail in (chosen if selection.combine == "union" else chosen[:1]) for node in trail.answers)
+    for trail in chosen[1:] if selection.combine != "union" else ():
+        inside = set(trail.answers)
+        nodes = {node: None for node in nodes if (node in inside) == (selection.combine == "intersection")}
+
+    retrieved = {node: trail.inferred for trail in sorted(trails, key=lambda each: not each.inferred) for node in trail.answers}
+    named = [claim for name in selection.names if (claim := _claim(name, episode, linker, retrieved))]
+    one = task.cardinality is Cardinality.ONE
+    listed = list(nodes)[: 1 if one else None]
+    grouped = [
+        Claim(name, "inferred" if retrieved[node] else "graph", node)
+        for node, name in zip(listed, linker.graph.names(listed), strict=True)
+    ]
+    distinct = {claim.name.casefold() if claim.node is None else claim.node: claim for claim in named + grouped}
+    claims = tuple(distinct.values())[: 1 if one else None]
+    if not claims:
+        return Draft()
+
+    direct = [trail for trail in trails if not trail.inferred]
+    share = sum(claim.support in ("graph", "passage") for claim in claims) / len(claims)
+    truncated = not one and any(trail.truncated for trail in chosen or direct)
+    candidates = nodes if len(chosen) > 1 else {node for trail in chosen or direct for node in trail.answers}
+    exhausted = not truncated and distinct.keys() >= set(candidates)
+    backing = (
+        *([float(any(trail.bridges for trail in direct))] if len(task.pattern) > 1 else []),
+        share,
+        *([] if one else [float(share == 1 and exhausted)]),
+    )
+    subtracted = selection.groups[1:] if selection.combine == "difference" else ()
+    groups = tuple(at for at in range(len(trails)) if at not in subtracted and (named or at in selection.groups))
+    return Draft(claims, groups, truncated, backing, _flaw(selection, claims, episode, linker))
+
+
+def _claim(name: str, episode: Episode, linker: Linker, retrieved: dict[int, bool]) -> Claim | None:
+    """Find what backs a name that Dev wrote out. One that the graph speaks against is dropped."""
+    if not (key := name_key(name)):
+        return None
+    pattern, trails = episode.reading.task_type.pattern, episode.evidence.trails
+    nodes = linker.link(name, pattern[-1].target if pattern else None).nodes
+    for node in nodes:
+        if node in retrieved:
+            return Claim(linker.graph.names([node])[0], "inferred" if retrieved[node] else "graph", node)
+    if len(pattern) == 1 and trails and (start := trails[0].start) is not None and trails[0].pattern == pattern:
+        barred = ruled_out(linker.graph, start, pattern) - linker.graph.neighbours(start, pattern[0])
+        if barred.intersection(nodes):
+            return None
+    quoted = any(f" {key} " in f" {name_key(passage)} " for passage in episode.evidence.passages)
+    return Claim(name.strip(), "passage" if quoted else "model")
+
+
+def _flaw(selection: Selection, claims: tuple[Claim, ...], episode: Episode, linker: Linker) -> str:
+    """The reasons, beyond the Critic's, for which the paper's pruning drops a path."""
+    if not (pattern := episode.reading.task_type.pattern):
+        return ""
+    for claim in claims:
+        if claim.support == "model" and linker.link(claim.name).nodes and not linker.link(claim.name, pattern[-1].target).nodes:
+            return "breaks the schema"
+    reached = {node for trail in episode.evidence.trails for node in trail.bridges}
+    if len(pattern) > 1 and any(reached.isdisjoint(linker.link(name).nodes) for name in selection.bridges):
+        return "names an unsupported bridge"
+    return ""

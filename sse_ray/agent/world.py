@@ -1,0 +1,78 @@
+"""What a round needs besides its episode."""
+
+from dataclasses import dataclass
+
+from sse_ray.agent.graph_roles import GraphRoles
+from sse_ray.agent.llm_roles import PROMPTS, DirectRoles, LlmRoles
+from sse_ray.agent.retrieval import Retriever
+from sse_ray.agent.roles import Roles
+from sse_ray.agent.settings import AgentSettings
+from sse_ray.errors import InputError
+from sse_ray.knowledge.linking import Linker
+from sse_ray.knowledge.sources import open_graph
+from sse_ray.llm.calls import Caller
+from sse_ray.llm.settings import ROLES
+from sse_ray.memory.memory import Memory
+from sse_ray.storage import Place, cache_dir, digest
+
+
+@dataclass(frozen=True)
+class World:
+    settings: AgentSettings
+    linker: Linker
+    retriever: Retriever
+    roles: Roles
+    memory: Memory
+
+
+def open_world(settings: AgentSettings, memory: Memory | None = None, caller: Caller | None = None) -> World:
+    """Without a `caller`, model roles get a ledger of their own, on the user's cache."""
+    linker = open_graph(settings, settings.hidden_edges, settings.seed)
+    roles: Roles
+    if settings.roles == "graph":
+        roles = GraphRoles(linker, settings.retrieval)
+    else:
+        if caller is None:
+            from sse_ray.llm.ledger import Ledger
+
+            check_models(settings)
+            caller = Ledger(settings.llm, [shared_calls(settings)])
+        roles = (LlmRoles if settings.roles == "llm" else DirectRoles)(linker, settings.llm, caller)
+    return World(settings, linker, Retriever(linker, settings), roles, memory or Memory())
+
+
+def shared_calls(settings: AgentSettings) -> Place:
+    return Place(settings.llm.cache or str(cache_dir() / "calls"))
+
+
+def check_models(settings: AgentSettings, needs_price: bool = False) -> None:
+    for role in ROLES if settings.roles != "graph" else ():
+        if not settings.llm.of(role).model:
+            raise InputError(f"roles={settings.roles} needs llm.model, or llm.{role}.model")
+        from sse_ray.llm import provider
+
+        provider.check(settings.llm.of(role), needs_price)
+
+
+def setting_name(settings: AgentSettings) -> str:
+    """What the agent could see, which every result must name."""
+    retrieval = settings.retrieval
+    if retrieval.retriever == "closed_book" or settings.roles == "direct":
+        return "closed book"
+    parts = [f"dense top-{retrieval.triplets}"] if retrieval.retriever == "dense" else []
+    parts += [f"hidden edges ({settings.hidden_edges:.0%})"] if settings.hidden_edges else []
+    return ", ".join(parts) or "full graph"
+
+
+def fingerprints(settings: AgentSettings, memory: Memory) -> dict[str, str]:
+    """Hashes of all that decides what an action leads to."""
+    linker, by_model = open_graph(settings), settings.roles != "graph"
+    models = [settings.llm.of(role).model_dump(include={"model", "temperature", "reasoning_effort"}) for role in ROLES]
+    rounds = settings.model_dump(mode="json", include={"retrieval", "rounds", "branching_rounds", "state", "without"})
+    hidden = settings.hidden_edges and (settings.hidden_edges, settings.seed)
+    return {
+        "memory": memory.fingerprint,
+        "graph": digest(linker.fingerprint, linker.graph.schema.vocabulary.model_dump(), hidden),
+        "roles": digest(settings.roles, by_model and models, rounds),
+        "prompts": digest(by_model and (PROMPTS, settings.llm.system_prompt)),
+    }

@@ -1,0 +1,164 @@
+"""Every setting, composed, and read from YAML files and `key=value` words."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import yaml
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
+
+from sse_ray.agent.settings import AgentSettings
+from sse_ray.errors import InputError
+from sse_ray.knowledge.datasets import DATA_SETS
+from sse_ray.learner.settings import GrpoSettings, LearnerSettings, SftSettings
+from sse_ray.llm.settings import BudgetSettings
+from sse_ray.memory.settings import MemorySettings
+from sse_ray.questions.settings import MatchingSettings, SplitSettings
+from sse_ray.rollout.settings import RewardSettings
+from sse_ray.settings import Settings
+
+Layer = Mapping[str, Any]
+GRAPH_KEYS = ("graph", "nodes", "aliases", "vocabulary", "columns")
+PATH_KEYS = ("graph", "nodes", "aliases", "vocabulary", "questions", "run_dir", "trees", "llm.cache")
+MODEL_KEYS = ("proxy.model", "retrieval.encoder", "matching.encoder")
+
+
+class ClusterSettings(Settings):
+    workers: PositiveInt | None = Field(None, description="Rollout actors: by default 1 in training, none in eval.")
+    worker_cpus: NonNegativeFloat = 0.25
+    autoscaling: bool = Field(False, description="Wait for nodes even if the cluster does not say that it can grow.")
+    stall_s: PositiveFloat = Field(3600, description="How long an actor may take to start or to answer.")
+    restarts: NonNegativeInt = Field(3, description="How many times in a row a stage may fail without progress.")
+
+
+class PpoSettings(Settings):
+    iterations: NonNegativeInt = Field(0, description="Above 0, the PPO baseline is trained too.")
+    steps: PositiveInt = Field(2048, description="Environment steps an iteration.")
+
+
+class ServeSettings(Settings):
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=1, le=65535)
+    replicas: PositiveInt = 1
+    max_replicas: PositiveInt | None = Field(None, description="Above `replicas`, the agent scales with its load.")
+    max_proxy_replicas: PositiveInt = 1
+    concurrency: PositiveInt = Field(64, description="Questions that one replica works on at once.")
+    queue: NonNegativeInt = Field(64, description="Questions that may wait at one replica. More get 429.")
+    timeout_s: PositiveFloat = 120
+    max_question: PositiveInt = 2000
+    max_body_bytes: PositiveInt = 65_536
+
+
+class Config(AgentSettings):
+    questions: str | None = Field(None, description="By default they are drawn from the graph.")
+    split: SplitSettings = SplitSettings()
+    matching: MatchingSettings = MatchingSettings()
+    oracle: Literal["triplets", "template", "both"] | None = None
+    memory: MemorySettings = MemorySettings()
+    reward: RewardSettings = RewardSettings()
+    sft: SftSettings = SftSettings()
+    grpo: GrpoSettings = GrpoSettings()
+    ppo: PpoSettings = PpoSettings()
+    learner: LearnerSettings = LearnerSettings()
+    budget: BudgetSettings = BudgetSettings()
+    cluster: ClusterSettings = ClusterSettings()
+    serve: ServeSettings = ServeSettings()
+    run_dir: str = "runs/run"
+    trees: str | None = Field(None, description="Train on these stored trees, and collect none.")
+    stop_after: Literal["collect"] | None = None
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.reward.prune and self.grpo.advantage == "expected":
+            raise ValueError("reward.prune needs grpo.advantage=zscore, since a cut branch has no expected value")
+        if self.trees and self.is_proxy_led:
+            raise ValueError("trees= cannot serve later_rounds=policy, which collects under the newest weights")
+        return self
+
+    @property
+    def is_proxy_led(self) -> bool:
+        """Whether there are later rounds for the Proxy to choose, which makes trees depend on its weights."""
+        return self.later_rounds == "policy" and self.rounds > self.branching_rounds
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def load_config(*layers: Layer) -> Config:
+    """Later layers win. Paths become absolute, so that they mean the same in every process."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        if layer.get("graph") and _absolute("graph", layer["graph"]) != _absolute("graph", merged.get("graph", layer["graph"])):
+            merged = {key: value for key, value in merged.items() if key not in GRAPH_KEYS}  # They described the old one.
+        merged = _merge(merged, layer)
+    for key, value in list(flatten(merged)):
+        if key in PATH_KEYS + MODEL_KEYS and isinstance(value, str | int | Path):
+            merged = _merge(merged, nest(key, _absolute(key, value)))
+    try:
+        return Config.model_validate(merged)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"]))
+        if fault["type"] == "extra_forbidden":
+            near = difflib.get_close_matches(key, [name for name, _ in flatten(Config().model_dump())], 1)
+            raise InputError(f"{key}: no such setting" + (f"; did you mean {near[0]}?" if near else "")) from None
+        raise InputError(f"{key}: {fault['msg']}" if key else fault["msg"].removeprefix("Value error, ")) from None
+
+
+def read_layer(path: Path, _seen: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A YAML file's settings, over those of the file that it `extends`."""
+    if path.resolve() in _seen:
+        raise InputError(f"{path} extends itself")
+    try:
+        layer = yaml.safe_load(path.read_bytes())
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+    if not isinstance(layer, dict):
+        raise InputError(f"{path}: expected settings as key: value")
+    own = {str(key): value for key, value in layer.items()}
+    parent = own.pop("extends", None)
+    return _merge(read_layer(path.parent / parent, (*_seen, path.resolve())), own) if parent else own
+
+
+def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
+    """Values stay text, for their settings to interpret, but for `null`, lists and mappings."""
+    layer: dict[str, Any] = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not equals:
+            raise InputError(f"{word}: expected a setting as key=value")
+        try:
+            structured = text == "null" or text.startswith(("[", "{")) or key.startswith("proxy.vllm.")
+            layer = _merge(layer, nest(key, yaml.safe_load(text) if structured else text))
+        except yaml.YAMLError:
+            raise InputError(f"{key}: {text} is not a valid list or mapping") from None
+    return layer
+
+
+def flatten(layer: Layer, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in layer.items():
+        if isinstance(value, Mapping) and value:
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def nest(key: str, value: object) -> dict[str, Any]:
+    head, dot, rest = key.partition(".")
+    return {head: nest(rest, value) if dot else value}
+
+
+def _merge(base: Layer, layer: Layer) -> dict[str, Any]:
+    return dict(base) | {
+        key: _merge(base[key], value) if isinstance(value, Mapping) and isinstance(base.get(key), Mapping) else value
+        for key, value in layer.items()
+    }
+
+
+def _absolute(key: str, value: object) -> str:
+    text, path = str(value), Path(str(value)).expanduser()
+    known = key in ("graph", "questions") and text in ("hpo", *DATA_SETS)
+    if known or "://" in text or (key in MODEL_KEYS and not path.is_dir()):
+        return text
+    return str(path.resolve())

@@ -1,0 +1,144 @@
+"""The method's shared words."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+NOTICE = "For research only. Not for diagnosis or treatment."
+MAX_QUESTION = 16_000
+"""The longest question, in characters."""
+
+
+class Action(StrEnum):
+    """What to retrieve in a round. The order is that of the Proxy's four outputs, cheapest first."""
+
+    NONE = "none"
+    KG = "kg"
+    TEMPLATE = "template"
+    BOTH = "both"
+
+    @property
+    def uses_graph(self) -> bool:
+        return self in (Action.KG, Action.BOTH)
+
+    @property
+    def uses_memory(self) -> bool:
+        return self in (Action.TEMPLATE, Action.BOTH)
+
+    @property
+    def sources(self) -> int:
+        return self.uses_graph + self.uses_memory
+
+
+ACTIONS = tuple(Action)
+Scores = tuple[float, ...]
+"""One number for each of `ACTIONS`."""
+
+
+def best_action(scores: Scores) -> Action:
+    return ACTIONS[scores.index(max(scores))]
+
+
+class Cardinality(StrEnum):
+    ONE = "one"
+    ALL = "all"
+
+
+class Hop(NamedTuple):
+    """One typed step through the graph."""
+
+    source: str
+    relation: str
+    target: str
+    subtype: str = ""
+    backward: bool = False
+    """Against the arrow of a directed relation between nodes of one type."""
+
+    @property
+    def label(self) -> str:
+        return "~" * self.backward + self.relation + (f":{self.subtype}" if self.subtype else "")
+
+
+Pattern = tuple[Hop, ...]
+"""The hops from the entity that a question names to its answers."""
+
+
+def describe(pattern: Pattern) -> str:
+    return pattern[0].source + "".join(f" > {hop.label} > {hop.target}" for hop in pattern)
+
+
+@dataclass(frozen=True)
+class TaskType:
+    pattern: Pattern
+    cardinality: Cardinality
+    topic: str = ""
+    """Stands in for the pattern of a question that fits none."""
+
+    def __str__(self) -> str:
+        return f"{describe(self.pattern) if self.pattern else self.topic}; {self.cardinality}"
+
+
+@dataclass(frozen=True)
+class State:
+    """One question's short-term memory, as the Proxy and the roles read it."""
+
+    task_type: str = ""
+    information_gap: str = ""
+    feedback: str = ""
+    retrieval_state: str = ""
+    notes: str = ""
+    """The free-form ablation keeps this one running text in place of the four fields."""
+
+
+class Entity(NamedTuple):
+    name: str
+    id: str
+    type: str
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class Triplet:
+    head: Entity
+    relation: str
+    tail: Entity
+    subtype: str = ""
+    attributes: dict[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"{self.head.name} | {self.subtype or self.relation} | {self.tail.name}"
+
+
+class Policy(Protocol):
+    async def probabilities(self, state: State) -> Scores: ...
+
+
+@dataclass(frozen=True)
+class FixedPolicy:
+    action: Action
+
+    async def probabilities(self, state: State) -> Scores:
+        return tuple(float(action is self.action) for action in ACTIONS)
+
+
+class Term(NamedTuple):
+    """One summand of an objective: an action in the batch's `state`-th state."""
+
+    state: int
+    action: int
+    weight: float
+    advantage: float = 0.0
+
+
+@dataclass(frozen=True)
+class Query:
+    """All that the agent is given: a question's words, or an entity and a path in their place."""
+
+    text: str = ""
+    passages: tuple[str, ...] = ()
+    entity: str = ""
+    entity_type: str = ""
+    path: tuple[str, ...] = ()
+    oracle_edges: tuple[int, ...] | None = None
+    oracle_task: TaskType | None = None
+    """These two are set by the oracle ablations alone."""

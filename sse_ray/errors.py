@@ -1,0 +1,25 @@
+"""The failures that are reported to people in one line, with no traceback."""
+
+
+class SseRayError(Exception):
+    """A failure whose message says all that the user needs."""
+
+
+class InputError(SseRayError):
+    """A setting, file or question that cannot be used."""
+
+
+class CallError(SseRayError):
+    """A model call that failed for good. It is never a wrong answer."""
+
+
+class ReplyError(CallError):
+    """A reply that was still not valid after its repair."""
+
+
+class AccessError(SseRayError):
+    """A key or model name that the provider rejects. No other call would fare better."""
+
+
+class BudgetError(SseRayError):
+    """The spending cap leaves no room for another call."""

@@ -1,0 +1,153 @@
+"""`sse-ray eval`: one episode for each question, with memory frozen."""
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
+from tqdm import tqdm
+
+from sse_ray.agent.agent import Agent
+from sse_ray.agent.folder import AgentFolder
+from sse_ray.agent.world import check_models, fingerprints, setting_name, shared_calls
+from sse_ray.config import Config
+from sse_ray.domain import Action, FixedPolicy, Policy
+from sse_ray.errors import CallError, InputError
+from sse_ray.evaluation.metrics import averages, summarise
+from sse_ray.llm.purse import Purse
+from sse_ray.memory.memory import Memory
+from sse_ray.questions.question import Question
+from sse_ray.questions.sources import load_questions
+from sse_ray.questions.splits import split
+from sse_ray.rollout.episodes import Prediction, attempt, predict
+from sse_ray.rollout.replay import Result
+from sse_ray.storage import Place, cache_dir, digest, file_digest
+
+Part = Literal["all", "train", "validation", "held_out"]
+Predict = Callable[[Question], Awaitable[Prediction | CallError]]
+FAILED = "failed"
+PREDICTIONS = TypeAdapter(Prediction)
+
+
+def choose_questions(config: Config, folder: AgentFolder | None, part: Part, allow_trained: bool) -> list[Question]:
+    questions = load_questions(config.questions, config, config.split.drawn, config.seed)
+    if part != "all":
+        questions = getattr(split(questions, config.split, config.seed), part)
+    trained = set(folder.manifest.trained_on if folder and not allow_trained else ())
+    # A split by row, as in the paper, leaks by design, so its held-out part is taken as it is.
+    if (part, config.split.by) != ("held_out", "row") and (seen := sum(each.key in trained for each in questions)):
+        raise InputError(
+            f"the agent trained on {seen:,} of these {len(questions):,} questions; pass --split held_out or --allow-trained"
+        )
+    return questions
+
+
+async def evaluate(config: Config, folder: AgentFolder | None, questions: Sequence[Question], out: Path | None) -> dict[str, Any]:
+    """Append each prediction to a file as it is made, so that an evaluation that was cut short goes on from there."""
+    check_models(config, config.budget.usd is not None)
+    made_by = fingerprints(config, folder.memory if folder else Memory())
+    model = [file_digest(file) for file in sorted(folder.model.glob("*.safetensors"))] if folder and not config.policy else []
+    identity = digest(made_by, model, config.policy, config.later_rounds, config.matching, config.oracle, questions)
+    out = out or cache_dir() / "evaluations" / identity[:16]
+    done = _resume(out, identity, keep_finished=config.roles != "graph")
+
+    pending = iter([question for question in questions if question.id not in done])
+    async with _predictor(config, folder, Place(str(out.resolve()))) as (run, about):
+        with (out / "predictions.jsonl").open("wb", buffering=0) as file, tqdm(total=len(questions), initial=len(done), disable=None) as bar:
+            file.writelines(PREDICTIONS.dump_json(each) + b"\n" for each in done.values())
+
+            async def work() -> None:
+                for question in pending:
+                    if isinstance(outcome := await run(question), CallError):
+                        outcome = Prediction(question.id, question.query.text, FAILED, str(outcome))
+                    done[question.id] = outcome
+                    file.write(PREDICTIONS.dump_json(outcome) + b"\n")
+                    bar.update()
+
+            await asyncio.gather(*(work() for _ in range(config.llm.concurrency)))
+
+    failures = [each.reason for each in done.values() if each.status == FAILED]
+    if len(failures) == len(questions):
+        raise CallError(f"every episode failed: {failures[0]}")
+    results = [_result(question, done[question.id]) for question in questions if done[question.id].status != FAILED]
+    cost = {name: round(value, 3) for name, value in averages(results).items() if name in ("retrievals", "rounds", "tokens")}
+    summary = {
+        "setting": setting_name(config),
+        "roles": config.roles,
+        **about,
+        "matching_encoder": config.matching.encoder if config.matching.threshold < 1 else "none (equal names only)",
+        "questions": len(questions),
+        "failed": len(failures),
+        "failures": dict(Counter(failures).most_common(5)),
+        "statuses": dict(Counter(each.status for each in done.values())),
+        **summarise(results),
+        "per_question": cost,
+        "usd": sum(each.usage.usd for each in done.values()),
+        "predictions": str(out / "predictions.jsonl"),
+    }
+    (out / "summary.json").write_text(json.dumps(summary, indent=1))
+    return summary
+
+
+def _resume(out: Path, identity: str, keep_finished: bool) -> dict[str, Prediction]:
+    stamp, file, done = out / "identity", out / "predictions.jsonl", {}
+    if stamp.exists() and stamp.read_text() != identity or (file.exists() and not stamp.exists()):
+        raise InputError(f"{out} holds an evaluation of other questions or settings; choose another --out")
+    out.mkdir(parents=True, exist_ok=True)
+    stamp.write_text(identity)
+    if file.exists() and (keep_finished or not (out / "summary.json").exists()):
+        for line in file.read_bytes().splitlines():
+            with suppress(ValidationError):  # The last line may have been cut.
+                if (prediction := PREDICTIONS.validate_json(line)).status != FAILED:
+                    done[prediction.id] = prediction
+    (out / "summary.json").unlink(missing_ok=True)
+    return done
+
+
+@asynccontextmanager
+async def _predictor(config: Config, folder: AgentFolder | None, out: Place) -> AsyncIterator[tuple[Predict, dict[str, Any]]]:
+    """Play in this process, or on Ray when `cluster.workers` is set."""
+    config = config.model_copy(update={"budget": config.budget.model_copy(update={"evaluation_share": 0})})
+    ledger = None
+    if config.roles != "graph":
+        from sse_ray.llm.ledger import Ledger
+
+        ledger = Ledger(config.llm, [shared_calls(config)], Purse(config.budget, out / "spend.json"))
+    if not config.cluster.workers:
+        agent = Agent.open(config, folder, caller=ledger)
+        try:
+            yield lambda question: attempt(agent.world, predict, question, config.oracle, agent.policy, config.matching), _about(agent)
+        finally:
+            if ledger:
+                await ledger.close()
+        return
+
+    from sse_ray.actors.cluster import Need, check_fit, connected
+    from sse_ray.actors.scorer import RemoteProxy, start_scorer
+    from sse_ray.actors.workers import start_crew
+
+    with connected():
+        check_fit([Need("workers", config.cluster.workers, config.cluster.worker_cpus)], config.cluster.autoscaling)
+        policy: Policy = FixedPolicy(config.policy or Action.KG)
+        if folder and not config.policy:
+            policy = RemoteProxy(start_scorer(config.proxy, str(folder.model)), config.proxy, str(folder.model))
+        agent = Agent.open(config, folder, policy, ledger)
+        async with start_crew(config, agent.world.memory, out) as crew:
+            yield lambda question: crew.run(attempt, predict, question, config.oracle, policy, config.matching), _about(agent)
+
+
+def _about(agent: Agent) -> dict[str, Any]:
+    return {"policy": agent.policy_name, "graph": agent.world.linker.graph.name, "notes": agent.notes}
+
+
+def _result(question: Question, prediction: Prediction) -> Result:
+    return Result(
+        *(question.id, question.partner, question.cluster, question.pattern, question.hops, question.cardinality),
+        marks=prediction.marks,
+        actions=tuple(each.action for each in prediction.rounds),
+        tokens=prediction.usage.tokens + prediction.usage.cached_tokens,
+    )

@@ -1,0 +1,44 @@
+"""Intervals and paired tests in which questions that share a bridge count as one cluster."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from math import sqrt
+from statistics import fmean
+from typing import NamedTuple
+
+from scipy.stats import t as student
+
+
+class Observation(NamedTuple):
+    cluster: str
+    value: float
+
+
+Sample = Mapping[str, Observation]
+"""By question."""
+
+
+class Estimate(NamedTuple):
+    mean: float
+    margin: float | None
+    """Half the 95% interval. None when there is only one cluster."""
+    p: float | None
+    """Two-sided, against a mean of zero."""
+
+
+def estimate(sample: Sample) -> Estimate:
+    """The mean, with its cluster-robust standard error on (clusters - 1) degrees of freedom."""
+    mean, residuals = fmean(each.value for each in sample.values()), defaultdict[str, float](float)
+    for each in sample.values():
+        residuals[each.cluster] += each.value - mean
+    if (clusters := len(residuals)) < 2:
+        return Estimate(mean, None, None)
+    error = sqrt(clusters / (clusters - 1) * sum(each**2 for each in residuals.values())) / len(sample)
+    p = 2 * student.sf(abs(mean) / error, clusters - 1) if error > 1e-12 else float(abs(mean) < 1e-12)
+    return Estimate(mean, float(student.ppf(0.975, clusters - 1)) * error, float(p))
+
+
+def paired(sample: Sample, baseline: Sample) -> Estimate | None:
+    """The difference on the questions that both have."""
+    shared = {key: Observation(each.cluster, each.value - baseline[key].value) for key, each in sample.items() if key in baseline}
+    return estimate(shared) if shared else None

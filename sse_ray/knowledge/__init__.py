@@ -1,0 +1,1 @@
+"""The graph: reading it, naming its entities and retrieving from it."""

@@ -1,0 +1,67 @@
+"""The public data sets that are known by name."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from sse_ray.errors import InputError
+from sse_ray.storage import cache_dir
+
+
+class Download(NamedTuple):
+    file: str
+    url: str
+    checksum: str | None
+
+
+class DataSet(NamedTuple):
+    credit: str
+    downloads: tuple[Download, ...]
+    """The first is the file that the name stands for."""
+
+
+DATAVERSE = "https://dataverse.harvard.edu/api/access/datafile"
+DATA_SETS = {
+    "primekg": DataSet(
+        "PrimeKG, by Chandak, Huang and Zitnik (CC0; its sources have their own terms)",
+        (
+            Download("primekg-edges.csv", f"{DATAVERSE}/6180616", "md5:5d4d211a22e88544b78fde2735e797bc"),
+            # Dataverse rewrites tables that it serves, and publishes the checksum of the upload.
+            Download(
+                "primekg-nodes.csv", f"{DATAVERSE}/6180617?format=original", "md5:4924de04fb3deefa1e0a8dada424538e"
+            ),
+        ),
+    ),
+    "biohopr": DataSet(
+        "BioHopR, by Kim, Abdulle and Wu",
+        (
+            Download(
+                "BioHopR.json",
+                "https://huggingface.co/datasets/knowlab-research/BioHopR/resolve/"
+                "08f06692c3900347e7405ba55ff6a6d330f55ddb/BioHopR.json",
+                "sha256:1adda2f23d305c394537e7b56d3e972b2d8f4141ae716ede54e0d08876eb527d",
+            ),
+        ),
+    ),
+}
+
+
+def locate(source: str) -> Path:
+    """The file that `source` means: a known data set, fetched on first use, or a path."""
+    if source not in DATA_SETS:
+        return Path(source)
+    files = [cache_dir() / "downloads" / download.file for download in DATA_SETS[source].downloads]
+    for download, file in zip(DATA_SETS[source].downloads, files, strict=True):
+        if not file.exists():
+            fetch(download, file)
+    return files[0]
+
+
+def fetch(download: Download, file: Path) -> None:
+    import pooch
+
+    # Dataverse is reported to refuse Python's default User-Agent.
+    downloader = pooch.HTTPDownloader(progressbar=True, headers={"User-Agent": "sse-ray"})
+    try:
+        pooch.retrieve(download.url, download.checksum, file.name, file.parent, downloader=downloader)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{download.file} could not be downloaded from {download.url}: {error}") from None

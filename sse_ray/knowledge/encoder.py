@@ -1,0 +1,56 @@
+"""Text to unit vectors. The model is loaded only when a text must be encoded."""
+
+from collections.abc import Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sse_ray.errors import InputError
+
+Vectors = NDArray[np.float32]
+REMEMBERED = 200_000
+
+
+class Encoder:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._known: dict[str, Vectors] = {}
+
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        """Encode short texts that tend to recur, such as names and task types."""
+        if len(self._known) > REMEMBERED:
+            self._known.clear()
+        if new := [text for text in dict.fromkeys(texts) if text not in self._known]:
+            self._known.update(zip(new, self.encode_once(new), strict=True))
+        return np.stack([self._known[text] for text in texts])
+
+    def encode_once(self, texts: Sequence[str]) -> Vectors:
+        return self._model.encode(list(texts), 128, normalize_embeddings=True, show_progress_bar=len(texts) > 5000)
+
+    @cached_property
+    def _model(self) -> Any:
+        from sentence_transformers import SentenceTransformer
+
+        try:
+            return SentenceTransformer(self.name)
+        except (OSError, ValueError) as error:
+            raise InputError(f"the encoder {self.name} cannot be loaded: {error}") from None
+
+
+def check_encoder(name: str) -> None:
+    """See that the model exists, without the seconds that loading it takes."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        if not (Path(name) / "config.json").exists():
+            hf_hub_download(name, "config.json")
+    except Exception as error:  # The hub's client raises many unrelated kinds.
+        raise InputError(f"the encoder {name} cannot be loaded: {str(error).strip().splitlines()[0]}") from None
+
+
+@cache
+def encoder_named(name: str) -> Encoder:
+    return Encoder(name)

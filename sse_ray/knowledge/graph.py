@@ -1,0 +1,83 @@
+"""A prepared graph: its entities, its triplets, and the edges that leave a set of nodes."""
+
+import json
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sse_ray.domain import Entity, Hop, Triplet
+from sse_ray.knowledge.arrays import Ints, map_array, map_table
+from sse_ray.knowledge.schema import Kind, Schema
+from sse_ray.knowledge.vocabulary import vocabulary_for
+
+
+class Crossing(NamedTuple):
+    """Edges that were followed, as parallel arrays."""
+
+    sources: Ints
+    targets: Ints
+    edges: Ints
+
+    def where(self, keep: NDArray[np.bool_]) -> "Crossing":
+        return Crossing(self.sources[keep], self.targets[keep], self.edges[keep])
+
+
+class Graph:
+    """Nodes and edges are numbers. A share of the edges can be `hidden` from everything that reads the graph."""
+
+    def __init__(self, folder: Path, name: str, vocabulary: Path | None = None, hidden: float = 0, seed: int = 0):
+        self.name, self.fingerprint = name, folder.name
+        stored = json.loads((folder / "schema.json").read_text())
+        self.types = {name: range(*bounds) for name, bounds in stored["types"].items()}
+        kinds = [Kind(*kind) for kind in stored["kinds"]]
+        self.schema = Schema(kinds, vocabulary_for(self.types, kinds, vocabulary))
+        self.nodes, self._attributes = map_table(folder / "nodes.arrow"), map_table(folder / "attributes.arrow")
+        self.ends, self._attribute_edges, self._slots, self._offsets, self._neighbours, self._through = (
+            map_array(folder, name) for name in ("ends", "attribute_edges", "slots", "offsets", "neighbours", "through")
+        )
+        self.visible = np.random.default_rng(seed).random(len(self.ends)) >= hidden if hidden else None
+        self._columns = [self.nodes[field].chunk(0) for field in Entity._fields]
+        self._starts = [kind.start for kind in kinds]
+
+    def entity(self, node: int) -> Entity:
+        return Entity(*(column[node].as_py() for column in self._columns))
+
+    def names(self, nodes: Sequence[int]) -> list[str]:
+        return [self._names[node] for node in nodes]
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return self.nodes["name"].to_pylist()
+
+    def triplet(self, edge: int) -> Triplet:
+        kind = self.schema.kinds[bisect_right(self._starts, edge) - 1]
+        head, tail = self.ends[edge].tolist()[:: -1 if self.schema.is_turned(kind) else 1]
+        first, last = self._attribute_edges.searchsorted(np.array([edge, edge + 1], np.int32))
+        rows = self._attributes.slice(first, last - first).to_pydict() if last > first else {}
+        attributes = {name: "; ".join(dict.fromkeys(filter(None, cells))) for name, cells in rows.items() if any(cells)}
+        subtype = kind.subtype if kind.subtype in self.schema.vocabulary.relations[kind.relation].subtypes else ""
+        return Triplet(self.entity(head), kind.relation, self.entity(tail), subtype, attributes)
+
+    def follow(self, nodes: Ints, hop: Hop, limit: int | None = None) -> tuple[Crossing, bool]:
+        """Return the edges from `nodes` along `hop`, and whether `limit` cut them. Hubs are cut first."""
+        lanes = np.array(self.schema.lanes[hop])
+        slots = (lanes[:, None] * len(self.nodes) + nodes).ravel()
+        places = np.minimum(self._slots.searchsorted(slots), len(self._slots) - 1)
+        found = self._slots[places] == slots
+        sources, places = np.tile(nodes, len(lanes))[found], places[found]
+        starts, sizes = self._offsets[places], self._offsets[places + 1] - self._offsets[places]
+        if cut := limit is not None and bool(sizes.sum() > limit):
+            order = np.argsort(sizes, kind="stable")
+            sources, starts, sizes = sources[order], starts[order], sizes[order]
+            sizes = np.diff(np.minimum(sizes.cumsum(), limit or 0), prepend=0)
+        entries = np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
+        crossing = Crossing(np.repeat(sources, sizes), self._neighbours[entries], self._through[entries])
+        return (crossing if self.visible is None else crossing.where(self.visible[crossing.edges])), cut
+
+    def neighbours(self, node: int, hop: Hop) -> set[int]:
+        return set(self.follow(np.array([node]), hop)[0].targets.tolist())

@@ -1,0 +1,74 @@
+"""Which relations join which types, and the patterns that can be built from them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sse_ray.domain import Hop, Pattern
+from sse_ray.errors import InputError
+from sse_ray.knowledge.vocabulary import Vocabulary
+
+MAX_HOPS = 3
+
+
+class Kind(NamedTuple):
+    """The edges `start` to `stop`, which share a relation, a subtype and their two types."""
+
+    relation: str
+    subtype: str
+    head: str
+    tail: str
+    mirrored: bool
+    start: int
+    stop: int
+
+
+class Schema:
+    def __init__(self, kinds: Sequence[Kind], vocabulary: Vocabulary) -> None:
+        self.kinds, self.vocabulary = kinds, vocabulary
+        lanes: dict[Hop, list[int]] = defaultdict(list)
+        for index, kind in enumerate(kinds):
+            directed = kind.head == kind.tail and not vocabulary.relations[kind.relation].symmetric
+            subtypes = {"", kind.subtype} & {"", *vocabulary.relations[kind.relation].subtypes}
+            for subtype in subtypes:
+                lanes[Hop(kind.head, kind.relation, kind.tail, subtype)].append(2 * index)
+                lanes[Hop(kind.tail, kind.relation, kind.head, subtype, directed)].append(2 * index + 1)
+        self.lanes = dict(sorted(lanes.items()))
+        """For each hop, the kinds that it follows: twice the kind's index, plus one from tail to head."""
+
+    def hops_from(self, source: str) -> list[Hop]:
+        return [hop for hop in self.lanes if hop.source == source]
+
+    def patterns(self, length: int, hops: Sequence[Hop] | None = None) -> Iterator[Pattern]:
+        """Yield every chain of `length` of the given hops: by default, of whole relations."""
+        hops = [hop for hop in self.lanes if not hop.subtype] if hops is None else hops
+        for before in self.patterns(length - 1, hops) if length > 1 else [()]:
+            yield from ((*before, hop) for hop in hops if not before or hop.source == before[-1].target)
+
+    def leads_to_head(self, hop: Hop) -> bool:
+        if hop.source == hop.target:
+            return hop.backward
+        kind = self.kinds[self.lanes[hop][0] // 2]
+        return hop.target == (kind.tail if self.is_turned(kind) else kind.head)
+
+    def is_turned(self, kind: Kind) -> bool:
+        """Whether the file happened to list these edges tail first."""
+        return kind.head != self.vocabulary.relations[kind.relation].head == kind.tail
+
+    def resolve(self, source: str, path: Sequence[str]) -> Pattern:
+        """Turn steps such as `indication`, `drug_protein:target`, `~regulates` or `binds>gene` into a pattern."""
+        if not 1 <= len(path) <= MAX_HOPS:
+            raise InputError(f"a path has 1 to {MAX_HOPS} steps, not {len(path)}")
+        pattern: list[Hop] = []
+        for step in path:
+            steps = self.steps_from(pattern[-1].target if pattern else source)
+            if step.strip() not in steps:
+                where = pattern[-1].target if pattern else source
+                raise InputError(f"no step {step!r} leads from {where}; the steps are: {', '.join(steps) or 'none'}")
+            pattern.append(steps[step.strip()])
+        return tuple(pattern)
+
+    def steps_from(self, source: str) -> dict[str, Hop]:
+        hops = self.hops_from(source)
+        labels = [hop.label for hop in hops]
+        return {hop.label + (f">{hop.target}" if labels.count(hop.label) > 1 else ""): hop for hop in hops}

@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from sse_ray.settings import Settings
+
+
+class Columns(Settings):
+    """Which columns of an edge table hold what. The others come through to the evidence."""
+
+    head: str = "head"
+    relation: str = "relation"
+    tail: str = "tail"
+    head_type: str = "head_type"
+    tail_type: str = "tail_type"
+    head_id: str = "head_id"
+    tail_id: str = "tail_id"
+    subtype: str = "subtype"
+
+
+class GraphSettings(Settings):
+    graph: str = "hpo"
+    nodes: Path | None = None
+    aliases: Path | None = None
+    vocabulary: Path | None = None
+    columns: Columns = Columns()
+
+
+class RetrievalSettings(Settings):
+    retriever: Literal["walk", "dense", "closed_book"] = "walk"
+    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    triplets: PositiveInt = 5
+    noise: NonNegativeInt = Field(0, description="An ablation: random triplets that replace the last dense ones.")
+    max_answers: PositiveInt = 2000
+    max_edges: int = Field(50_000, gt=0, description="The most edges that one hop of a walk follows.")

@@ -1,0 +1,49 @@
+"""Opening the graph that the settings name, preparing it the first time that its content is seen."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from sse_ray.knowledge.datasets import locate
+from sse_ray.knowledge.graph import Graph
+from sse_ray.knowledge.hpo import write_hpo
+from sse_ray.knowledge.linking import Linker, index_names
+from sse_ray.knowledge.settings import GraphSettings
+from sse_ray.storage import cached, digest, file_digest
+
+LAYOUT_VERSION = 1
+"""Part of every cache key. Raise it when what is prepared changes."""
+
+
+def open_graph(settings: GraphSettings, hidden: float = 0, seed: int = 0) -> Linker:
+    """Return the graph's linker, which holds the graph."""
+    aliases = [settings.aliases] if settings.aliases else []
+    if settings.graph == "hpo":
+        tables = cached("hpo", digest(LAYOUT_VERSION), write_hpo)
+        edges, aliases = tables / "edges.tsv", [tables / "aliases.tsv", *aliases]
+    else:
+        edges = locate(settings.graph)
+    nodes = settings.nodes or next(_node_tables_beside(edges), None)
+
+    # The readers are imported only to prepare, which keeps a question on a prepared graph quick.
+    def build_graph(folder: Path) -> None:
+        from sse_ray.knowledge.prepare import prepare
+        from sse_ray.knowledge.readers import read_edges
+
+        prepare(read_edges(edges, settings.columns, nodes), edges, folder)
+
+    def build_names(folder: Path) -> None:
+        from sse_ray.knowledge.readers import read_aliases
+
+        index_names(graph, chain.from_iterable(map(read_aliases, aliases)), folder)
+
+    key = digest(LAYOUT_VERSION, file_digest(edges), nodes and file_digest(nodes), settings.columns.model_dump())
+    graph = Graph(cached("graphs", key, build_graph), Path(settings.graph).name, settings.vocabulary, hidden, seed)
+    return Linker(graph, cached("names", digest(key, *map(file_digest, aliases)), build_names))
+
+
+def _node_tables_beside(edges: Path) -> Iterator[Path]:
+    """PrimeKG and Hetionet come as `…edges.*` with `…nodes.*` in the same folder."""
+    stem = edges.name.partition("edges.")
+    if stem[1] and edges.is_file():
+        yield from sorted(file for file in edges.parent.iterdir() if file.name.startswith(f"{stem[0]}nodes."))

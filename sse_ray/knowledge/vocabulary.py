@@ -1,0 +1,121 @@
+"""Which words mean which of a graph's types and relations."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import yaml
+from pydantic import Field, ValidationError
+
+from sse_ray.errors import InputError
+from sse_ray.knowledge.words import stem, words
+from sse_ray.settings import Settings
+
+if TYPE_CHECKING:
+    from sse_ray.knowledge.schema import Kind
+
+SHIPPED = ("primekg", "hetionet", "hpo")
+GUIDE = """\
+# The words for this graph. Edit them, then pass the file as vocabulary=FILE.
+# types:      nouns for each type. Plurals and verb endings are understood.
+# forward:    "HEAD ... TAIL".   backward: "TAIL ... HEAD".   The first of each list words drawn questions.
+# heads:      nouns for the head's role (a "treatment").   tails: for the tail's (a "side effect").
+# head:       the head's type.   symmetric: a relation within one type holds both ways.
+# default:    meant when a question names only the types.   narrows: a relation whose verbs also fit this one.
+"""
+
+
+class Phrases(Settings):
+    forward: tuple[str, ...] = ()
+    backward: tuple[str, ...] = ()
+    heads: tuple[str, ...] = ()
+    tails: tuple[str, ...] = ()
+
+
+class Relation(Phrases):
+    head: str = ""
+    symmetric: bool | None = None
+    default: bool = False
+    narrows: str = ""
+    subtypes: dict[str, Phrases] = Field(default_factory=dict)
+
+
+class Vocabulary(Settings):
+    types: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    relations: dict[str, Relation] = Field(default_factory=dict)
+
+    def to_yaml(self) -> str:
+        entries = self.model_dump(mode="json", exclude_defaults=True)
+        return GUIDE + yaml.safe_dump(entries, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
+
+
+def read_vocabulary(path: Path) -> Vocabulary:
+    try:
+        # The base loader keeps every value as text, so that a relation called "on" or "no" stays one.
+        return Vocabulary.model_validate(yaml.load(path.read_bytes(), yaml.CBaseLoader))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def vocabulary_for(types: Iterable[str], kinds: "list[Kind]", path: Path | None) -> Vocabulary:
+    """Give each type and relation the user's words, else shipped ones, else those of its own name."""
+    own = read_vocabulary(path) if path else Vocabulary()
+    nouns = {name: own.types.get(name) or _nouns(name) for name in types}
+    names = sorted({kind.relation for kind in kinds})
+    if unknown := (own.types.keys() - nouns.keys()) | (own.relations.keys() - set(names)):
+        raise InputError(f"{path}: the graph has no type or relation {min(unknown)!r}")
+    relations = {}
+    for name in names:
+        its = [kind for kind in kinds if kind.relation == name]
+        relation = own.relations.get(name) or _relation(name, borrow=not any(kind.head == kind.tail for kind in its))
+        present = sorted({kind.subtype for kind in its} - {""})
+        relations[name] = relation.model_copy(
+            update={
+                "forward": relation.forward or _phrases(name).forward,
+                "backward": relation.backward or _phrases(name).backward,
+                "symmetric": any(kind.mirrored for kind in its) if relation.symmetric is None else relation.symmetric,
+                "subtypes": {
+                    subtype: relation.subtypes.get(subtype) or _phrases(subtype)
+                    for subtype in present
+                    if len(present) > 1 or subtype in relation.subtypes
+                },
+            }
+        )
+    return Vocabulary(types=nouns, relations=relations)
+
+
+@cache
+def _shipped() -> list[Vocabulary]:
+    return [read_vocabulary(Path(__file__).with_name("vocabularies") / f"{name}.yaml") for name in SHIPPED]
+
+
+def _spoken(name: str) -> str:
+    return " ".join(words(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name)))
+
+
+def _nouns(name: str) -> tuple[str, ...]:
+    known = [(key, nouns) for shipped in _shipped() for key, nouns in shipped.types.items()]
+    exact = (nouns for key, nouns in known if key == name)
+    alike = ((_spoken(name), *nouns) for _, nouns in known if _spoken(name) in nouns)
+    return tuple(dict.fromkeys(next(exact, None) or next(alike, (_spoken(name),))))
+
+
+def _relation(name: str, borrow: bool) -> Relation:
+    """A shipped relation of this name. One that is named by a shipped verb ("treats") borrows its synonyms."""
+    known = [(key, relation) for shipped in _shipped() for key, relation in shipped.relations.items()]
+    if exact := [relation for key, relation in known if key == name]:
+        return exact[0]
+    said = [stem(word) for word in words(_spoken(name))]
+    alike = (relation for _, relation in known if [stem(word) for word in words(relation.forward[0])] == said)
+    if borrow and (found := next(alike, None)):
+        return Relation(**found.model_dump(include={*Phrases.model_fields, "default"}))
+    return Relation()
+
+
+def _phrases(name: str) -> Phrases:
+    return Phrases(forward=(_spoken(name),), backward=(f"is linked by {_spoken(name)} from",))

@@ -1,0 +1,112 @@
+"""`make train`: check the machine, start a private Ray if none is named, and run `ray job submit`."""
+
+import os
+import secrets
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from sse_ray.config import Config
+from sse_ray.errors import InputError, SseRayError
+from sse_ray.proxy.scorer import engine_name
+
+RAY = [sys.executable, "-m", "ray.scripts.scripts"]
+LEAST_MEMORY_GB = 8
+START_S = 120
+
+
+def submit(config: Config, name: str) -> int:
+    """Return the job's exit status."""
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sse")))
+        if os.environ.get("RAY_ADDRESS"):
+            environment = dict(os.environ)
+            print(f"Submitting to {environment['RAY_ADDRESS']}", flush=True)
+        else:
+            check_machine(config)
+            environment = stack.enter_context(local_cluster(scratch))
+        # Only the resolved settings are uploaded. Data and the run folder stay where they are.
+        (scratch / "job").mkdir()
+        (scratch / "job" / name).write_text(config.to_yaml(), encoding="utf-8")
+        job, python = f"sse-ray-{secrets.token_hex(4)}", f'"$(command -v {shlex.quote(sys.executable)} || echo python)"'
+        entry = f"exec {python} -m sse_ray train {shlex.quote(name)}"
+        command = [*RAY, "job", "submit", "--submission-id", job, "--working-dir", str(scratch / "job"), "--log-style", "pretty"]
+        try:
+            return subprocess.run([*command, "--", "sh", "-c", entry], env=environment, check=False).returncode
+        except KeyboardInterrupt:
+            subprocess.run([*RAY, "job", "stop", job], env=environment, check=False, capture_output=True, timeout=60)
+            raise
+
+
+def check_machine(config: Config) -> None:
+    memory = psutil.virtual_memory().total / 1e9
+    if memory < LEAST_MEMORY_GB and not config.stop_after:
+        raise InputError(f"training needs at least {LEAST_MEMORY_GB} GB of memory, and this machine has {memory:.1f}")
+    compiler = shutil.which(os.environ.get("CXX", "c++"))
+    if not compiler and (config.learner.compile or shutil.which("nvidia-smi")):
+        raise InputError("a C++ compiler is needed on a GPU and for learner.compile; install g++")
+    print(f"Python {sys.version.split()[0]}, {os.cpu_count()} cores, {memory:.0f} GB, compiler {compiler or 'none (not needed)'}")
+    print(f"Back ends: roles {config.roles}, scorer {engine_name(config.proxy)}, learner DeepSpeed ZeRO-3", flush=True)
+
+
+@contextmanager
+def local_cluster(scratch: Path, *options: str, **variables: str) -> Iterator[dict[str, str]]:
+    """Run a Ray head on loopback, with ports, a token and files of its own. Yield the environment that reaches it."""
+    from sse_ray.actors.cluster import LOOPBACK_ENV
+
+    port, dashboard, agent, client = _free_ports(4)
+    environment = {key: value for key, value in os.environ.items() if key != "RAY_ADDRESS"} | LOOPBACK_ENV | variables
+    environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    command = [
+        *(*RAY, "start", "--head", "--block", "--disable-usage-stats", f"--temp-dir={scratch}", f"--port={port}"),
+        *(f"--dashboard-port={dashboard}", f"--dashboard-agent-listen-port={agent}", f"--ray-client-server-port={client}"),
+        *("--min-worker-port=0", "--max-worker-port=0", f"--object-store-memory={int(min(psutil.virtual_memory().total / 8, 200e9))}"),
+        *options,
+    ]
+    with (scratch / "head.log").open("w") as log:
+        head = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
+    try:
+        deadline = time.monotonic() + START_S
+        while not (_answers(f"http://127.0.0.1:{dashboard}/api/healthz") and _answers(f"http://127.0.0.1:{agent}/api/local_raylet_healthz")):
+            if head.poll() is not None or time.monotonic() > deadline:
+                raise SseRayError(f"Ray did not start: {(scratch / 'head.log').read_text().strip().splitlines()[-1:]}")
+            time.sleep(0.2)
+        yield environment | {"RAY_ADDRESS": f"127.0.0.1:{port}", "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}"}
+    finally:
+        _end(head)
+
+
+def _end(head: "subprocess.Popen[bytes]") -> None:
+    """End the head and its descendants, and nothing else. `ray stop` would end every Ray process on the machine."""
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with suppress(psutil.NoSuchProcess):
+        family = [process := psutil.Process(head.pid), *process.children(recursive=True)]
+        for each in family:
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+        psutil.wait_procs(family, timeout=5)
+    signal.signal(signal.SIGINT, previous)
+
+
+def _free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def _answers(url: str) -> bool:
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=2):
+            return True
+    except OSError:
+        return False

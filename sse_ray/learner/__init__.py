@@ -1,0 +1,1 @@
+"""The objectives and the DeepSpeed engine, on token ids and tensors."""

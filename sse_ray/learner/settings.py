@@ -1,0 +1,37 @@
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from sse_ray.settings import Settings
+
+
+class SftSettings(Settings):
+    epochs: PositiveInt = 1
+    batch: PositiveInt = Field(64, description="States a step.")
+    learning_rate: PositiveFloat = 1e-5
+    max_steps: NonNegativeInt | None = None
+
+
+class GrpoSettings(Settings):
+    epochs: PositiveInt = 1
+    batch: PositiveInt = Field(64, description="Trees a step.")
+    learning_rate: PositiveFloat = 5e-6
+    max_steps: PositiveInt | None = None
+    advantage: Literal["expected", "zscore"] = "expected"
+    updates: PositiveInt = Field(2, description="Updates on each batch. With one, the clip never acts.")
+    clip: float = Field(0.2, gt=0, lt=1)
+    kl: NonNegativeFloat = 0.002
+    entropy: NonNegativeFloat = Field(0.1, description="The bonus at the first step. It reaches 0 half-way through.")
+
+
+class LearnerSettings(Settings):
+    ranks: PositiveInt = 1
+    gpus: int | None = Field(None, ge=0, le=1, description="For each rank; by default 1 if the cluster has a GPU now.")
+    cpus: NonNegativeFloat = 1
+    micro_batch_tokens: PositiveInt | None = Field(None, description="By default 1,024 on a CPU and 16,384 on a GPU.")
+    offload: Literal["none", "optimizer", "all"] = "none"
+    activation_checkpointing: bool | None = Field(None, description="By default, when memory calls for it.")
+    compile: bool = False
+    lora_rank: NonNegativeInt = Field(0, description="0 trains every parameter.")
+    max_grad_norm: PositiveFloat = 1.0
+    checkpoint_every: PositiveInt = Field(20, description="Steps. GRPO's checkpoints are also validated.")

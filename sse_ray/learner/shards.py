@@ -1,0 +1,42 @@
+"""Streams of named tensors as safetensors files, so that no process ever holds a whole model."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from sse_ray.storage import Place
+
+SHARD_BYTES = 1 << 28
+INDEX = "model.safetensors.index.json"
+
+
+def shards(tensors: Iterable[tuple[str, Tensor]]) -> Iterator[dict[str, Tensor]]:
+    shard, size = dict[str, Tensor](), 0
+    for name, tensor in tensors:
+        shard[name] = tensor.to("cpu", copy=True).contiguous()
+        if (size := size + tensor.nbytes) >= SHARD_BYTES:
+            yield shard
+            shard, size = {}, 0
+    if shard:
+        yield shard
+
+
+def write_shards(tensors: Iterable[tuple[str, Tensor]], folder: Place) -> None:
+    """Write the layout of a sharded Hugging Face model."""
+    files, size = {}, 0
+    for number, shard in enumerate(shards(tensors), 1):
+        name = f"model-{number:05}.safetensors"
+        with (folder / name).writing() as file:
+            save_file(shard, file, {"format": "pt"})
+        files |= dict.fromkeys(shard, name)
+        size += sum(tensor.nbytes for tensor in shard.values())
+    (folder / INDEX).write(json.dumps({"metadata": {"total_size": size}, "weight_map": files}))
+
+
+def read_shards(folder: Place) -> Iterator[tuple[str, Tensor]]:
+    for name in dict.fromkeys(json.loads((folder / INDEX).read())["weight_map"].values()):
+        with (folder / name).reading() as file, safe_open(file, "pt") as tensors:
+            yield from ((key, tensors.get_tensor(key)) for key in tensors.keys())  # noqa: SIM118

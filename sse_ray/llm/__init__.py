@@ -1,0 +1,1 @@
+"""Model calls, and the ledger that makes each only once."""

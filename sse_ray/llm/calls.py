@@ -1,0 +1,133 @@
+"""A model call, and asking for a typed reply with one repair."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import cache
+from hashlib import sha256
+from typing import Any, Protocol, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sse_ray.errors import InputError, ReplyError
+from sse_ray.llm.settings import ModelSettings
+
+
+@dataclass(frozen=True)
+class Request:
+    model: ModelSettings
+    messages: tuple[tuple[str, str], ...]
+    """Each a speaker and a text."""
+    schema: str
+
+    @property
+    def key(self) -> str:
+        model = self.model.model_dump(exclude={"api_key_env", "usd_per_million"}, exclude_none=True)
+        return sha256(json.dumps([model, self.messages, self.schema], sort_keys=True).encode()).hexdigest()
+
+    @property
+    def most_input_tokens(self) -> int:
+        """No tokenizer makes more tokens than bytes, beyond what frames each message."""
+        return len(self.schema) + sum(len(text.encode()) + 16 for _, text in self.messages)
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float = 0.0
+    fault: str = ""
+    """Set when the model refused or was cut off."""
+    cached: bool = False
+
+
+@dataclass
+class Usage:
+    """Calls that were made for this work. Those that the ledger already had are counted apart."""
+
+    calls: int = 0
+    tokens: int = 0
+    usd: float = 0.0
+    cached_calls: int = 0
+    cached_tokens: int = 0
+    repairs: int = 0
+
+    def add(self, completion: Completion) -> None:
+        tokens = completion.input_tokens + completion.output_tokens
+        if completion.cached:
+            self.cached_calls, self.cached_tokens = self.cached_calls + 1, self.cached_tokens + tokens
+        else:
+            self.calls, self.tokens, self.usd = self.calls + 1, self.tokens + tokens, self.usd + completion.usd
+
+
+_METER: ContextVar[Usage] = ContextVar("meter")
+
+
+@contextmanager
+def metered(usage: Usage | None = None) -> Iterator[Usage]:
+    """Count the calls that this task makes inside the block."""
+    token = _METER.set(usage := usage or Usage())
+    try:
+        yield usage
+    finally:
+        _METER.reset(token)
+
+
+class Caller(Protocol):
+    async def complete(self, request: Request) -> Completion: ...
+    async def forget(self, key: str) -> None: ...
+
+
+class Reply(BaseModel):
+    """Every field is required and none has bounds: the one form that all providers' strict modes accept."""
+
+    model_config = ConfigDict(
+        frozen=True, coerce_numbers_to_str=True, json_schema_extra={"additionalProperties": False}, defer_build=True
+    )
+
+
+R = TypeVar("R", bound=Reply)
+T = TypeVar("T")
+
+
+async def ask(
+    caller: Caller, model: ModelSettings, system: str, data: dict[str, Any], form: type[R], use: Callable[[R], T]
+) -> T:
+    """Send `data` as JSON after the constant `system` text. `use` may reject the reply with an `InputError`."""
+    content = json.dumps({key: value for key, value in data.items() if value}, ensure_ascii=False)
+    first = request = Request(model, (("system", system), ("user", content)), _schema(form))
+    usage = _METER.get(Usage())
+    while True:
+        completion = await caller.complete(request)
+        usage.add(completion)
+        try:
+            text = completion.text
+            return use(form.model_validate_json(text[max(text.find("{"), 0) : text.rfind("}") + 1]))
+        except ValidationError as error:
+            fault = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:3])
+        except InputError as error:
+            fault = str(error)
+        if request is not first:
+            # A failure that stayed in the cache could never be tried again.
+            for failed in (first, request):
+                await caller.forget(failed.key)
+            raise ReplyError(f"{model.model} gave no valid {form.__name__} after one repair: {fault}")
+        usage.repairs += 1
+        repair = ("assistant", text[:2000]), ("user", f"That reply is not valid: {fault}. Send the corrected JSON alone.")
+        request = replace(first, messages=first.messages + repair)
+
+
+@cache
+def _schema(form: type[Reply]) -> str:
+    def plain(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        if "$ref" in node:
+            return plain(schema["$defs"][node["$ref"].rsplit("/", 1)[1]])
+        return {key: plain(value) for key, value in node.items() if key not in ("title", "description", "$defs")}
+
+    schema = form.model_json_schema()
+    return json.dumps({"name": form.__name__, "strict": True, "schema": plain(schema)})

@@ -1,0 +1,117 @@
+"""The one owner of finished calls, calls in flight, rate limits and spend."""
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+
+from aiolimiter import AsyncLimiter
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_before_delay, wait_exponential_jitter
+
+from sse_ray.errors import AccessError, CallError
+from sse_ray.llm import provider
+from sse_ray.llm.calls import Completion, Request, Usage
+from sse_ray.llm.purse import Purse
+from sse_ray.llm.settings import BudgetSettings, LlmSettings
+from sse_ray.storage import Place
+
+BACK_OFF = wait_exponential_jitter(0.5, max=30, jitter=0.5)
+PATIENCE_S = 15
+
+
+class Ledger:
+    """Finished calls are written to each of `shelves` and found in any. With none, nothing is kept."""
+
+    def __init__(self, settings: LlmSettings, shelves: Sequence[Place] = (), purse: Purse | None = None) -> None:
+        self._settings, self._shelves = settings, shelves
+        self.purse, self.usage = purse or Purse(BudgetSettings()), Usage()
+        self._closed = False
+        self._flying: dict[str, asyncio.Task[Completion]] = {}
+        self._waiters = Counter[asyncio.Task[Completion]]()
+        self._slots = asyncio.Semaphore(settings.concurrency)
+        self._requests = AsyncLimiter(1, 60 / rate) if (rate := settings.requests_per_minute) else None
+        self._tokens = AsyncLimiter(rate / 6, 10) if (rate := settings.tokens_per_minute) else None
+
+    async def complete(self, request: Request) -> Completion:
+        """Equal requests share one call, which is abandoned only when nobody waits for it any more."""
+        key = request.key
+        if not (shared := key in self._flying):
+            self._flying[key] = asyncio.create_task(self._find_or_call(request, key))
+        task = self._flying[key]
+        self._waiters[task] += 1
+        try:
+            completion = await asyncio.shield(task)
+        finally:
+            self._waiters[task] -= 1
+            if not self._waiters[task]:
+                del self._waiters[task], self._flying[key]
+                task.cancel()
+        if shared or completion.cached:
+            self.usage.add(completion := replace(completion, cached=True))
+        return completion
+
+    async def forget(self, key: str) -> None:
+        for entry in self._entries(key):
+            await asyncio.to_thread(entry.delete)
+
+    async def close(self) -> None:
+        """Start no more calls, and let those that are being paid for finish and be kept."""
+        self._closed = True
+        await self.purse.all_settled()
+
+    async def _find_or_call(self, request: Request, key: str) -> Completion:
+        if self._shelves and (found := await asyncio.to_thread(self._find, key)):
+            return found
+        patience = PATIENCE_S if self._settings.patience_s is None else self._settings.patience_s
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(provider.TransientError), wait=_wait, stop=stop_before_delay(patience), reraise=True
+        )
+        completion: Completion = await retrying(self._call, request, key)
+        if completion.fault:
+            raise CallError(f"{request.model.model}: the reply {completion.fault}")
+        return completion
+
+    async def _call(self, request: Request, key: str) -> Completion:
+        most = provider.price(request.model, request.most_input_tokens, request.model.max_tokens) or 0.0
+        async with self._slots:
+            if self._requests:
+                await self._requests.acquire()
+            if self._tokens:  # Four bytes a token, and a reply as long as the prompt.
+                await self._tokens.acquire(min(request.most_input_tokens / 2, self._tokens.max_rate))
+            await self.purse.reserve(most)
+            if self._closed:
+                self.purse.settle(most, 0.0)
+                raise CallError("the run is stopping")
+            cost = most  # What a call that is abandoned or times out is taken to have cost.
+            try:
+                completion = await provider.send(request, self._settings.timeout_s)
+                cost = completion.usd
+                self.usage.add(completion)
+                if self._shelves and not completion.fault:
+                    await asyncio.to_thread(self._keep, key, completion)
+                return completion
+            except (CallError, AccessError) as error:
+                cost = most if getattr(error, "maybe_charged", False) else 0.0
+                raise
+            finally:
+                self.purse.settle(most, cost)
+                await self.purse.write()
+
+    def _entries(self, key: str) -> list[Place]:
+        return [shelf / key[:2] / f"{key}.json" for shelf in self._shelves]
+
+    def _find(self, key: str) -> Completion | None:
+        for entry in self._entries(key):
+            with suppress(FileNotFoundError, json.JSONDecodeError):
+                return Completion(**json.loads(entry.read()) | {"cached": True})
+        return None
+
+    def _keep(self, key: str, completion: Completion) -> None:
+        for entry in self._entries(key):
+            entry.write(json.dumps(asdict(completion)))
+
+
+def _wait(state: RetryCallState) -> float:
+    return max(BACK_OFF(state), getattr(state.outcome and state.outcome.exception(), "wait_s", 0))

@@ -1,0 +1,1 @@
+"""Reasoning templates and their history."""

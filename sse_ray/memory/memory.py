@@ -1,0 +1,100 @@
+"""The templates: finding the best for a task, and learning from a lesson."""
+
+import json
+import re
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import asdict, dataclass, replace
+
+from pydantic import TypeAdapter
+
+from sse_ray.domain import TaskType
+from sse_ray.knowledge.encoder import Encoder
+from sse_ray.memory.settings import MemorySettings
+from sse_ray.memory.template import FIELDS, MAX_FIELD, Change, FieldName, Lesson, Proposal, Template
+from sse_ray.storage import digest
+
+Writer = Callable[[Lesson, Template | None, tuple[FieldName, ...]], Awaitable[Proposal]]
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Frozen: learning returns a new memory, so a snapshot can be handed to any number of workers."""
+
+    templates: tuple[Template, ...] = ()
+
+    def best(self, task: TaskType, encoder: Encoder) -> tuple[Template, float] | None:
+        for template in self.templates:
+            if template.task_type == task:  # The highest score there is, with no need of the encoder.
+                return template, 1.0
+        if not self.templates:
+            return None
+        cosines = encoder.encode([str(each.task_type) for each in self.templates]) @ encoder.encode([str(task)])[0]
+        scores = [
+            0.60 * float(cosine)
+            + 0.25 * (each.task_type.pattern == task.pattern)
+            + 0.15 * (each.task_type.cardinality is task.cardinality)
+            for each, cosine in zip(self.templates, cosines, strict=True)
+        ]
+        return self.templates[scores.index(max(scores))], max(scores)
+
+    async def learn(self, lesson: Lesson, write: Writer, encoder: Encoder, settings: MemorySettings) -> "Memory":
+        """Edit the template of the lesson's task type, or distil one. At most one template changes."""
+        task = replace(lesson.task_type, topic=anonymous(lesson.task_type.topic, lesson.names))
+        lesson = replace(lesson, task_type=task, comment=anonymous(lesson.comment, lesson.names))
+        kin = [each for each in self.templates if replace(each.task_type, topic=task.topic) == task]
+        match = Memory(tuple(kin)).best(task, encoder)
+        old = match[0] if match and match[1] >= settings.edit_threshold else None
+
+        fields = lesson.faults if old and not (lesson.faults and settings.update == "rewrite") else FIELDS
+        new = replace(old, successes=old.successes + 1) if old else Template(self._next_id(), task)
+        if fields:
+            new = _revise(new, await write(lesson, old, fields), fields, lesson, edit=old is not None)
+        if not old and (twin := next((each for each in kin if each.texts() == new.texts()), None)):
+            new = replace(twin, successes=twin.successes + 1)
+
+        others = [each for each in self.templates if each.id != new.id]
+        kept = sorted(others, key=lambda each: (-each.successes, -each.id))[: settings.capacity - 1]
+        return Memory(tuple(sorted([*kept, new], key=lambda each: each.id)))
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([(str(each.task_type), each.texts(), each.fallback) for each in self.templates])
+
+    def to_json(self) -> str:
+        return json.dumps([asdict(template) for template in self.templates], indent=1)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Memory":
+        return cls(TypeAdapter(tuple[Template, ...]).validate_json(text))
+
+    def _next_id(self) -> int:
+        return max((template.id for template in self.templates), default=0) + 1
+
+
+def anonymous(text: str, names: Iterable[str]) -> str:
+    folded = text.casefold()
+    for name in sorted({name for name in names if name and name.casefold() in folded}, key=lambda name: (-len(name), name)):
+        # A symbol such as WAS or CAN must not take the ordinary word with it.
+        flags = re.NOFLAG if name.isupper() and name.isalpha() and len(name) <= 4 else re.IGNORECASE
+        text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "<entity>", text, flags=flags)
+    return text
+
+
+def _revise(template: Template, proposal: Proposal, fields: Iterable[FieldName], lesson: Lesson, edit: bool) -> Template:
+    """Take only `fields` from the proposal, whatever else the Manager wrote."""
+    before = template.texts()
+    after = {name: anonymous(" ".join(proposal.texts.get(name, "").split()), lesson.names)[:MAX_FIELD] for name in fields}
+    changes = tuple(
+        Change(lesson.question, lesson.comment, "edit" if edit else "distil", name, before[name], text)
+        for name, text in after.items()
+        if text and text != before[name]
+    )
+    texts = before | {change.field: change.after for change in changes}
+    return Template(
+        template.id,
+        template.task_type,
+        *(texts[name] for name in FIELDS),
+        fallback=proposal.fallback if "reasoning_flow" in after else template.fallback,
+        successes=template.successes,
+        history=template.history + changes,
+    )  # type: ignore[misc]

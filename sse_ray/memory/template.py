@@ -1,0 +1,60 @@
+"""A reasoning template, and the record of how it came to be."""
+
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from sse_ray.domain import TaskType
+from sse_ray.knowledge.fallback import Fallback
+
+FieldName = Literal["reasoning_flow", "verification_criteria", "tool_use_policy", "failure_warning"]
+FIELDS: tuple[FieldName, ...] = get_args(FieldName)
+"""The fields that can be edited. The task type never can."""
+MAX_FIELD = 400
+
+
+@dataclass(frozen=True)
+class Change:
+    question: str
+    comment: str
+    kind: Literal["distil", "edit"]
+    field: FieldName
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Template:
+    id: int
+    task_type: TaskType
+    reasoning_flow: str = ""
+    verification_criteria: str = ""
+    tool_use_policy: str = ""
+    failure_warning: str = ""
+    fallback: Fallback | None = None
+    """The part of the reasoning flow that code can follow."""
+    successes: int = field(default=1, compare=False)
+    history: tuple[Change, ...] = field(default=(), compare=False)
+
+    def texts(self) -> dict[FieldName, str]:
+        return {name: getattr(self, name) for name in FIELDS}
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a successful, accepted episode has to teach."""
+
+    question: str
+    task_type: TaskType
+    comment: str
+    faults: tuple[FieldName, ...]
+    steps: tuple[str, ...]
+    names: tuple[str, ...]
+    """Its entities and answers, none of which may enter a template."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What the Manager would write. Memory decides how much of it is taken."""
+
+    texts: dict[FieldName, str]
+    fallback: Fallback | None = None

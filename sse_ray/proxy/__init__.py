@@ -1,0 +1,1 @@
+"""The Proxy: its prompt, its forward pass and its scorers."""

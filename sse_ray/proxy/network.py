@@ -1,0 +1,109 @@
+"""The Proxy's forward pass: a pack of prompts in, four log-probabilities for each out."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers import AttentionInterface, AutoModelForCausalLM
+
+from sse_ray.proxy.packing import Pack, Tokens, micro_batches, pack
+
+
+class ProxyNetwork(nn.Module):
+    """Any Transformers causal language model, of whose output layer only the labels' rows are used."""
+
+    def __init__(self, model: Any, labels: Sequence[int]) -> None:
+        super().__init__()
+        self.model, self.labels = model, list(labels)
+        model.set_attn_implementation("prefix_tree")
+        if model.device.type == "cpu" and model.dtype == torch.float32 and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+            for module in model.modules():
+                if type(module) is nn.Linear:
+                    module.__class__ = OneDnnLinear
+
+    def forward(self, pack: Pack) -> Tensor:
+        """Return [prompts, 4]."""
+        hidden = self.model.base_model(
+            input_ids=pack.tokens[None], position_ids=pack.positions[None], use_cache=False, pack=pack
+        ).last_hidden_state[0, pack.last]
+        head, config = self.model.get_output_embeddings(), self.model.config
+        bias = None if head.bias is None else head.bias[self.labels].float()
+        logits = F.linear(hidden.float(), head.weight[self.labels].float(), bias)
+        # A few families scale or cap their logits after the output layer.
+        logits = logits * (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
+        if cap := getattr(config, "final_logit_softcapping", None):
+            logits = cap * torch.tanh(logits / cap)
+        return logits.log_softmax(-1)
+
+    @torch.inference_mode()
+    def score(self, prompts: Sequence[Tokens], budget: int) -> Tensor:
+        scores = torch.empty(len(prompts), len(self.labels))
+        for group in filter(None, micro_batches(prompts, budget)):
+            scores[group] = self(pack([prompts[at] for at in group]).to(self.model.device)).cpu()
+        return scores
+
+
+def load_model(folder: Path, device: torch.device) -> Any:
+    dtype = torch.float32 if device.type == "cpu" else torch.bfloat16
+    return AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, use_safetensors=True, trust_remote_code=False)
+
+
+def tree_attention(
+    module: nn.Module,
+    query: Tensor,  # [1, heads, tokens, size]
+    key: Tensor,  # [1, key heads, tokens, size]
+    value: Tensor,
+    attention_mask: None,
+    *,
+    pack: Pack,
+    scaling: float | None = None,
+    sliding_window: int | None = None,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    (blocks, block, _keys), count, visible = pack.visible.shape, query.shape[2], pack.visible
+    if sliding_window:
+        positions = F.pad(pack.positions, (0, blocks * block - count)).view(blocks, block, 1)
+        visible = visible & (positions - pack.positions[pack.keys][:, None] < sliding_window)
+    # The query heads that share a key head are stacked as more queries, so that keys are never repeated.
+    groups = query.shape[1] // key.shape[1]
+    query = F.pad(query[0].transpose(0, 1), (0, 0, 0, 0, 0, blocks * block - count))
+    query = query.view(blocks, block, -1, groups, query.shape[-1]).permute(0, 2, 3, 1, 4).flatten(2, 3)
+    key, value = (
+        each[0].transpose(0, 1).index_select(0, pack.keys.flatten()).unflatten(0, pack.keys.shape).transpose(1, 2)
+        for each in (key, value)
+    )
+    output = F.scaled_dot_product_attention(query, key, value, visible.repeat(1, groups, 1)[:, None], scale=scaling)
+    return output.unflatten(2, (groups, block)).permute(0, 3, 1, 2, 4).flatten(2, 3).flatten(0, 1)[None, :count], None
+
+
+AttentionInterface.register("prefix_tree", tree_attention)
+
+
+class OneDnnLinear(nn.Linear):
+    """The same fp32 arithmetic through oneDNN. PyTorch's default, MKL, runs at half speed on AMD processors."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        output = _Product.apply(input.flatten(0, -2), self.weight).unflatten(0, input.shape[:-1])
+        return output if self.bias is None else output + self.bias
+
+
+def _times_transposed(left: Tensor, right: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, input: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(input, weight)
+        return _times_transposed(input, weight)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        input, weight = ctx.saved_tensors
+        return (
+            _times_transposed(gradient, weight.T) if ctx.needs_input_grad[0] else None,
+            _times_transposed(gradient.T, input.T) if ctx.needs_input_grad[1] else None,
+        )

@@ -1,0 +1,107 @@
+"""Many callers' prompts as few batches, never across a change of weights."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Protocol
+
+from sse_ray.domain import Scores, State
+from sse_ray.errors import InputError
+from sse_ray.proxy.prompt import Prompter, Tokens
+from sse_ray.proxy.settings import ProxySettings
+
+GATHER_S = 0.002
+"""A batch starts once no caller has arrived for this long."""
+FULL_BATCH = 256
+
+
+class Engine(Protocol):
+    def score(self, prompts: Sequence[Tokens]) -> list[Scores]: ...
+    def load(self, weights: Any) -> None: ...
+
+
+def engine_name(settings: ProxySettings) -> str:
+    if settings.scorer == "vllm" and not find_spec("vllm"):
+        raise InputError("proxy.scorer=vllm, but vLLM is not installed")
+    return settings.scorer if settings.scorer != "auto" else "vllm" if find_spec("vllm") else "transformers"
+
+
+def start_engine(folder: Path, settings: ProxySettings) -> Engine:
+    from sse_ray.proxy.engines import TransformersEngine, VllmEngine
+
+    engine = VllmEngine if engine_name(settings) == "vllm" else TransformersEngine
+    return engine(folder, Prompter(folder, settings.max_tokens).labels, settings)
+
+
+class Scorer:
+    """The engine lives on one thread, so a batch and a reload can never overlap."""
+
+    def __init__(self, start: Callable[[], Engine]) -> None:
+        self._thread = ThreadPoolExecutor(1)
+        self._engine = self._thread.submit(start)
+        self._waiting: list[tuple[Sequence[Tokens], asyncio.Future[list[Scores]]]] = []
+        self._draining: asyncio.Task[None] | None = None
+
+    async def ready(self) -> None:
+        await asyncio.wrap_future(self._engine)
+
+    async def score(self, prompts: Sequence[Tokens]) -> list[Scores]:
+        """Log-probabilities of the four actions, from weights at least as new as the last finished `load`."""
+        future: asyncio.Future[list[Scores]] = asyncio.get_running_loop().create_future()
+        self._waiting.append((prompts, future))
+        if not self._draining or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
+        return await future
+
+    async def load(self, weights: Any) -> None:
+        await asyncio.wrap_future(self._thread.submit(self._load, weights))
+
+    def _load(self, weights: Any) -> None:
+        try:
+            self._engine.result().load(weights)
+        except Exception as error:
+            # Half-loaded weights must never give a score.
+            self._engine = Future()
+            self._engine.set_exception(error)
+            raise
+
+    def _score(self, prompts: list[Tokens]) -> dict[Tokens, Scores]:
+        return dict(zip(prompts, self._engine.result().score(prompts), strict=True)) if prompts else {}
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            seen = 0
+            while seen < (seen := len(self._waiting)) < FULL_BATCH:
+                await asyncio.sleep(GATHER_S)
+            batch, self._waiting = [each for each in self._waiting if not each[1].done()], []
+            distinct = list(dict.fromkeys(prompt for prompts, _ in batch for prompt in prompts))
+            scoring = asyncio.wrap_future(self._thread.submit(self._score, distinct))
+            await asyncio.wait([scoring])
+            for prompts, future in batch:
+                if future.done():
+                    continue
+                if error := scoring.exception():
+                    future.set_exception(error)
+                else:
+                    future.set_result([scoring.result()[prompt] for prompt in prompts])
+
+
+@dataclass(frozen=True)
+class ProxyPolicy:
+    prompter: Prompter
+    score: Callable[[Sequence[Tokens]], Awaitable[list[Scores]]]
+
+    async def probabilities(self, state: State) -> Scores:
+        return tuple(map(math.exp, (await self.score([self.prompter(state)]))[0]))
+
+
+def local_policy(folder: Path, settings: ProxySettings) -> ProxyPolicy:
+    """The Proxy in this process. Starting vLLM for a few states would only be slower."""
+    if settings.scorer in ("auto", "learner"):
+        settings = settings.model_copy(update={"scorer": "transformers"})
+    return ProxyPolicy(Prompter(folder, settings.max_tokens), Scorer(partial(start_engine, folder, settings)).score)

@@ -1,0 +1,50 @@
+"""Whether predictions are right."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from sse_ray.domain import Cardinality
+from sse_ray.knowledge.encoder import encoder_named
+from sse_ray.knowledge.words import name_key
+from sse_ray.questions.question import Question
+from sse_ray.questions.settings import MatchingSettings
+
+normalise = lru_cache(maxsize=1 << 18)(name_key)
+
+
+class Marks(NamedTuple):
+    precision: float = 0.0
+    recall: float = 0.0
+    f1: float = 0.0
+    exact: float = 0.0
+    """Precision when only equal names count."""
+
+
+def mark(
+    predictions: Sequence[str],
+    question: Question,
+    settings: MatchingSettings,
+    names_an_entity: Callable[[str], bool] = lambda key: False,
+) -> Marks:
+    """A prediction is right if it equals a gold answer after normalising, or else is very near to one.
+
+    Encoders confuse names such as CYP2C9 and CYP2C19, so the reward passes `names_an_entity` to deny those the
+    second chance. One-answer questions are marked on the first prediction, and any gold answer is a full recall.
+    """
+    one = question.cardinality is Cardinality.ONE
+    keys = list(dict.fromkeys(key for text in predictions if (key := normalise(text))))[: 1 if one else None]
+    gold = dict.fromkeys(map(normalise, question.answers))
+    if not keys:
+        return Marks()
+    found = {key for key in keys if key in gold}
+    right = exact = len(found)
+    if settings.threshold < 1 and (doubtful := [key for key in keys if key not in gold and not names_an_entity(key)]):
+        encoder, names = encoder_named(settings.encoder), list(gold)
+        cosines = encoder.encode(doubtful) @ encoder.encode(names).T
+        near = cosines.max(axis=1) > settings.threshold
+        right += int(near.sum())
+        found |= {names[at] for at in cosines.argmax(axis=1)[near]}
+    precision = right / len(keys)
+    recall = precision if one else len(found) / len(gold)
+    return Marks(precision, recall, 2 * precision * recall / (precision + recall) if right else 0.0, exact / len(keys))

@@ -1,0 +1,46 @@
+from dataclasses import dataclass
+
+from sse_ray.domain import Cardinality, Query
+from sse_ray.storage import digest
+
+
+@dataclass(frozen=True)
+class Question:
+    """A query with its gold answers, which only the reward and the metrics may see."""
+
+    id: str
+    query: Query
+    answers: tuple[str, ...]
+    cardinality: Cardinality
+    row: str
+    """Shared by the questions that one record gave."""
+    cluster: str
+    """Shared by questions that give each other away: those with one bridge."""
+    pattern: str = ""
+    hops: int = 0
+    partner: str = ""
+    """The id of the other question of a 1-hop and 2-hop pair."""
+    chain: tuple[tuple[str, str], ...] = ()
+    """The type and name of each entity on the gold path before the answer."""
+
+    @property
+    def key(self) -> str:
+        """Recognises the question in any file, without holding its text."""
+        return digest(" ".join(self.query.text.casefold().split()))[:16]
+
+
+def pair(
+    row: str,
+    pattern: str,
+    cardinality: Cardinality,
+    chain: tuple[tuple[str, str], tuple[str, str]],
+    texts: tuple[str, str],
+    answers: tuple[tuple[str, ...], tuple[str, ...]],
+) -> list[Question]:
+    """The 1-hop question about a chain's bridge, and the 2-hop question about its start."""
+    ids = [f"{row}/{cardinality}/{hops}" for hops in (1, 2)]
+    cluster = ":".join(chain[1])
+    return [
+        Question(ids[at], Query(texts[at]), answers[at], cardinality, row, cluster, pattern, at + 1, ids[1 - at], chain[1 - at :])
+        for at in (0, 1)
+    ]

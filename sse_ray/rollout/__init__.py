@@ -1,0 +1,1 @@
+"""Trees of episodes, and the rewards, labels and advantages that come from them."""

@@ -1,0 +1,115 @@
+"""Single episodes with their gold at hand: for evaluation, and for the lessons that memory learns from."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any, Literal, TypeVar
+
+from sse_ray.agent.answer import RoundReport, report_round, verdict
+from sse_ray.agent.round import finish
+from sse_ray.agent.world import World
+from sse_ray.domain import Action, FixedPolicy, Pattern, Policy, TaskType
+from sse_ray.errors import CallError
+from sse_ray.knowledge.walk import walk
+from sse_ray.llm.calls import Usage, metered
+from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
+from sse_ray.questions.matching import Marks, mark
+from sse_ray.questions.question import Question
+from sse_ray.questions.settings import MatchingSettings
+from sse_ray.rollout.growing import SHOWN, evidence_lines
+from sse_ray.rollout.reward import SUCCESS, own_outcome
+
+Oracle = Literal["triplets", "template", "both"]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Prediction:
+    id: str
+    question: str
+    status: str
+    reason: str
+    answers: tuple[str, ...] = ()
+    marks: Marks = field(default_factory=Marks)
+    rounds: tuple[RoundReport, ...] = ()
+    evidence: tuple[str, ...] = ()
+    usage: Usage = field(default_factory=Usage)
+
+
+async def attempt(
+    world: World, work: Callable[..., Awaitable[T]], question: Question, oracle: Oracle | None, *args: Any
+) -> T | CallError:
+    """An outage, a refusal or a cut-off reply is returned as what it is, and never as a wrong answer."""
+    try:
+        return await work(world, with_oracle(world, question, oracle) if oracle else question, *args)
+    except CallError as error:
+        return CallError(str(error))
+
+
+async def predict(world: World, question: Question, policy: Policy, matching: MatchingSettings) -> Prediction:
+    with metered() as usage:
+        episode = await finish(question.query, policy, world)
+    names = tuple(claim.name for claim in episode.draft.claims)
+    return Prediction(
+        question.id,
+        question.query.text,
+        *verdict(episode, world.linker.graph),
+        names,
+        mark(names, question, matching),
+        tuple(map(report_round, episode.rounds)),
+        tuple(islice(evidence_lines(episode, world), 2 * SHOWN)),
+        usage,
+    )
+
+
+async def find_lesson(world: World, question: Question, matching: MatchingSettings) -> Lesson | None:
+    """Play with both sources. Only an episode that succeeded and was accepted has something to teach."""
+    episode = await finish(question.query, FixedPolicy(Action.BOTH), world)
+    answers = [claim.name for claim in episode.draft.claims]
+    outcome = own_outcome(mark(answers, question, matching, world.linker.knows), question.cardinality)
+    if outcome < SUCCESS or not episode.rounds[-1].review.accepted:
+        return None
+    nodes = [node for lookup in episode.lookups for node in lookup.link.nodes]
+    nodes += [node for trail in episode.evidence.trails for node in (*trail.bridges, *trail.answers)]
+    mentions = [lookup.link.mention for lookup in episode.lookups]
+    reviews = [played.review for played in episode.rounds]
+    return Lesson(
+        question.query.text,
+        episode.reading.task_type,
+        " ".join(dict.fromkeys(review.feedback for review in reviews if review.faults or review.accepted)),
+        tuple(dict.fromkeys(fault for review in reviews for fault in review.faults)),
+        tuple(f"{played.action}: {played.retrieved}" for played in episode.rounds),
+        tuple(dict.fromkeys([*mentions, *answers, *world.linker.graph.names(nodes)])),
+    )
+
+
+async def write_template(world: World, lesson: Lesson, old: Template | None, fields: tuple[FieldName, ...]) -> Proposal:
+    return await world.roles.write_template(lesson, old, fields)
+
+
+def with_oracle(world: World, question: Question, oracle: Oracle) -> Question:
+    """The one way for gold to reach an agent: the gold path's triplets, or the true task type."""
+    edges, pattern = _gold_path(world, question)
+    query = replace(
+        question.query,
+        oracle_edges=edges if oracle != "template" else None,
+        oracle_task=TaskType(pattern, question.cardinality) if oracle != "triplets" and pattern else None,
+    )
+    return replace(question, query=query)
+
+
+def _gold_path(world: World, question: Question) -> tuple[tuple[int, ...], Pattern]:
+    """Among the patterns that pass through the gold entities, the one that reaches most gold answers."""
+    graph, budget, gold = world.linker.graph, world.settings.retrieval, set(question.answers)
+    links = [world.linker.link(name, kind).nodes for kind, name in question.chain if kind in graph.types]
+    if not question.chain or len(links) < len(question.chain) or not all(links):
+        return (), ()
+    best: tuple[list[tuple[int, ...]], Pattern] = [], ()
+    for pattern in graph.schema.patterns(len(links)):
+        if [hop.source for hop in pattern] == [kind for kind, _ in question.chain]:
+            lead = walk(graph, links[0][0], pattern[:1], budget).paths(links[1][0], 1) if len(links) > 1 else [()]
+            trail = walk(graph, links[-1][0], pattern[-1:], budget)
+            right = [node for node, name in zip(trail.answers, graph.names(trail.answers), strict=True) if name in gold]
+            paths = [(*before, *trail.paths(node, 1)[0]) for before in lead for node in right]
+            best = max(best, (paths, pattern), key=lambda each: len(each[0]))
+    return tuple(dict.fromkeys(edge for path in best[0] for edge in path))[: budget.triplets], best[1]

@@ -1,0 +1,123 @@
+"""Playing a question out as a tree."""
+
+import asyncio
+from collections.abc import Awaitable, Iterable
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TypeVar
+
+from sse_ray.agent.episode import Episode
+from sse_ray.agent.round import begin, play_round
+from sse_ray.agent.world import World
+from sse_ray.domain import ACTIONS, Action, Policy, State, best_action
+from sse_ray.errors import CallError, ReplyError
+from sse_ray.llm.calls import metered
+from sse_ray.questions.matching import Marks, mark
+from sse_ray.questions.question import Question
+from sse_ray.questions.settings import MatchingSettings
+from sse_ray.rollout.tree import UNPARSED, Branch, Node, Tree
+
+SHOWN = 5
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Branching:
+    tail: Policy
+    """Chooses after the branching rounds."""
+    matching: MatchingSettings
+    prune: bool = False
+    """Whether a reply that does not parse costs only its own path."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shoot:
+    """A node before it is numbered."""
+
+    state: State
+    branches: list[tuple[Branch, "Shoot | None"]]
+
+
+async def grow_tree(world: World, question: Question, plan: Branching) -> Tree:
+    with metered() as usage:
+        episode = await begin(question.query, world)
+    root = await grow(episode, question, world, plan)
+    facts = question.cluster, question.pattern, question.hops, question.partner, usage.tokens + usage.cached_tokens
+    return Tree(question.id, question.query.text, question.cardinality, _numbered(root), *facts)
+
+
+async def grow(episode: Episode | None, question: Question, world: World, plan: Branching) -> Shoot | None:
+    """Try every action in the early rounds, and follow one policy after them."""
+    if episode is None or episode.finished:
+        return None
+    early = len(episode.rounds) < world.settings.branching_rounds
+    actions = ACTIONS if early else (best_action(await plan.tail.probabilities(episode.state)),)
+    played = await _all(_branch(episode, action, question, world, plan) for action in actions)
+    children = [child for _, child in played]
+    twins = [children.index(child) for child in children]
+    distinct = sorted(set(twins))
+    shoots = dict(zip(distinct, await _all(grow(children[at], question, world, plan) for at in distinct), strict=True))
+    return Shoot(
+        episode.state,
+        [
+            (branch if twin == at else replace(branch, flaw=branch.flaw or "repeats a sibling"), shoots[twin])
+            for at, ((branch, _), twin) in enumerate(zip(played, twins, strict=True))
+        ],
+    )
+
+
+async def _branch(episode: Episode, action: Action, question: Question, world: World, plan: Branching) -> tuple[Branch, Episode | None]:
+    try:
+        with metered() as usage:
+            child = await play_round(episode, action, world)
+    except ReplyError:
+        if plan.prune:
+            return Branch(action, None, Marks(), Marks(), flaw=UNPARSED), None
+        raise
+    evidence, review, names = child.evidence, child.rounds[-1].review, [claim.name for claim in child.draft.claims]
+    got_none = (action.uses_graph and not evidence.found) or (action is Action.TEMPLATE and not evidence.template)
+    unresolved = child.finished and not (review.accepted and names)
+    branch = Branch(
+        action,
+        None,
+        credit=mark(names, question, plan.matching, world.linker.knows),
+        marks=mark(names, question, plan.matching),
+        backing=child.draft.backing,
+        accepted=review.accepted,
+        had_evidence=evidence.found,
+        had_template=evidence.template is not None,
+        flaw=child.draft.flaw or ("asked for evidence and got none" if got_none else "leaves the gap unresolved" * unresolved),
+        tokens=usage.tokens + usage.cached_tokens,
+        evidence=tuple(islice(evidence_lines(child, world), SHOWN)),
+        feedback=review.feedback,
+        answers=tuple(names[:SHOWN]),
+        answer_count=len(names),
+    )
+    return branch, child
+
+
+def evidence_lines(episode: Episode, world: World) -> Iterable[str]:
+    evidence = episode.evidence
+    if evidence.template:
+        yield f"Template {evidence.template.id}: {evidence.template.reasoning_flow}"
+    paths = (trail.paths(answer, 1)[0] for trail in evidence.trails for answer in trail.answers[:2])
+    yield from (str(world.linker.graph.triplet(edge)) for edge in evidence.edges or dict.fromkeys(sum(paths, ())))
+    yield from (passage[:200] for passage in evidence.passages)
+
+
+async def _all(work: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `gather`, but a failure waits for its siblings, whose calls are already paid for."""
+    results = await asyncio.gather(*work, return_exceptions=True)
+    if errors := [result for result in results if isinstance(result, BaseException)]:
+        raise min(errors, key=lambda error: isinstance(error, CallError))
+    return results  # type: ignore[return-value]
+
+
+def _numbered(root: Shoot | None) -> tuple[Node, ...]:
+    shoots = [root] if root else []
+    for shoot in shoots:
+        shoots += dict.fromkeys(child for _, child in shoot.branches if child)
+    return tuple(
+        Node(shoot.state, tuple(replace(branch, child=shoots.index(child) if child else None) for branch, child in shoot.branches))
+        for shoot in shoots
+    )

@@ -1,0 +1,82 @@
+"""Any policy's result on stored trees, with no model call."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from sse_ray.domain import ACTIONS, Action, Cardinality, Scores, State, best_action
+from sse_ray.questions.matching import Marks
+from sse_ray.rollout.reward import Rewarded, follow, own_outcome, rewarded
+from sse_ray.rollout.settings import RewardSettings
+from sse_ray.rollout.tree import UNPARSED, Tree
+
+ScoreStates = Callable[[Sequence[State]], Awaitable[list[Scores]]]
+
+
+@dataclass(frozen=True)
+class Result:
+    """How one policy did on one question."""
+
+    id: str
+    partner: str
+    cluster: str
+    pattern: str
+    hops: int
+    cardinality: Cardinality
+    marks: Marks
+    actions: tuple[Action, ...]
+    tokens: int
+    reward: float = 0.0
+    correct: float = 0.0
+
+
+def fixed(action: Action) -> ScoreStates:
+    async def score(states: Sequence[State]) -> list[Scores]:
+        return [tuple(float(each is action) for each in ACTIONS)] * len(states)
+
+    return score
+
+
+async def replay(trees: Sequence[Tree], score: ScoreStates, settings: RewardSettings) -> list[Result]:
+    """Walk every tree by the policy's best action, scoring one round of all the trees at a time."""
+    by_id, whole = {tree.id: tree for tree in trees}, _whole(trees)
+    actions: list[list[Action]] = [[] for _ in whole]
+    waiting = {at: 0 for at, tree in enumerate(whole) if tree.nodes}
+    while waiting:
+        scores = await score([whole[at].nodes[node].state for at, node in waiting.items()])
+        for (at, node), each in zip(list(waiting.items()), scores, strict=True):
+            actions[at].append(best_action(each))
+            child = whole[at].nodes[node].branches[ACTIONS.index(actions[at][-1])].child
+            if child is not None and whole[at].branches_at(child):
+                waiting[at] = child
+            else:
+                del waiting[at]
+    return [
+        _result(tree, rewarded(follow(tree, taken), tree, by_id.get(tree.partner), settings))
+        for tree, taken in zip(whole, actions, strict=True)
+    ]
+
+
+def best_paths(trees: Sequence[Tree], settings: RewardSettings) -> list[Result]:
+    """The best action in every state, chosen with hindsight: a ceiling, not a policy."""
+    by_id, results = {tree.id: tree for tree in trees}, []
+    for tree in _whole(trees):
+        paths = (rewarded(path, tree, by_id.get(tree.partner), settings) for path in list(tree.paths()) or [()])
+        results.append(_result(tree, max(paths, key=lambda each: each.reward)))
+    return results
+
+
+def _whole(trees: Sequence[Tree]) -> list[Tree]:
+    """A branch whose reply did not parse has no value, so its tree cannot compare policies."""
+    return [tree for tree in trees if all(branch.flaw != UNPARSED for node in tree.nodes for branch in node.branches)]
+
+
+def _result(tree: Tree, taken: Rewarded) -> Result:
+    branches = [step.branch for step in taken.path]
+    return Result(
+        *(tree.id, tree.partner, tree.cluster, tree.pattern, tree.hops, tree.cardinality),
+        marks=branches[-1].marks if branches else Marks(),
+        actions=tuple(branch.action for branch in branches),
+        tokens=tree.tokens + sum(branch.tokens for branch in branches),
+        reward=taken.reward,
+        correct=own_outcome(branches[-1].credit, tree.cardinality) if branches else 0.0,
+    )

@@ -1,0 +1,86 @@
+"""R = 0.8 outcome + 0.2 support - price, and the paper's pruning."""
+
+from collections.abc import Iterable
+from statistics import fmean
+from typing import NamedTuple
+
+from sse_ray.domain import ACTIONS, Action, Cardinality
+from sse_ray.questions.matching import Marks
+from sse_ray.rollout.settings import RewardSettings
+from sse_ray.rollout.tree import Path, Step, Tree
+
+SUCCESS = 0.5
+
+
+class Rewarded(NamedTuple):
+    path: Path
+    outcome: float
+    support: float
+    reward: float
+
+    @property
+    def sources(self) -> int:
+        return sum(step.branch.action.sources for step in self.path)
+
+
+class Group(NamedTuple):
+    """A question's tree with the paths that training may use."""
+
+    tree: Tree
+    paths: list[Rewarded]
+
+
+def rewarded(path: Path, tree: Tree, partner: Tree | None, settings: RewardSettings) -> Rewarded:
+    if not path:
+        return Rewarded(path, 0.0, 0.0, 0.0)
+    credit = path[-1].branch.credit
+    if settings.outcome == "own":
+        outcome = own_outcome(credit, tree.cardinality)
+    else:
+        other = follow(partner, [step.branch.action for step in path]) if partner else path
+        outcome = float(bool(other) and min(credit.precision, other[-1].branch.credit.precision) >= SUCCESS)
+    backed = support(path, settings)
+    price = sum(settings.round_price + settings.source_price * step.branch.action.sources for step in path)
+    # Rounding lets equal rewards tie, whatever order their parts were added in.
+    return Rewarded(path, outcome, backed, round(0.8 * outcome + 0.2 * backed - price, 9))
+
+
+def own_outcome(credit: Marks, cardinality: Cardinality) -> float:
+    """F1 for all answers, since precision alone would pay for stopping at one."""
+    return credit.precision if cardinality is Cardinality.ONE else credit.f1
+
+
+def support(path: Path, settings: RewardSettings) -> float:
+    if not (steps := list(path[-1].branch.backing)):
+        return 0.0
+    for _, branch in path if settings.support == "paper" else ():
+        if branch.action.uses_memory and branch.had_template:
+            steps.append(branch.accepted)
+        if branch.action is Action.NONE:
+            steps.append(branch.had_evidence)
+    return fmean(steps)
+
+
+def follow(tree: Tree, actions: list[Action]) -> Path:
+    """Take `actions` down a tree until it ends, repeating the last if the tree goes on."""
+    path, node = list[Step](), 0 if tree.nodes else None
+    while node is not None:
+        choice = ACTIONS.index(actions[min(len(path), len(actions) - 1)]) if tree.branches_at(node) else 0
+        path.append(Step(node, tree.nodes[node].branches[choice]))
+        node = path[-1].branch.child
+    return tuple(path)
+
+
+def groups(trees: Iterable[Tree], settings: RewardSettings) -> list[Group]:
+    by_id, result = {tree.id: tree for tree in trees}, []
+    for tree in by_id.values():
+        partner = by_id.get(tree.partner)
+        if settings.outcome == "pair" and tree.partner and not partner:
+            continue  # Its partner failed, so its outcome is unknown.
+        paths = list(tree.paths())
+        if settings.prune:
+            paths = [path for path in paths if not any(step.branch.flaw for step in path)]
+            paths.sort(key=lambda path: -rewarded(tree.decisions(path), tree, partner, settings).reward)
+            del paths[settings.keep :]
+        result.append(Group(tree, [rewarded(path, tree, partner, settings) for path in paths]))
+    return result

@@ -1,0 +1,16 @@
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from sse_ray.settings import Settings
+
+
+class RewardSettings(Settings):
+    """Trees store what happened, so any of these can change without collecting again."""
+
+    outcome: Literal["own", "pair"] = "own"
+    support: Literal["evidence", "paper"] = "evidence"
+    source_price: NonNegativeFloat = 0.01
+    round_price: NonNegativeFloat = 0.01
+    prune: bool = False
+    keep: PositiveInt = Field(8, description="The paths that pruning keeps for a question.")

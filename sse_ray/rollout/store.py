@@ -1,0 +1,61 @@
+"""Trees as Parquet: one row a question, in shards that each say what made them."""
+
+import json
+from dataclasses import fields
+from functools import cache
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import TypeAdapter
+
+from sse_ray.domain import State
+from sse_ray.errors import InputError
+from sse_ray.rollout.tree import Tree
+from sse_ray.storage import Place, check_format
+
+FORMAT = 1
+Provenance = dict[str, str]
+"""Hashes of the memory, graph, roles and prompts that made a tree."""
+
+TEXT, TEXTS, NUMBERS = pa.string(), pa.list_(pa.string()), pa.list_(pa.float64())
+BRANCH = pa.struct(
+    {"action": TEXT, "child": pa.int32(), "credit": NUMBERS, "marks": NUMBERS, "backing": NUMBERS}
+    | dict.fromkeys(("accepted", "had_evidence", "had_template"), pa.bool_())
+    | {"flaw": TEXT, "tokens": pa.int32(), "evidence": TEXTS, "feedback": TEXT, "answers": TEXTS, "answer_count": pa.int32()}
+)
+NODE = pa.struct({"state": pa.struct({field.name: TEXT for field in fields(State)}), "branches": pa.list_(BRANCH)})
+SCHEMA = pa.schema(
+    dict.fromkeys(("id", "question", "cardinality", "cluster", "pattern", "partner"), TEXT)
+    | {"hops": pa.int32(), "tokens": pa.int32(), "nodes": pa.list_(NODE)}
+)
+
+
+class Shard(NamedTuple):
+    trees: list[Tree]
+    failures: dict[str, str]
+    """Why each question that has no tree has none."""
+
+
+def write_shard(place: Place, shard: Shard, provenance: Provenance) -> None:
+    about = {"format": FORMAT, "provenance": provenance, "failures": shard.failures}
+    table = pa.Table.from_pylist(_trees().dump_python(shard.trees, mode="json"), SCHEMA.with_metadata({"sse_ray": json.dumps(about)}))
+    with place.writing() as file:
+        pq.write_table(table, file, compression="zstd")
+
+
+def read_shard(place: Place, provenance: Provenance) -> Shard:
+    try:
+        table = pq.read_table(pa.BufferReader(place.read()))
+        about = json.loads(table.schema.metadata[b"sse_ray"])
+    except (pa.ArrowException, KeyError, TypeError) as error:
+        raise InputError(f"{place} is not a file of trees: {error}") from None
+    check_format(place, about["format"], FORMAT)
+    if differences := [name for name, value in provenance.items() if about["provenance"].get(name) != value]:
+        raise InputError(f"{place} was made with other {' and '.join(differences)} than the trees beside it")
+    return Shard(_trees().validate_python(table.to_pylist()), about["failures"])
+
+
+@cache
+def _trees() -> TypeAdapter[list[Tree]]:
+    return TypeAdapter(list[Tree])

@@ -1,0 +1,159 @@
+"""Files that are whole or absent, on a disk or in an object store, and the cache of what is derived from them."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import xxhash
+
+from sse_ray.errors import InputError
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("SSE_RAY_CACHE") or platformdirs.user_cache_dir("sse-ray"))
+
+
+def digest(*parts: object) -> str:
+    return xxhash.xxh3_128_hexdigest(repr(parts).encode())
+
+
+def file_digest(path: Path) -> str:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    state = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            state.update(block)
+    return state.hexdigest()
+
+
+@contextmanager
+def whole(path: Path) -> Iterator[Path]:
+    """Yield a scratch path for a file or folder, which becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
+        draft = Path(scratch) / path.name
+        yield draft
+        if draft.is_dir() and path.is_dir():
+            shutil.move(path, Path(scratch) / ".replaced")
+        draft.replace(path)
+
+
+def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
+    """Return the cache's folder for `key`. One process on the machine builds it while the others wait."""
+    folder = cache_dir() / kind / key
+    if not folder.exists():
+        from filelock import FileLock
+
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                with whole(folder) as draft:
+                    draft.mkdir()
+                    build(draft)
+    return folder
+
+
+def check_format(what: object, found: object, known: int) -> None:
+    if found != known:
+        raise InputError(f"{what} has format version {found}, and this release reads version {known}")
+
+
+@dataclass(frozen=True)
+class Place:
+    """A file or folder that every node can reach: a shared path, or a URI such as `s3://bucket/run`."""
+
+    uri: str
+
+    @classmethod
+    def named(cls, location: str | Path) -> "Place":
+        """From what a user typed."""
+        return cls(str(location) if "://" in str(location) else str(Path(location).expanduser().resolve()))
+
+    def __truediv__(self, name: str) -> "Place":
+        return Place(f"{self.uri.rstrip('/')}/{name}")
+
+    def __str__(self) -> str:
+        return self.uri
+
+    @property
+    def is_remote(self) -> bool:
+        return "://" in self.uri
+
+    def exists(self) -> bool:
+        system, path = self._locate()
+        return system.get_file_info(path).type.name != "NotFound"
+
+    def names(self) -> list[str]:
+        from pyarrow.fs import FileSelector
+
+        system, path = self._locate()
+        found = system.get_file_info(FileSelector(path, allow_not_found=True))
+        return sorted(info.base_name for info in found if not info.base_name.startswith("."))
+
+    def read(self) -> bytes:
+        system, path = self._locate()
+        with system.open_input_stream(path, compression=None) as stream:
+            return stream.read()
+
+    def write(self, content: str | bytes) -> None:
+        with self.writing() as draft:
+            draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """Yield a local path to write one file to. It arrives here whole, or not at all."""
+        if self.is_remote:
+            with tempfile.TemporaryDirectory() as scratch:
+                yield Path(scratch) / "file"
+                Place(f"{scratch}/file")._copy_to(self)
+        else:
+            with whole(Path(self.uri)) as draft:
+                yield draft
+
+    @contextmanager
+    def reading(self) -> Iterator[Path]:
+        """Yield a local path that holds this file."""
+        if self.is_remote:
+            with tempfile.TemporaryDirectory() as scratch:
+                self._copy_to(Place(f"{scratch}/file"))
+                yield Path(scratch) / "file"
+        else:
+            yield Path(self.uri)
+
+    def mirror(self, version: str) -> Path:
+        """A local folder with this one's content, which is downloaded once a node for each `version`."""
+        if not self.is_remote:
+            return Path(self.uri)
+        return cached("mirrors", digest(self.uri, version), lambda folder: self._copy_to(Place(str(folder))))
+
+    def delete(self) -> None:
+        system, path = self._locate()
+        if self.exists():
+            (system.delete_file if system.get_file_info(path).is_file else system.delete_dir)(path)
+
+    def _copy_to(self, target: "Place") -> None:
+        from pyarrow.fs import copy_files
+
+        (source_system, source), (target_system, path) = self._locate(), target._locate()
+        copy_files(source, path, source_filesystem=source_system, destination_filesystem=target_system)
+
+    def _locate(self) -> tuple[Any, str]:
+        if not self.is_remote:
+            return _file_system("file:///"), self.uri
+        scheme, path = self.uri.split("://", 1)
+        return _file_system(f"{scheme}://{path.split('/')[0]}"), path.rstrip("/")
+
+
+@cache
+def _file_system(root: str) -> Any:
+    from pyarrow.fs import FileSystem
+
+    return FileSystem.from_uri(root)[0]

@@ -1,0 +1,158 @@
+"""The two stages that need the roles and no GPU: evolving the memory, and collecting trees."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel
+
+from sse_ray.actors.workers import Crew, start_crew, together
+from sse_ray.agent.world import fingerprints, setting_name
+from sse_ray.config import Config
+from sse_ray.domain import Action, FixedPolicy, Policy
+from sse_ray.errors import CallError, InputError
+from sse_ray.knowledge.encoder import encoder_named
+from sse_ray.knowledge.sources import open_graph
+from sse_ray.memory.memory import Memory
+from sse_ray.opening import stored_settings
+from sse_ray.questions.question import Question
+from sse_ray.questions.splits import Splits
+from sse_ray.rollout.episodes import find_lesson, write_template
+from sse_ray.rollout.growing import Branching, grow_tree
+from sse_ray.rollout.store import FORMAT, Provenance, Shard, read_shard, write_shard
+from sse_ray.rollout.tree import Tree
+from sse_ray.storage import Place, check_format, digest
+from sse_ray.training.progress import say
+
+SHARD = 256
+SHARDS_AT_ONCE = 2
+MANIFEST, TEMPLATES = "trees.json", "templates.json"
+
+
+class Manifest(BaseModel):
+    """Written last. With it, a folder of trees is all that training needs."""
+
+    format: int = FORMAT
+    provenance: Provenance
+    settings: dict[str, Any]
+    setting: str
+    graph_name: str
+    graph_fingerprint: str
+    trained_on: list[str]
+    shards: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Forest:
+    manifest: Manifest
+    memory: Memory
+    train: list[Tree]
+    validation: list[Tree]
+    held_out: list[Tree]
+    failures: dict[str, str]
+
+
+async def collect(config: Config, splits: Splits, run: Place) -> None:
+    folder = run / "trees"
+    if (folder / MANIFEST).exists():
+        return
+    async with start_crew(config, Memory(), run) as crew:
+        memory = await _evolve(config, splits.train, crew, folder)
+        provenance = fingerprints(config, memory) | {"gold": digest(config.matching.model_dump(), config.oracle)}
+        shards = {}
+        for part, questions in splits._asdict().items():
+            await crew.set_evaluating(part == "held_out")
+            shards[part] = await _collect_part(config, part, questions, crew, folder, provenance)
+    if config.roles != "graph":
+        usage = crew.usage
+        say(f"Model calls: {usage.calls:,} made, {usage.cached_calls:,} reused, {usage.tokens:,} tokens; ${crew.spent:.4f} in all")
+    graph = open_graph(config).graph
+    manifest = Manifest(
+        provenance=provenance,
+        settings=stored_settings(config),
+        setting=setting_name(config),
+        graph_name=graph.name,
+        graph_fingerprint=graph.fingerprint,
+        trained_on=sorted({question.key for question in splits.train + splits.validation}),
+        shards=shards,
+    )
+    (folder / MANIFEST).write(manifest.model_dump_json(indent=1))
+
+
+async def grow(config: Config, questions: Sequence[Question], crew: Crew, tail: Policy) -> Shard:
+    outcomes = await crew.each(grow_tree, questions, Branching(tail, config.matching, config.reward.prune))
+    _check_failures(outcomes)
+    failures = {question.id: str(each) for question, each in zip(questions, outcomes, strict=True) if isinstance(each, CallError)}
+    return Shard([each for each in outcomes if isinstance(each, Tree)], failures)
+
+
+def read_manifest(folder: Place) -> Manifest:
+    if not (folder / MANIFEST).exists():
+        raise InputError(f"trees: {folder} holds no finished collection of trees")
+    stored = json.loads((folder / MANIFEST).read())
+    check_format(folder, stored.get("format"), FORMAT)
+    return Manifest(**stored)
+
+
+def read_forest(folder: Place) -> Forest:
+    manifest, memory = read_manifest(folder), Memory.from_json((folder / TEMPLATES).read())
+    provenance = manifest.provenance | {"memory": memory.fingerprint}
+    parts = {part: [read_shard(folder / name, provenance) for name in names] for part, names in manifest.shards.items()}
+    failures = {key: why for shards in parts.values() for shard in shards for key, why in shard.failures.items()}
+    trees = {part: [tree for shard in shards for tree in shard.trees] for part, shards in parts.items()}
+    return Forest(manifest, memory, failures=failures, **trees)
+
+
+async def _evolve(config: Config, train: Sequence[Question], crew: Crew, folder: Place) -> Memory:
+    """Waves run in parallel on a frozen snapshot, and their lessons are learnt in question order."""
+    questions, draft = train[: round(config.memory.share * len(train))], folder / "evolving.json"
+    if (folder / TEMPLATES).exists():
+        done, memory = len(questions), Memory.from_json((folder / TEMPLATES).read())
+    elif draft.exists():
+        done, text = json.loads(draft.read())
+        memory = Memory.from_json(text)
+    else:
+        done, memory = 0, Memory()
+    encoder = encoder_named(config.retrieval.encoder)
+    for start in range(done, len(questions), config.memory.wave):
+        await crew.remember(memory)
+        lessons = await crew.each(find_lesson, questions[start : start + config.memory.wave], config.matching)
+        _check_failures(lessons)
+        for lesson in lessons:
+            if lesson and not isinstance(lesson, CallError):
+                try:
+                    memory = await memory.learn(lesson, partial(crew.run, write_template), encoder, config.memory)
+                except CallError as error:
+                    say(f"A template was not written: {error}")
+        draft.write(json.dumps([start + len(lessons), memory.to_json()]))
+        say(f"Memory: {start + len(lessons):,}/{len(questions):,} questions, {len(memory.templates)} templates")
+    (folder / TEMPLATES).write(memory.to_json())
+    draft.delete()
+    await crew.remember(memory)
+    return memory
+
+
+async def _collect_part(config: Config, part: str, questions: Sequence[Question], crew: Crew, folder: Place, provenance: Provenance) -> list[str]:
+    """The next shard starts while the last trees of one finish, and no more than that wait in memory."""
+    starts, room = {f"{part}-{at // SHARD:05}.parquet": at for at in range(0, len(questions), SHARD)}, asyncio.Semaphore(SHARDS_AT_ONCE)
+
+    async def fill(name: str, start: int) -> None:
+        async with room:
+            shard = await grow(config, questions[start : start + SHARD], crew, FixedPolicy(Action.BOTH))
+            write_shard(folder / name, shard, provenance)
+        failed = f"; {len(shard.failures)} failed and are left out" if shard.failures else ""
+        say(f"Trees, {part}: {min(start + SHARD, len(questions)):,}/{len(questions):,}{failed}")
+
+    stored = set(folder.names())
+    await together([fill(name, start) for name, start in starts.items() if name not in stored])
+    return list(starts)
+
+
+def _check_failures(outcomes: Sequence[object]) -> None:
+    """A few failures are left out. Many are an outage, and to go on would lose those questions for good."""
+    failures = [each for each in outcomes if isinstance(each, CallError)]
+    if 2 * len(failures) > len(outcomes):
+        raise CallError(f"{len(failures)} of {len(outcomes)} questions failed, so the run stops and can be resumed: {failures[0]}")

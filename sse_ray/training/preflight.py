@@ -1,0 +1,69 @@
+"""All that can be refused before any actor starts."""
+
+from dataclasses import dataclass
+
+from sse_ray.actors.cluster import Need, check_fit, gpus_now
+from sse_ray.actors.scorer import SCORER_CPUS
+from sse_ray.agent.world import check_models, fingerprints
+from sse_ray.config import Config
+from sse_ray.errors import InputError
+from sse_ray.knowledge.encoder import check_encoder
+from sse_ray.memory.memory import Memory
+from sse_ray.proxy.models import check_model, model_folder
+from sse_ray.proxy.prompt import Prompter
+from sse_ray.proxy.scorer import engine_name
+from sse_ray.questions.sources import load_questions
+from sse_ray.questions.splits import Splits, split
+from sse_ray.storage import Place, digest
+from sse_ray.training.collecting import MANIFEST, read_manifest
+
+
+@dataclass(frozen=True)
+class Inputs:
+    splits: Splits | None
+    """None when training starts from stored trees."""
+    trees: Place
+    data: dict[str, str]
+    """Hashes of what the run reads."""
+    parameters: int
+
+
+def check_inputs(config: Config) -> Inputs:
+    if config.policy:
+        raise InputError("policy= is for ask, eval and serve; a run reports every fixed action by itself")
+    if config.trees:
+        trees = Place(config.trees)
+        trees = trees / "trees" if (trees / "trees" / MANIFEST).exists() else trees
+        splits, data = None, {"trees": digest(read_manifest(trees).model_dump(exclude={"settings"}))}
+    else:
+        check_models(config, needs_price=config.budget.usd is not None)
+        data, trees = fingerprints(config, Memory()), Place(config.run_dir) / "trees"
+        questions = load_questions(config.questions, config, config.split.drawn, config.seed)
+        splits, data["questions"] = split(questions, config.split, config.seed), digest([(each.id, each.query.text, each.query.passages, each.answers, each.cluster) for each in questions])
+        check_encoder(config.retrieval.encoder)
+        if config.matching.threshold < 1:
+            check_encoder(config.matching.encoder)
+    parameters = 0
+    if not config.stop_after:
+        engine_name(config.proxy)
+        parameters = check_model(config.proxy.model)
+        Prompter(model_folder(config.proxy.model, weights=False), config.proxy.max_tokens)
+    return Inputs(splits, trees, data, parameters)
+
+
+def place_on_cluster(config: Config) -> Config:
+    """Settle what was left to the hardware, and see that the cluster can hold the largest stage."""
+    learner, proxy = config.learner, config.proxy
+    gpus = int(gpus_now() >= 1) if learner.gpus is None else learner.gpus
+    # With no GPU to spare for a scorer, the learner's ranks score between their updates.
+    crowded = gpus and proxy.scorer == "auto" and proxy.gpus is None and 0 < gpus_now() <= learner.ranks
+    scorer = "learner" if crowded else engine_name(proxy)
+    scorer_gpus = 0 if scorer == "learner" else gpus if proxy.gpus is None else proxy.gpus
+
+    workers = Need("rollout workers", 0 if config.trees else config.cluster.workers or 1, config.cluster.worker_cpus)
+    check_fit([workers], config.cluster.autoscaling)
+    if not config.stop_after:
+        needs = [Need("learner ranks", learner.ranks, learner.cpus, gpus), Need("scorer", 1, SCORER_CPUS, scorer_gpus)]
+        check_fit([*needs, workers] if config.is_proxy_led else needs, config.cluster.autoscaling)
+    placed = {"learner": learner.model_copy(update={"gpus": gpus}), "proxy": proxy.model_copy(update={"scorer": scorer, "gpus": scorer_gpus})}
+    return config.model_copy(update=placed)

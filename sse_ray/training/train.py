@@ -1,0 +1,104 @@
+"""A run: evolve the memory, collect trees, SFT, GRPO."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from itertools import chain
+from threading import Event
+
+from sse_ray.actors.cluster import ActorFault, connected
+from sse_ray.actors.workers import start_crew
+from sse_ray.agent.folder import MANIFEST
+from sse_ray.config import Config
+from sse_ray.domain import ACTIONS, Policy
+from sse_ray.evaluation.report import write_report
+from sse_ray.evaluation.results import BEST, PPO, Shown, sample_trees, write_results, write_shown
+from sse_ray.rollout.replay import best_paths, fixed, replay
+from sse_ray.rollout.reward import groups
+from sse_ray.rollout.tree import Tree
+from sse_ray.storage import Place
+from sse_ray.training.collecting import Forest, collect, grow, read_forest
+from sse_ray.training.fitting import Fitting, check_signal
+from sse_ray.training.preflight import Inputs, check_inputs, place_on_cluster
+from sse_ray.training.progress import say
+from sse_ray.training.proxy import start_proxy
+from sse_ray.training.run_folder import leased, settle
+
+
+def train(config: Config, stop: Event | None = None) -> None:
+    """Run or resume. Once `stop` is set, the Proxy's training saves a checkpoint and ends."""
+    inputs, run = check_inputs(config), Place(config.run_dir)
+    with leased(run):
+        settle(run, config, inputs.data)
+        with connected():
+            asyncio.run(_stages(place_on_cluster(config), inputs, run, stop or Event()))
+        write_report(run)
+
+
+async def _stages(config: Config, inputs: Inputs, run: Place, stop: Event) -> None:
+    if splits := inputs.splits:
+        say(f"Questions: {len(splits.train):,} to train on, {len(splits.validation):,} to validate, {len(splits.held_out):,} held out")
+        say(f"Roles: {config.roles}; retrieval: {config.retrieval.retriever}; rollout workers: {config.cluster.workers or 1}")
+        await _persevere(config, lambda: collect(config, splits, run), inputs.trees.names)
+    forest = read_forest(inputs.trees)
+    _describe(config, forest, run)
+    if not (run / "agent" / MANIFEST).exists():
+        await _baselines(config, forest, run)
+        if not config.stop_after:
+            check_signal(groups(forest.train, config.reward))
+            device = "GPU" if config.learner.gpus else "CPU"
+            say(f"Proxy: {config.proxy.model}; learner: DeepSpeed ZeRO-3 on {config.learner.ranks} {device} rank(s); scorer: {config.proxy.scorer}")
+            await _persevere(config, lambda: _fit(config, inputs, forest, run, stop), (run / "checkpoints").names)
+    if config.ppo.iterations and not (run / "results" / f"{PPO}.json").exists():
+        from sse_ray.training.ppo import train_ppo
+
+        write_results(run, PPO, await replay(forest.held_out, train_ppo(config, forest), config.reward))
+
+
+async def _fit(config: Config, inputs: Inputs, forest: Forest, run: Place, stop: Event) -> None:
+    async with AsyncExitStack() as stack:
+        proxy, regrow = await stack.enter_async_context(start_proxy(config)), None
+        if config.is_proxy_led and inputs.splits:
+            crew = await stack.enter_async_context(start_crew(config, forest.memory, run))
+            questions = {question.id: question for question in chain(*inputs.splits)}
+
+            async def regrow(trees: Sequence[Tree], tail: Policy) -> list[Tree]:
+                await crew.set_evaluating(trees is forest.held_out)
+                return (await grow(config, [questions[tree.id] for tree in trees], crew, tail)).trees
+
+        await Fitting(config, forest, run, proxy, regrow, stop).fit()
+
+
+async def _baselines(config: Config, forest: Forest, run: Place) -> None:
+    for action in ACTIONS if not (run / "checkpoints").names() else ():
+        write_results(run, action.value, await replay(forest.held_out, fixed(action), config.reward))
+    write_results(run, BEST, best_paths(forest.held_out, config.reward))
+    write_shown(run, Shown(trees=sample_trees(forest.held_out), probabilities={}))
+
+
+def _describe(config: Config, forest: Forest, run: Place) -> None:
+    made = forest.manifest
+    matching = made.settings["matching"]
+    about = {
+        "setting": made.setting,
+        "roles": made.settings["roles"],
+        "graph": made.graph_name,
+        "matching_encoder": matching["encoder"] if matching["threshold"] < 1 else "none (equal names only)",
+        "failed": forest.failures,
+    }
+    (run / "results" / "about.json").write(json.dumps(about))
+    (run / "results" / "templates.json").write(forest.memory.to_json())
+
+
+async def _persevere(config: Config, stage: Callable[[], Awaitable[None]], progress: Callable[[], object]) -> None:
+    """Whichever actor dies or hangs, the remedy is the same: new actors go on from what the stage has stored."""
+    failures, reached = 0, progress()
+    while True:
+        try:
+            return await stage()
+        except ActorFault as fault:
+            failures, reached = (failures if progress() == reached else 0) + 1, progress()
+            if failures > config.cluster.restarts:
+                raise
+            say(f"Starting the stage again, since {fault}")
