@@ -41,7 +41,9 @@ def train(job: Job, overrides: Overrides = None, dry_run: Annotated[bool, typer.
     if dry_run:
         from sse_ray.training.estimate import estimate
 
-        return terminal.show(*estimate(config))
+        for line in estimate(config):
+            terminal.show(line)
+        return
     stop = threading.Event()
     signal.signal(signal.SIGUSR1, lambda *_: stop.set())
     from sse_ray.training.fitting import Interrupted
@@ -52,7 +54,6 @@ def train(job: Job, overrides: Overrides = None, dry_run: Annotated[bool, typer.
     except Interrupted as error:
         _fail(str(error), RESUMABLE)
     terminal.show_run(Place(config.run_dir))
-    return None
 
 
 @app.command()
@@ -87,12 +88,13 @@ def ask(
 ) -> None:
     """Answer one question, with its evidence."""
     from sse_ray.agent.agent import Agent
+    from sse_ray.agent.prose import prose
     from sse_ray.opening import configure
 
     question, *overrides = ["", *(words or [])] if entity or not words else words
     with redirect_stdout(sys.stderr):
         answer = Agent.open(*configure(agent, _layer(overrides, graph=graph))).ask(question, entity=entity, path=path or (), entity_type=entity_type)
-    print(answer.model_dump_json()) if as_json else terminal.show_answer(answer)
+    print(answer.model_dump_json()) if as_json else terminal.show(*prose(answer))
 
 
 @app.command("eval")

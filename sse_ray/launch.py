@@ -1,6 +1,9 @@
 """`make train`: check the machine, start a private Ray if none is named, and run `ray job submit`."""
 
+import asyncio
+import logging
 import os
+import re
 import secrets
 import shlex
 import shutil
@@ -24,29 +27,46 @@ from sse_ray.proxy.scorer import engine_name
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 LEAST_MEMORY_GB = 8
 START_S = 120
+RAY_PREAMBLE = re.compile(r"^(.* -- Runtime env is setting up.|Running entrypoint for job .*)\n", re.MULTILINE)
 
 
 def submit(config: Config, name: str) -> int:
     """Return the job's exit status."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sse")))
-        if os.environ.get("RAY_ADDRESS"):
-            environment = dict(os.environ)
-            print(f"Submitting to {environment['RAY_ADDRESS']}", flush=True)
-        else:
+        if not os.environ.get("RAY_ADDRESS"):
             check_machine(config)
-            environment = stack.enter_context(local_cluster(scratch))
+            os.environ.update(stack.enter_context(local_cluster(scratch)))
         # Only the resolved settings are uploaded. Data and the run folder stay where they are.
         (scratch / "job").mkdir()
         (scratch / "job" / name).write_text(config.to_yaml(), encoding="utf-8")
         job, python = f"sse-ray-{secrets.token_hex(4)}", f'"$(command -v {shlex.quote(sys.executable)} || echo python)"'
         entry = f"exec {python} -m sse_ray train {shlex.quote(name)}"
-        command = [*RAY, "job", "submit", "--submission-id", job, "--working-dir", str(scratch / "job"), "--log-style", "pretty"]
-        try:
-            return subprocess.run([*command, "--", "sh", "-c", entry], env=environment, check=False).returncode
-        except KeyboardInterrupt:
-            subprocess.run([*RAY, "job", "stop", job], env=environment, check=False, capture_output=True, timeout=60)
-            raise
+        options = ["--no-wait", "--submission-id", job, "--working-dir", str(scratch / "job")]
+        print(f"ray job submit {name}, as {job} on {os.environ['RAY_ADDRESS']}", flush=True)
+        sent = subprocess.run([*RAY, "job", "submit", *options, "--", "sh", "-c", entry], capture_output=True, text=True)
+        if sent.returncode:
+            raise SseRayError(f"ray job submit failed: {(sent.stdout + sent.stderr).strip().splitlines()[-1]}")
+        return asyncio.run(_follow(job))
+
+
+async def _follow(job: str) -> int:
+    """Print the job's output until it ends. If interrupted, stop it."""
+    from ray.job_submission import JobSubmissionClient
+
+    logging.disable(logging.INFO)
+    client = JobSubmissionClient()
+    try:
+        async for text in client.tail_job_logs(job):
+            print(RAY_PREAMBLE.sub("", text), end="", flush=True)
+        while not (info := client.get_job_info(job)).status.is_terminal():  # noqa: ASYNC110
+            await asyncio.sleep(1)
+    except (KeyboardInterrupt, asyncio.CancelledError):
+        client.stop_job(job)
+        raise
+    if info.status != "SUCCEEDED" and not info.driver_exit_code:
+        raise SseRayError(f"the job ended as {info.status}: {info.message}")
+    return info.driver_exit_code or 0
 
 
 def check_machine(config: Config) -> None:
@@ -78,7 +98,7 @@ def local_cluster(scratch: Path, *options: str, **variables: str) -> Iterator[di
         head = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
     try:
         deadline = time.monotonic() + START_S
-        while not (_answers(f"http://127.0.0.1:{dashboard}/api/healthz") and _answers(f"http://127.0.0.1:{agent}/api/local_raylet_healthz")):
+        while not (_answers(f"http://127.0.0.1:{dashboard}/api/gcs_healthz") and _answers(f"http://127.0.0.1:{agent}/api/local_raylet_healthz")):
             if head.poll() is not None or time.monotonic() > deadline:
                 raise SseRayError(f"Ray did not start: {(scratch / 'head.log').read_text().strip().splitlines()[-1:]}")
             time.sleep(0.2)

@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -136,7 +136,7 @@ class Place:
 
     def delete(self) -> None:
         system, path = self._locate()
-        if self.exists():
+        with suppress(FileNotFoundError):
             (system.delete_file if system.get_file_info(path).is_file else system.delete_dir)(path)
 
     def _copy_to(self, target: "Place") -> None:

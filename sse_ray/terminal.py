@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from sse_ray.domain import ACTIONS, NOTICE
+from sse_ray.domain import ACTIONS
 from sse_ray.storage import Place
 
 if TYPE_CHECKING:
-    from sse_ray.agent.answer import Answer, Edge
     from sse_ray.knowledge.graph import Graph
     from sse_ray.memory.template import Template
 
@@ -27,33 +26,10 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     show(tabulate(cells, headers, disable_numparse=True), "")
 
 
-def show_answer(answer: "Answer") -> None:
-    show(f"{answer.status.replace('_', ' ').capitalize()}. {answer.reason}")
-    for link in answer.linked:
-        show(f'"{link.mention}" is the {link.type} {link.name}' + (f" ({link.id})" if link.id != link.name else "") + f", by {link.match}.")
-    if answer.answers:
-        show(f"{len(answer.answers):,} for {answer.task_type}" + (", cut by the budget:" if answer.truncated else ":"), "")
-    for item in answer.answers:
-        marks = {"inferred": "  [inferred]", "model": "  [unsupported]"}
-        show(f"  {item.name}{marks.get(item.support, '')}")
-        for evidence in ["; ".join(map(_edge, path)) for path in item.paths] + [text[:200] for text in item.passages]:
-            show(f"      {evidence}")
-    if answer.candidates:
-        show("Did you mean: " + "; ".join(f"{each.name} ({each.type}, {each.id})" for each in answer.candidates))
-    if answer.similar:
-        show("", "Closely named, and left out: " + "; ".join(f"{each.name} ({each.edges})" for each in answer.similar))
-    actions = ", ".join(each.action for each in answer.rounds) or "none"
-    spent = f"; {answer.usage.calls} model calls, {answer.usage.tokens:,} tokens" if answer.roles != "graph" else ""
-    show("", f"Graph {answer.graph}; {answer.roles} roles; policy {answer.policy}; rounds: {actions}{spent}", *answer.notes, NOTICE)
-
-
-def _edge(edge: "Edge") -> str:
-    sources = ", ".join(f"{key} {value[:60]}" for key, value in edge.attributes.items() if not key.endswith("_source"))
-    return f"{edge.head} -[{edge.subtype or edge.relation}]-> {edge.tail}" + (f" ({sources})" if sources else "")
-
-
 def show_evaluation(summary: dict[str, Any]) -> None:
-    show(_setting(summary) + f"; policy: {summary['policy']}", *summary["notes"], "")
+    from sse_ray.evaluation.results import about_line
+
+    show(about_line(summary) + f"; policy: {summary['policy']}", *summary["notes"], "")
     parts = [("all", summary), *summary["by_pattern"].items()]
     for kind, title in (("single", "One answer"), ("multi", "All answers"), ("unpaired", "Questions")):
         if kind in summary:
@@ -65,7 +41,7 @@ def show_evaluation(summary: dict[str, Any]) -> None:
 
 
 def show_run(run: Place) -> None:
-    from sse_ray.evaluation.results import AFTER, BEFORE, read_results, read_shown, table, takeaway
+    from sse_ray.evaluation.results import AFTER, BEFORE, about_line, read_results, read_shown, table, takeaway
 
     about, rows, shown = json.loads((run / "results" / "about.json").read()), table(read_results(run)), read_shown(run)
     if shown.probabilities:
@@ -80,17 +56,13 @@ def show_run(run: Place) -> None:
                 for at in sorted(kinds.values())[:SHOWN_STATES]
             ),
         )
-    show(f"Held-out results on {rows[0]['questions']:,} questions. {_setting(about)}")
+    show(f"Held-out results on {rows[0]['questions']:,} questions. {about_line(about)}")
     show_table(
         ["Policy", "Reward", "Correct", "Retrievals", "Rounds"],
         ([row["title"], f"{row['reward']:.4f}", f"{row['correct']:.3f}", f"{row['retrievals']:.2f}", f"{row['rounds']:.2f}"] for row in rows),
     )
     show(*takeaway(rows, about))
     show(f"Report: {run / 'report.html'}", f"Agent:  {run / 'agent'}" if (run / "agent").exists() else f"Trees:  {run / 'trees'}")
-
-
-def _setting(about: dict[str, Any]) -> str:
-    return f"Setting: {about['setting']}; graph: {about['graph']}; roles: {about['roles']}; matching encoder: {about['matching_encoder']}"
 
 
 def show_graph(graph: "Graph") -> None:

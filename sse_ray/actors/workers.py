@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import ray
@@ -28,18 +27,16 @@ RUN_PATIENCE_S = 900
 class RolloutWorker:
     def __init__(self, config: Config, ledger: RemoteLedger | None) -> None:
         self._config, self._ledger = config, ledger
+        self._world: World | None = None
 
     async def remember(self, memory: Memory) -> None:
-        self._world = replace(self._world, memory=memory)
+        """The first call opens the graph, so that a fault in that reaches the driver as it was raised."""
+        if not self._world and self._config.retrieval.retriever == "dense":
+            use_cores()
+        self._world = replace(self._world or open_world(self._config, caller=self._ledger), memory=memory)
 
     async def run(self, work: Callable[..., Awaitable[T]], *args: Any) -> T:
         return await work(self._world, *args)
-
-    @cached_property
-    def _world(self) -> World:
-        if self._config.retrieval.retriever == "dense":
-            use_cores()
-        return open_world(self._config, caller=self._ledger)
 
 
 class Crew:

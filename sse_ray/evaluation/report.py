@@ -1,2 +1,62 @@
+"""`report.html`: one page that holds its own data, styles and script."""
+
+import json
+import math
+from pathlib import Path
+from string import Template
+
+from sse_ray.domain import ACTIONS, NOTICE
+from sse_ray.errors import InputError
+from sse_ray.evaluation.results import AFTER, BEFORE, read_results, read_shown, table, takeaway
+from sse_ray.memory.memory import Memory
+from sse_ray.rollout.reward import rewarded
+from sse_ray.rollout.settings import RewardSettings
+from sse_ray.rollout.tree import Path as TreePath
+from sse_ray.rollout.tree import Tree
 from sse_ray.storage import Place
-def write_report(run: Place) -> None: ...
+
+PAGE = Path(__file__).with_name("page")
+
+
+def write_report(run: Place) -> None:
+    if not (run / "results" / "shown.json").exists():
+        raise InputError(f"{run} is not a run, or has no results yet")
+    about, rows, shown = json.loads((run / "results" / "about.json").read()), table(read_results(run)), read_shown(run)
+    lines = (run / "metrics.jsonl").read().splitlines() if (run / "metrics.jsonl").exists() else []
+    chances = {stage: iter(shown.probabilities.get(stage, ())) for stage in (BEFORE, AFTER)}
+    reward = RewardSettings(**about["reward"]).model_copy(update={"outcome": "own"})
+    trees = []
+    for tree in shown.trees:
+        seen = {node: {stage: next(each, None) for stage, each in chances.items()} for node in range(len(tree.nodes)) if tree.branches_at(node)}
+        trees.append({"question": tree.question, "root": _unrolled(tree, list(tree.paths()), 0, seen, reward)})
+    data = {
+        "name": run.uri.rstrip("/").rsplit("/", 1)[-1],
+        "about": about,
+        "notice": NOTICE,
+        "actions": ACTIONS,
+        "table": rows,
+        "takeaway": takeaway(rows, about),
+        "metrics": [{key: value for key, value in json.loads(line).items() if isinstance(value, str) or math.isfinite(value)} for line in lines],
+        "growth": about["growth"],
+        "templates": [
+            {"id": each.id, "task_type": str(each.task_type), "fields": each.texts(), "history": [vars(change) for change in each.history]}
+            for each in Memory.from_json((run / "results" / "templates.json").read()).templates
+        ],
+        "trees": trees,
+    }
+    parts = {name: (PAGE / f"report.{name}").read_text("utf-8") for name in ("html", "css", "js")}
+    # With no "<" in it, the data cannot end its script element, whatever a question says.
+    (run / "report.html").write(Template(parts["html"]).substitute(parts, data=json.dumps(data).replace("<", "\\u003c")))
+
+
+def _unrolled(tree: Tree, paths: list[TreePath], depth: int, chances: dict[int, dict[str, object]], reward: RewardSettings) -> dict[str, object]:
+    """A node as the viewer shows it. Siblings that share a subtree each get their own copy, since their prices differ."""
+    node, branches = paths[0][depth].node, []
+    for branch in tree.nodes[node].branches:
+        below = [path for path in paths if path[depth].branch.action is branch.action]
+        branches.append(
+            {key: getattr(branch, key) for key in ("action", "evidence", "feedback", "answers", "answer_count")}
+            | {"reward": max(rewarded(path, tree, None, reward).reward for path in below)}
+            | {"next": None if branch.child is None else _unrolled(tree, below, depth + 1, chances, reward)}
+        )
+    return {"state": vars(tree.nodes[node].state), "chances": chances.get(node, {}), "branches": branches}

@@ -60,6 +60,11 @@ def table(results: dict[str, list[Result]]) -> list[dict[str, Any]]:
     return rows
 
 
+def about_line(about: dict[str, Any]) -> str:
+    """What every result must name."""
+    return "Setting: {setting}; graph: {graph}; roles: {roles}; matching encoder: {matching_encoder}".format_map(about)
+
+
 def takeaway(rows: list[dict[str, Any]], about: dict[str, Any]) -> list[str]:
     """What the table shows, in words."""
     by_policy = {row["policy"]: row for row in rows}

@@ -79,7 +79,7 @@ async def evaluate(config: Config, folder: AgentFolder | None, questions: Sequen
         "setting": setting_name(config),
         "roles": config.roles,
         **about,
-        "matching_encoder": config.matching.encoder if config.matching.threshold < 1 else "none (equal names only)",
+        "matching_encoder": config.matching.name,
         "questions": len(questions),
         "failed": len(failures),
         "failures": dict(Counter(failures).most_common(5)),

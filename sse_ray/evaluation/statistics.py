@@ -6,7 +6,7 @@ from math import sqrt
 from statistics import fmean
 from typing import NamedTuple
 
-from scipy.stats import t as student
+from scipy.special import stdtr, stdtrit
 
 
 class Observation(NamedTuple):
@@ -34,8 +34,8 @@ def estimate(sample: Sample) -> Estimate:
     if (clusters := len(residuals)) < 2:
         return Estimate(mean, None, None)
     error = sqrt(clusters / (clusters - 1) * sum(each**2 for each in residuals.values())) / len(sample)
-    p = 2 * student.sf(abs(mean) / error, clusters - 1) if error > 1e-12 else float(abs(mean) < 1e-12)
-    return Estimate(mean, float(student.ppf(0.975, clusters - 1)) * error, float(p))
+    p = 2 * stdtr(clusters - 1, -abs(mean) / error) if error > 1e-12 else float(abs(mean) < 1e-12)
+    return Estimate(mean, float(stdtrit(clusters - 1, 0.975)) * error, float(p))
 
 
 def paired(sample: Sample, baseline: Sample) -> Estimate | None:

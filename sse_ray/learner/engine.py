@@ -136,11 +136,11 @@ class Learner:
                 set_z3_leaf_module(layer, True)  # One gather for each layer, not one for each of its parts.
                 if settings.compile:
                     layer.forward = torch.compile(layer.forward, dynamic=True)
+        model.enable_input_require_grads()  # With a frozen embedding, a layer would be released before its backward pass.
         needed = settings.activation_checkpointing
         if self._is_short_of_memory(model, settings) if needed is None else needed:
             # DeepSpeed's hooks upset the non-reentrant form's check of saved shapes.
             model.gradient_checkpointing_enable({"use_reentrant": True})
-            model.enable_input_require_grads()
             for layer in model.modules():  # Layers checkpoint only in training mode, which would also turn on dropout.
                 layer.training = type(layer).__name__ in model._no_split_modules
 
@@ -148,7 +148,7 @@ class Learner:
         config, numbers = model.config, sum(getattr(each, "ds_numel", each.numel()) for each in model.parameters())
         width = 10 * config.hidden_size + 4 * (getattr(config, "intermediate_size", None) or 4 * config.hidden_size)
         activations = self._budget * config.num_hidden_layers * width * (2 if settings.gpus else 4)
-        on_device = 2 if settings.lora_rank or (settings.gpus and settings.offload != "none") else 20
+        on_device = settings.bytes_per_parameter()[0] if settings.gpus else sum(settings.bytes_per_parameter())
         total = torch.cuda.mem_get_info()[1] if settings.gpus else psutil.virtual_memory().total
         return activations + numbers * on_device / self.ranks > 0.8 * total
 
@@ -168,6 +168,7 @@ def _zero3(settings: LearnerSettings, ranks: int) -> dict[str, Any]:
         "managed_gradient_accumulation": False,  # The number of micro-batches varies from step to step.
         "gradient_clipping": settings.max_grad_norm,
         "bf16": {"enabled": bool(settings.gpus)},
+        "data_types": {"grad_accum_dtype": "fp32"},
         "zero_optimization": zero,
         "zero_force_ds_cpu_optimizer": False,
         "steps_per_print": 1 << 30,

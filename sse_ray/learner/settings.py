@@ -35,3 +35,11 @@ class LearnerSettings(Settings):
     lora_rank: NonNegativeInt = Field(0, description="0 trains every parameter.")
     max_grad_norm: PositiveFloat = 1.0
     checkpoint_every: PositiveInt = Field(20, description="Steps. GRPO's checkpoints are also validated.")
+
+    def bytes_per_parameter(self) -> tuple[int, int]:
+        """On the device and in main memory, over all ranks: the weights, and in fp32 a copy, gradients and two moments."""
+        weight = 2 if self.gpus else 4
+        state = 0 if self.lora_rank else 16  # LoRA's own state is under 1% of the model's.
+        if self.offload == "none":
+            return weight + state, 0
+        return (weight, state) if self.offload == "optimizer" else (0, weight + state)

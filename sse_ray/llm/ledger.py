@@ -17,12 +17,12 @@ from sse_ray.llm.purse import Purse
 from sse_ray.llm.settings import BudgetSettings, LlmSettings
 from sse_ray.storage import Place
 
-BACK_OFF = wait_exponential_jitter(0.5, max=30, jitter=0.5)
+BACK_OFF = wait_exponential_jitter(multiplier=0.5, max=30, jitter=0.5)
 PATIENCE_S = 15
 
 
 class Ledger:
-    """Finished calls are written to each of `shelves` and found in any. With none, nothing is kept."""
+    """Finished calls are written to each of `shelves` and found in any. With none, nothing is kept or shared."""
 
     def __init__(self, settings: LlmSettings, shelves: Sequence[Place] = (), purse: Purse | None = None) -> None:
         self._settings, self._shelves = settings, shelves
@@ -37,6 +37,8 @@ class Ledger:
     async def complete(self, request: Request) -> Completion:
         """Equal requests share one call, which is abandoned only when nobody waits for it any more."""
         key = request.key
+        if not self._shelves:
+            return await self._find_or_call(request, key)
         if not (shared := key in self._flying):
             self._flying[key] = asyncio.create_task(self._find_or_call(request, key))
         task = self._flying[key]

@@ -17,3 +17,7 @@ class SplitSettings(Settings):
 class MatchingSettings(Settings):
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     threshold: float = Field(0.9, gt=0, le=1)
+
+    @property
+    def name(self) -> str:
+        return self.encoder if self.threshold < 1 else "none (equal names only)"

@@ -29,7 +29,9 @@ from sse_ray.training.progress import say
 
 SHARD = 256
 SHARDS_AT_ONCE = 2
-MANIFEST, TEMPLATES = "trees.json", "templates.json"
+MANIFEST, TEMPLATES, EVOLVING = "trees.json", "templates.json", "evolving.json"
+Growth = list[tuple[int, int, int]]
+"""After each wave: the questions so far, the templates, and the fields edited."""
 
 
 class Manifest(BaseModel):
@@ -42,6 +44,7 @@ class Manifest(BaseModel):
     graph_name: str
     graph_fingerprint: str
     trained_on: list[str]
+    growth: Growth
     shards: dict[str, list[str]]
 
 
@@ -60,7 +63,7 @@ async def collect(config: Config, splits: Splits, run: Place) -> None:
     if (folder / MANIFEST).exists():
         return
     async with start_crew(config, Memory(), run) as crew:
-        memory = await _evolve(config, splits.train, crew, folder)
+        memory, growth = await _evolve(config, splits.train, crew, folder)
         provenance = fingerprints(config, memory) | {"gold": digest(config.matching.model_dump(), config.oracle)}
         shards = {}
         for part, questions in splits._asdict().items():
@@ -77,9 +80,11 @@ async def collect(config: Config, splits: Splits, run: Place) -> None:
         graph_name=graph.name,
         graph_fingerprint=graph.fingerprint,
         trained_on=sorted({question.key for question in splits.train + splits.validation}),
+        growth=growth,
         shards=shards,
     )
     (folder / MANIFEST).write(manifest.model_dump_json(indent=1))
+    (folder / EVOLVING).delete()
 
 
 async def grow(config: Config, questions: Sequence[Question], crew: Crew, tail: Policy) -> Shard:
@@ -106,18 +111,12 @@ def read_forest(folder: Place) -> Forest:
     return Forest(manifest, memory, failures=failures, **trees)
 
 
-async def _evolve(config: Config, train: Sequence[Question], crew: Crew, folder: Place) -> Memory:
+async def _evolve(config: Config, train: Sequence[Question], crew: Crew, folder: Place) -> tuple[Memory, Growth]:
     """Waves run in parallel on a frozen snapshot, and their lessons are learnt in question order."""
-    questions, draft = train[: round(config.memory.share * len(train))], folder / "evolving.json"
-    if (folder / TEMPLATES).exists():
-        done, memory = len(questions), Memory.from_json((folder / TEMPLATES).read())
-    elif draft.exists():
-        done, text = json.loads(draft.read())
-        memory = Memory.from_json(text)
-    else:
-        done, memory = 0, Memory()
-    encoder = encoder_named(config.retrieval.encoder)
-    for start in range(done, len(questions), config.memory.wave):
+    questions, draft = train[: round(config.memory.share * len(train))], folder / EVOLVING
+    growth, text = json.loads(draft.read()) if draft.exists() else ([], "[]")
+    memory, encoder = Memory.from_json(text), encoder_named(config.retrieval.encoder)
+    for start in range(growth[-1][0] if growth else 0, len(questions), config.memory.wave):
         await crew.remember(memory)
         lessons = await crew.each(find_lesson, questions[start : start + config.memory.wave], config.matching)
         _check_failures(lessons)
@@ -127,12 +126,13 @@ async def _evolve(config: Config, train: Sequence[Question], crew: Crew, folder:
                     memory = await memory.learn(lesson, partial(crew.run, write_template), encoder, config.memory)
                 except CallError as error:
                     say(f"A template was not written: {error}")
-        draft.write(json.dumps([start + len(lessons), memory.to_json()]))
+        edits = sum(change.kind == "edit" for template in memory.templates for change in template.history)
+        growth.append((start + len(lessons), len(memory.templates), edits))
+        draft.write(json.dumps([growth, memory.to_json()]))
         say(f"Memory: {start + len(lessons):,}/{len(questions):,} questions, {len(memory.templates)} templates")
     (folder / TEMPLATES).write(memory.to_json())
-    draft.delete()
     await crew.remember(memory)
-    return memory
+    return memory, growth
 
 
 async def _collect_part(config: Config, part: str, questions: Sequence[Question], crew: Crew, folder: Place, provenance: Provenance) -> list[str]:

@@ -25,6 +25,7 @@ from sse_ray.training.export import export_agent
 from sse_ray.training.progress import say
 from sse_ray.training.proxy import Proxy
 from sse_ray.training.steps import Metrics, cosine, decision_prompts, grpo_step, schedule, sft_step
+from sse_ray.training.tensorboard import write_events
 
 Regrow = Callable[[Sequence[Tree], Policy], Awaitable[list[Tree]]]
 """Collects the same questions again with a policy choosing the later rounds. The early rounds' calls are cached."""
@@ -137,6 +138,7 @@ class Fitting:
 
     async def _checkpoint(self) -> None:
         await self._checkpoints.save(self.proxy, self.progress)
+        write_events(self.run / "tensorboard", self.progress.metrics, self.progress.step)
         if self.stop.is_set():
             raise Interrupted(f"stopped at a checkpoint after step {self.progress.step}; run again to resume")
 

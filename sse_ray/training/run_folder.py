@@ -31,17 +31,21 @@ PROXY_ONLY = ("reward.", "sft.", "grpo.", "learner.", "proxy.", "later_rounds")
 """Settings that collecting does not read, so they may change until the Proxy's training has begun."""
 
 
+def matters(key: str) -> bool:
+    return not key.startswith(FREE) and not (key.startswith("llm.") and key.endswith(FREE_FOR_MODELS))
+
+
 def settle(run: Place, config: Config, data: dict[str, str]) -> None:
     """Record the run's settings and the hashes of its `data`, or refuse if it began with others."""
     if (run / "run.json").exists():
         record = json.loads((run / "run.json").read())
         check_format(run, record["format"], FORMAT)
         before, now = dict(flatten(yaml.safe_load((run / "config.yaml").read()))), dict(flatten(config.model_dump(mode="json")))
-        free = FREE if (run / "checkpoints").names() else FREE + PROXY_ONLY
+        free = () if (run / "checkpoints").names() else PROXY_ONLY
         changes = [
             f"{key} was {before[key]} and is now {value}"
             for key, value in now.items()
-            if before.get(key, value) != value and not key.startswith(free) and not (key.startswith("llm.") and key.endswith(FREE_FOR_MODELS))
+            if before.get(key, value) != value and matters(key) and not key.startswith(free)
         ] or [f"its {name} changed" for name, value in data.items() if record["data"].get(name) != value]
         if changes and _has_work(run):
             raise InputError(f"{run} holds another run: {'; '.join(changes[:3])}. Choose another run_dir, or delete it")

@@ -14,6 +14,7 @@ from sse_ray.config import Config
 from sse_ray.domain import ACTIONS, Policy
 from sse_ray.evaluation.report import write_report
 from sse_ray.evaluation.results import BEST, PPO, Shown, sample_trees, write_results, write_shown
+from sse_ray.questions.settings import MatchingSettings
 from sse_ray.rollout.replay import best_paths, fixed, replay
 from sse_ray.rollout.reward import groups
 from sse_ray.rollout.tree import Tree
@@ -79,13 +80,14 @@ async def _baselines(config: Config, forest: Forest, run: Place) -> None:
 
 def _describe(config: Config, forest: Forest, run: Place) -> None:
     made = forest.manifest
-    matching = made.settings["matching"]
     about = {
         "setting": made.setting,
         "roles": made.settings["roles"],
         "graph": made.graph_name,
-        "matching_encoder": matching["encoder"] if matching["threshold"] < 1 else "none (equal names only)",
+        "matching_encoder": MatchingSettings(**made.settings["matching"]).name,
         "failed": forest.failures,
+        "growth": made.growth,
+        "reward": config.reward.model_dump(),
     }
     (run / "results" / "about.json").write(json.dumps(about))
     (run / "results" / "templates.json").write(forest.memory.to_json())

@@ -1,0 +1,33 @@
+"""An answer as lines of plain text."""
+
+from collections.abc import Iterator
+
+from sse_ray.agent.answer import Answer, Edge
+
+MARKS = {"inferred": "  [inferred]", "model": "  [unsupported]"}
+
+
+def prose(answer: Answer) -> Iterator[str]:
+    yield f"{answer.status.replace('_', ' ').capitalize()}. {answer.reason}"
+    for link in answer.linked:
+        code = f" ({link.id})" if link.id != link.name else ""
+        yield f'"{link.mention}" is the {link.type} {link.name}{code}, by {link.match}.'
+    if answer.answers:
+        yield f"{len(answer.answers):,} for {answer.task_type}{', cut by the budget' if answer.truncated else ''}:\n"
+    for item in answer.answers:
+        yield f"- {item.name}{MARKS.get(item.support, '')}"
+        yield from (f"    {'; '.join(map(_edge, path))}" for path in item.paths)
+        yield from (f"    {passage[:200]}" for passage in item.passages)
+    if answer.candidates:
+        yield "Did you mean: " + "; ".join(f"{each.name} ({each.type}, {each.id})" for each in answer.candidates)
+    if answer.similar:
+        yield "\nClosely named, and left out: " + "; ".join(f"{each.name} ({each.edges})" for each in answer.similar)
+    actions = ", ".join(each.action for each in answer.rounds) or "none"
+    spent = f"; {answer.usage.calls} model calls, {answer.usage.tokens:,} tokens" if answer.roles != "graph" else ""
+    yield f"\nGraph {answer.graph}; {answer.roles} roles; policy {answer.policy}; rounds: {actions}{spent}"
+    yield from (*answer.notes, answer.notice)
+
+
+def _edge(edge: Edge) -> str:
+    sources = ", ".join(f"{key} {value[:60]}" for key, value in edge.attributes.items() if not key.endswith("_source"))
+    return f"{edge.head} -[{edge.subtype or edge.relation}]-> {edge.tail}" + (f" ({sources})" if sources else "")

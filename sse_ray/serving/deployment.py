@@ -1,0 +1,150 @@
+"""The Ray Serve app. `serve run sse_ray.serving.deployment:build agent=DIR` and RayService start it through `build`."""
+
+import asyncio
+import socket
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from ray import serve
+
+from sse_ray.actors.cluster import TENSOR_ENV, Need, check_fit, connected, gpus_now, last_line, use_cores
+from sse_ray.agent.agent import Agent
+from sse_ray.agent.folder import open_folder
+from sse_ray.agent.world import check_models
+from sse_ray.config import Config, Layer, ServeSettings, flatten, nest
+from sse_ray.domain import Scores, State
+from sse_ray.errors import InputError, SseRayError
+from sse_ray.knowledge.sources import open_graph
+from sse_ray.opening import configure
+from sse_ray.proxy.prompt import Prompter, Tokens
+from sse_ray.proxy.scorer import ProxyPolicy, Scorer, start_engine
+from sse_ray.serving.guard import api_key
+from sse_ray.serving.http import build_api
+from sse_ray.serving.metrics import Meter, Observation
+from sse_ray.serving.service import Service
+from sse_ray.storage import Place
+
+REPLICA_CPUS = 0.25
+FLUSH_S = 1
+APP = "sse-ray"
+
+
+class ProxyReplica:
+    async def __init__(self, config: Config, agent: str) -> None:  # type: ignore[misc]
+        def start() -> Any:
+            use_cores()
+            return start_engine(open_folder(agent).model, config.proxy)
+
+        self._scorer = Scorer(start)
+        await self._scorer.ready()
+
+    async def score(self, prompts: Sequence[Tokens]) -> list[Scores]:
+        return await self._scorer.score(prompts)
+
+
+@serve.ingress()
+class AgentReplica:
+    def __init__(self, config: Config, agent: str | None, keyed: bool, proxy: Any, meter: Any) -> None:
+        # The address that Serve really listens on, whoever started it.
+        self._key = api_key("this cluster" if keyed else serve.context._get_global_client().http_config.host)
+        folder, policy, ledger = open_folder(agent) if agent else None, None, None
+        if folder and proxy:
+            policy = ProxyPolicy(Prompter(folder.model, config.proxy.max_tokens), partial(_score, proxy))
+        if config.roles != "graph":
+            from sse_ray.llm.ledger import Ledger
+
+            check_models(config)
+            ledger = Ledger(config.llm)  # It keeps nothing, so nothing passes from one request to another.
+        self._meter, self._unsent = meter, list[Observation]()
+        self._service = Service(Agent.open(config, folder, policy, ledger), config.serve, self._observe)
+
+    def __serve_build_asgi_app__(self) -> Any:
+        return build_api(self._service, self._key, self._scrape, self._probe)
+
+    def _observe(self, observation: Observation) -> None:
+        if not self._unsent:
+            asyncio.get_running_loop().call_later(FLUSH_S, self._flush)
+        self._unsent.append(observation)
+
+    def _flush(self) -> Any:
+        batch, self._unsent = self._unsent, []
+        return self._meter.record.remote(batch)
+
+    async def _scrape(self) -> bytes:
+        await self._flush()
+        return await self._meter.scrape.remote()
+
+    async def _probe(self) -> Scores:
+        return await asyncio.wait_for(self._service.agent.policy.probabilities(State(task_type="ready")), 10)
+
+
+async def _score(proxy: Any, prompts: Sequence[Tokens]) -> list[Scores]:
+    return await proxy.score.remote(prompts)
+
+
+def build(args: dict[str, Any]) -> Any:
+    """`agent` names the folder. Every other argument is a setting, dotted or nested."""
+    layers = [nest(key, value) for key, value in flatten(args) if key != "agent"]
+    config, agent = _configure(args.get("agent"), *layers)
+    return _bind(config, agent, keyed=False)
+
+
+def run_server(location: str | None, layer: Layer) -> None:
+    config, agent = _configure(location, layer)
+    settings, keyed = config.serve, bool(api_key(config.serve.host))
+    check_models(config)
+    open_graph(config)
+    try:
+        socket.create_server((settings.host, settings.port), family=socket.getaddrinfo(settings.host, None)[0][0]).close()
+    except OSError as error:
+        raise InputError(f"cannot listen on {settings.host}:{settings.port}: {error.strerror}") from None
+    with connected(), suppress(KeyboardInterrupt):
+        if config.proxy.gpus is None:
+            config = config.model_copy(update={"proxy": config.proxy.model_copy(update={"gpus": min(gpus_now(), 1)})})
+        check_fit([Need("replicas", settings.replicas + 1, REPLICA_CPUS)], config.cluster.autoscaling)
+        serve.start(http_options={"host": settings.host, "port": settings.port}, logging_config={"enable_access_log": False})
+        try:
+            serve.run(_bind(config, agent, keyed), name=APP)
+            print(f"Serving {agent or 'the fixed kg policy, with no trained agent,'} on http://{settings.host}:{settings.port}", flush=True)
+            threading.Event().wait()
+        except RuntimeError as error:
+            raise SseRayError(f"the service did not start: {last_line(error)}") from None
+        finally:
+            serve.delete(APP)  # Lets the questions in hand finish.
+
+
+def _configure(location: str | None, *layers: Layer) -> tuple[Config, str | None]:
+    config, _ = configure(location, *layers)
+    if config.budget.usd is not None:
+        raise InputError("budget.usd caps a run or an evaluation, and would not hold across a service's replicas")
+    if config.proxy.scorer == "learner":
+        raise InputError("proxy.scorer=learner is for training alone")
+    return config, location and Place.named(location).uri
+
+
+def _bind(config: Config, agent: str | None, keyed: bool) -> Any:
+    settings, proxy = config.serve, None
+    if agent and not config.policy:
+        resources = {"num_cpus": REPLICA_CPUS, "num_gpus": config.proxy.gpus or 0, "runtime_env": {"env_vars": TENSOR_ENV}}
+        options = _options(settings, 1, settings.max_proxy_replicas)
+        proxy = serve.deployment(ProxyReplica, name="proxy", ray_actor_options=resources, **options).bind(config, agent)
+    meter = serve.deployment(Meter, name="meter", ray_actor_options={"num_cpus": 0}, logging_config={"enable_access_log": False}).bind()
+    options = _options(settings, settings.replicas, settings.max_replicas or settings.replicas)
+    replica = serve.deployment(AgentReplica, name="agent", ray_actor_options={"num_cpus": REPLICA_CPUS}, **options)
+    return replica.bind(config, agent, keyed, proxy, meter)
+
+
+def _options(settings: ServeSettings, least: int, most: int) -> dict[str, Any]:
+    scaling = {"min_replicas": least, "max_replicas": most, "target_ongoing_requests": max(settings.concurrency // 2, 1)}
+    return {
+        **({"autoscaling_config": scaling} if most > least else {"num_replicas": least}),
+        # Far more than the service admits, so that the excess reaches it and is refused at once, with a reason.
+        "max_ongoing_requests": 16 * (settings.concurrency + settings.queue),
+        "max_queued_requests": 16 * (settings.concurrency + settings.queue),
+        "graceful_shutdown_timeout_s": settings.timeout_s + 5,
+        "graceful_shutdown_wait_loop_s": 0.5,
+        "logging_config": {"enable_access_log": False},
+    }

@@ -1,0 +1,82 @@
+"""The one call behind every endpoint: admission, the time limit, and what a failure means over HTTP."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+
+from fastapi import HTTPException
+
+from sse_ray.agent.agent import Agent
+from sse_ray.agent.answer import Answer, RoundReport
+from sse_ray.config import ServeSettings
+from sse_ray.domain import Query
+from sse_ray.errors import AccessError, CallError, InputError
+from sse_ray.llm.calls import Usage
+from sse_ray.serving.metrics import Observation
+
+Events = AsyncGenerator[RoundReport | Answer, None]
+CLIENT_LEFT = 499
+
+
+class Service:
+    def __init__(self, agent: Agent, settings: ServeSettings, observe: Callable[[Observation], None]) -> None:
+        self.agent, self.settings, self._observe = agent, settings, observe
+        self._slots, self._admitted = asyncio.Semaphore(settings.concurrency), 0
+
+    async def answer(self, query: Query) -> Answer:
+        *_, answer = [event async for event in self.stream(query)]
+        assert isinstance(answer, Answer)
+        return answer
+
+    async def stream(self, query: Query) -> Events:
+        """Yield rounds and then the answer, or raise `HTTPException`. Closing it stops all further model calls."""
+        start, usage, actions, code = time.monotonic(), Usage(), list[str](), CLIENT_LEFT
+        try:
+            async with aclosing(self._admit(query, usage)) as events:
+                async for event in events:
+                    if isinstance(event, RoundReport):
+                        actions.append(event.action)
+                    else:
+                        code = 200
+                    yield event
+        except (InputError, CallError, AccessError, TimeoutError, HTTPException) as error:
+            refusal = self._refusal(error)
+            code = refusal.status_code
+            raise refusal from None
+        finally:
+            self._observe(Observation(code, time.monotonic() - start, actions, usage))
+
+    async def _admit(self, query: Query, usage: Usage) -> Events:
+        settings = self.settings
+        if (length := max(len(query.text), len(query.entity))) > settings.max_question:
+            raise InputError(f"the question has {length:,} characters, and the limit is {settings.max_question:,}")
+        if self._admitted >= settings.concurrency + settings.queue:
+            raise HTTPException(429, "the service is at capacity; try again shortly", {"Retry-After": "1"})
+        self._admitted += 1
+        deadline = asyncio.get_running_loop().time() + settings.timeout_s
+        try:
+            async with asyncio.timeout_at(deadline):
+                await asyncio.sleep(0)  # Rule-based roles never wait, so those behind must be let in to be counted.
+                await self._slots.acquire()
+            try:
+                events = self.agent.stream(query, usage)
+                while True:
+                    async with asyncio.timeout_at(deadline):
+                        event = await anext(events, None)
+                    if event is None:
+                        return
+                    yield event
+            finally:
+                self._slots.release()
+        finally:
+            self._admitted -= 1
+
+    def _refusal(self, error: Exception) -> HTTPException:
+        if isinstance(error, HTTPException):
+            return error
+        if isinstance(error, TimeoutError):
+            return HTTPException(504, f"no answer within {self.settings.timeout_s:g} s")
+        if isinstance(error, InputError):
+            return HTTPException(422, str(error))
+        return HTTPException(502, f"the model provider failed: {error}")

@@ -1,0 +1,31 @@
+"""The agent as an MCP tool."""
+
+from fastapi import HTTPException
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.applications import Starlette
+
+from sse_ray.agent.answer import Answer
+from sse_ray.domain import NOTICE, Query
+from sse_ray.serving.service import Service
+
+
+def tool_app(service: Service) -> Starlette:
+    server = MCPServer("sse-ray", instructions=NOTICE, log_level="WARNING")
+
+    @server.tool()
+    async def answer(question: str) -> Answer:
+        """Answer a biomedical question from a knowledge graph, with the evidence paths behind each answer."""
+        try:
+            return await service.answer(Query(question))
+        except HTTPException as error:
+            raise ToolError(f"{error.status_code}: {error.detail}") from None
+
+    # Stateless, since any replica may get the next request. The guard in front checks hosts and origins.
+    return server.streamable_http_app(
+        stateless_http=True,
+        json_response=True,
+        json_cancel_on_disconnect=True,
+        transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
+    )

@@ -1,0 +1,51 @@
+"""Does the Proxy need an LLM at all? RLlib's PPO on a small network over the state's embedding."""
+
+from collections.abc import Sequence
+
+import torch
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.tune.registry import register_env
+
+from sse_ray.config import Config
+from sse_ray.domain import Scores, State
+from sse_ray.knowledge.encoder import Vectors, encoder_named
+from sse_ray.rollout.environment import TreeEnvironment
+from sse_ray.rollout.replay import ScoreStates
+from sse_ray.training.collecting import Forest
+from sse_ray.training.progress import say
+
+
+def train_ppo(config: Config, forest: Forest) -> ScoreStates:
+    encoder = encoder_named(config.retrieval.encoder)
+
+    def encode(states: Sequence[State]) -> Vectors:
+        return encoder.encode([". ".join(filter(None, vars(state).values())) for state in states])
+
+    states = list(dict.fromkeys(node.state for tree in forest.train for node in tree.nodes if len(node.branches) > 1))
+    # States differ by a few words, so their embeddings are standardised to bring the differences out.
+    raw = encode(states)
+    centre, spread = raw.mean(axis=0), raw.std(axis=0) + 1e-6
+    trees, vectors, reward = forest.train, dict(zip(states, (raw - centre) / spread, strict=True)), config.reward
+    register_env("trees", lambda _: TreeEnvironment(trees, vectors, reward))
+    algorithm = (
+        PPOConfig()
+        .environment("trees")
+        .env_runners(num_env_runners=0, num_envs_per_env_runner=32)
+        .training(gamma=1.0, lr=1e-3, train_batch_size_per_learner=config.ppo.steps, minibatch_size=256, num_epochs=4)
+        .rl_module(model_config={"fcnet_hiddens": [64, 64]})
+        .debugging(seed=config.seed, log_level="ERROR")
+        .build_algo()
+    )
+    try:
+        for _ in range(config.ppo.iterations):
+            earned = algorithm.train()["env_runners"]["episode_return_mean"]
+        say(f"PPO: {config.ppo.iterations} iterations, reward {earned:.4f} on its last episodes")
+        network = algorithm.get_module()
+    finally:
+        algorithm.stop()
+
+    async def score(states: Sequence[State]) -> list[Scores]:
+        logits = network.forward_inference({"obs": torch.from_numpy((encode(states) - centre) / spread)})["action_dist_inputs"]
+        return list(map(tuple, logits.tolist()))
+
+    return score

@@ -1,0 +1,80 @@
+import hashlib
+import random
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import sse_ray
+from sse_ray.config import load_config
+from sse_ray.errors import InputError
+from sse_ray.knowledge.datasets import Download, fetch
+from sse_ray.knowledge.fallback import find_fallback
+from sse_ray.knowledge.settings import RetrievalSettings
+from sse_ray.knowledge.sources import open_graph
+from sse_ray.knowledge.walk import walk
+
+
+@given(seed=st.integers(0, 10_000), length=st.integers(1, 3), hidden=st.sampled_from([0, 0.4]))
+def test_a_walk_equals_brute_force_and_its_paths_are_real(generated, seed, length, hidden):
+    graph, dice = open_graph(load_config({"graph": str(generated)}), hidden, seed).graph, random.Random(seed)
+    pattern = dice.choice(list(graph.schema.patterns(length)))
+    start = dice.choice(graph.types[pattern[0].source])
+    edges = [(graph.triplet(edge).relation, *graph.ends[edge].tolist()) for edge in range(len(graph.ends)) if not hidden or graph.visible[edge]]
+    reached = {start}
+    for hop in pattern:
+        reached = {b for relation, *ends in edges for a, b in (ends, ends[::-1]) if relation == hop.relation and a in reached} - {start}
+
+    trail = walk(graph, start, pattern, RetrievalSettings())
+    assert sorted(trail.answers) == sorted(reached)
+    for answer in trail.answers[:3]:
+        node = start
+        for edge, hop in zip(trail.paths(answer)[0], pattern, strict=True):
+            assert (hop.relation, *graph.ends[edge].tolist()) in edges
+            (node,) = set(graph.ends[edge].tolist()) - {node}
+        assert node == answer
+
+
+def test_a_hub_cannot_blow_up_a_walk_and_a_cut_list_says_so(tmp_path):
+    rows = [f"a,A{at},ab,b,Hub\nb,Hub,bc,c,C{at}\nc,C{at},cd,d,D{at}" for at in range(500)]
+    (tmp_path / "hub.csv").write_text("\n".join(["head_type,head,relation,tail_type,tail", *rows]))
+    for budget, count, truncated in [({}, 500, False), ({"max_edges": 50}, 50, True), ({"max_answers": 20}, 20, True)]:
+        answer = sse_ray.load(graph=tmp_path / "hub.csv", retrieval=budget).ask(entity="A1", path=["ab", "bc", "cd"])
+        assert (len(answer.answers), answer.truncated) == (count, truncated)
+
+
+def test_the_fallback_for_a_gene_s_phenotypes_goes_through_its_diseases(generated):
+    graph = open_graph(load_config({"graph": str(generated)})).graph
+    fallback = find_fallback(graph, graph.schema.resolve("gene", ["contributes"]), RetrievalSettings())
+    assert ([hop.relation for hop in fallback.pattern], fallback.precision) == (["underlies", "presents"], 1.0)
+
+
+def test_dense_retrieval_filters_by_schema_before_it_cuts(clinic):
+    agent = sse_ray.load(**clinic, retrieval={"retriever": "dense", "triplets": 2})
+    assert {item.name for item in agent.ask("Which drugs treat asthma?").answers} <= {"Salbutamol", "Budesonide"}
+    assert [item.name for item in agent.ask("Which drugs are contraindicated in asthma?").answers] == ["Propranolol"]
+    # One edge of this kind exists, so faiss pads its result with -1.
+    assert [item.name for item in agent.ask("What are the side effects of Salbutamol?").answers] == ["Tremor"]
+
+
+def test_dense_retrieval_completes_a_chain_over_rounds_and_never_sees_hidden_edges(clinic):
+    dense = {"retriever": "dense", "triplets": 1}
+    answer = sse_ray.load(**clinic, retrieval=dense).ask("What are the targets of drugs that treat breast cancer?")
+    assert ([item.name for item in answer.answers], len(answer.rounds)) == (["ERBB2"], 2)
+    assert not sse_ray.load(**clinic, retrieval=dense, hidden_edges=0.999).ask("Which drugs treat asthma?").answers
+
+
+def test_a_download_is_kept_only_if_its_checksum_holds(tmp_path):
+    (tmp_path / "served.csv").write_text("content")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url, target = f"http://127.0.0.1:{server.server_port}/served.csv", tmp_path / "cache" / "file.csv"
+        with pytest.raises(InputError, match="could not be downloaded"):
+            fetch(Download("file.csv", url, "md5:" + "0" * 32), target)
+        assert not list(target.parent.iterdir())
+        fetch(Download("file.csv", url, "md5:" + hashlib.md5(b"content").hexdigest()), target)
+        server.shutdown()
+    assert target.read_text() == "content"

@@ -1,0 +1,127 @@
+import asyncio
+import json
+from itertools import chain, repeat
+
+import pytest
+
+from sse_ray.agent.llm_roles import Task
+from sse_ray.errors import AccessError, BudgetError, CallError, InputError
+from sse_ray.llm import provider as litellm_provider
+from sse_ray.llm.calls import Request, _schema
+from sse_ray.llm.ledger import Ledger
+from sse_ray.llm.purse import Purse
+from sse_ray.llm.settings import BudgetSettings, LlmSettings, ModelSettings
+from sse_ray.storage import Place
+from tests.provider import completion, failure
+from tests.samples import KEY
+
+
+def request(provider, text="a", **model):
+    settings = ModelSettings(**{"model": "openai/local", "api_base": provider.url} | model)
+    return Request(settings, (("system", "s"), ("user", json.dumps({"question": text}))), _schema(Task))
+
+
+def ledger(folder, purse=None, **settings):
+    return Ledger(LlmSettings(**settings), [Place(str(folder))], purse)
+
+
+def replies(provider, *first):
+    queue = chain(first, repeat(None))
+    provider.script = lambda *_: next(queue)
+
+
+async def test_equal_requests_are_made_once_in_flight_and_across_restarts(provider, tmp_path):
+    provider.delay, first = 0.05, ledger(tmp_path, concurrency=3)
+    done = await asyncio.gather(*(first.complete(request(provider, str(at % 10))) for at in range(30)))
+    assert (len(provider.requests), sum(not each.cached for each in done), provider.most_in_flight) == (10, 10, 3)
+    assert (await ledger(tmp_path).complete(request(provider, "3"))).cached
+    assert not (await ledger(tmp_path).complete(request(provider, "3", temperature=1))).cached
+
+
+async def test_rate_limits_outages_and_time_outs_are_retried(provider, tmp_path):
+    replies(provider, failure(429, **{"Retry-After": "1"}), failure(503))
+    await ledger(tmp_path).complete(request(provider))
+    assert len(provider.requests) == 3
+    provider.delay = 0.3
+    with pytest.raises(CallError, match="(?i)time"):
+        await ledger(tmp_path, timeout_s=0.05, patience_s=1.5).complete(request(provider, "slow"))
+    assert len(provider.requests) > 4
+
+
+async def test_the_rate_limit_holds_calls_back(provider, tmp_path):
+    limited = ledger(tmp_path, requests_per_minute=1)
+    done, waiting = await asyncio.wait([asyncio.create_task(limited.complete(request(provider, str(at)))) for at in range(3)], return_when="FIRST_COMPLETED")
+    await asyncio.sleep(0.3)
+    assert (len(done), len(provider.requests)) == (1, 1)
+    for task in waiting:
+        task.cancel()
+
+
+async def test_a_wrong_key_stops_at_once_and_is_not_repeated_in_the_error(provider, tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_SECRET", KEY)
+    replies(provider, failure(401, f"Incorrect API key: {KEY}"))
+    with pytest.raises(AccessError) as caught:
+        await ledger(tmp_path).complete(request(provider, api_key_env="MY_SECRET"))
+    assert [headers["Authorization"] for headers in provider.headers] == [f"Bearer {KEY}"]
+    assert KEY not in str(caught.value)
+
+
+@pytest.mark.parametrize("finish", ["length", "content_filter"])
+async def test_a_cut_or_refused_reply_is_a_failure_and_is_not_kept(provider, tmp_path, finish):
+    replies(provider, completion('{"plan": "', finish))
+    with pytest.raises(CallError, match="cut off|refused"):
+        await ledger(tmp_path).complete(request(provider))
+    assert not (await ledger(tmp_path).complete(request(provider))).cached
+
+
+async def test_the_cap_holds_with_calls_in_flight_across_restarts_and_keeps_evaluation_s_share(provider, tmp_path):
+    # Each call may cost $0.10, and does cost $0.05.
+    provider.delay, provider.script = 0.02, lambda *_: completion("{}", tokens=(1, 50))
+    priced = {"usd_per_million": (0, 1000), "max_tokens": 100}
+
+    async def spend(cap, evaluating=False):
+        purse = Purse(BudgetSettings(usd=cap, evaluation_share=0.5), Place(str(tmp_path / "spend.json")))
+        purse.evaluating, calls = evaluating, ledger(tmp_path, purse)
+        outcomes = await asyncio.gather(*(calls.complete(request(provider, str(at), **priced)) for at in range(60)), return_exceptions=True)
+        assert any(isinstance(each, BudgetError) for each in outcomes)
+        return len(provider.requests)
+
+    assert [await spend(1.02), await spend(1.02), await spend(1.02, evaluating=True), await spend(3.02)] == [9, 9, 19, 29]
+    assert provider.repeats() == 0
+
+
+async def test_a_call_in_flight_is_on_record_before_it_is_sent(provider, tmp_path):
+    record, seen = Place(str(tmp_path / "spend.json")), []
+    provider.script = lambda *_: seen.append(Purse(BudgetSettings(), record).spent) or completion("{}", tokens=(1, 50))
+    await ledger(tmp_path, Purse(BudgetSettings(), record)).complete(request(provider, usd_per_million=(0, 1000), max_tokens=100))
+    assert (seen, Purse(BudgetSettings(), record).spent) == ([0.1], 0.05)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ({"model": "mystery"}, "names no provider"),
+        ({"model": "anthropic/claude-sonnet-4-5"}, "ANTHROPIC_API_KEY"),
+        ({"model": "openai/local", "api_base": "http://127.0.0.1:1"}, "no known price"),
+    ],
+)
+def test_a_model_that_cannot_be_called_or_priced_is_refused_without_a_call(model, message):
+    with pytest.raises(InputError, match=message):
+        litellm_provider.check(ModelSettings(**model), needs_price=True)
+
+
+def test_a_role_on_another_provider_gets_neither_the_shared_address_nor_its_key():
+    settings = LlmSettings(model="openai/a", api_base="http://127.0.0.1:1", api_key_env="A", temperature=0, dev={"model": "anthropic/b"})
+    assert settings.of("dev") == ModelSettings(model="anthropic/b", temperature=0)
+    assert settings.of("critic").api_key_env == "A"
+
+
+@pytest.mark.parametrize("model", ["anthropic/claude-sonnet-4-5", "gemini/gemini-2.5-pro", "hosted_vllm/local"])
+async def test_litellm_hands_each_provider_the_whole_schema(provider, tmp_path, monkeypatch, model):
+    monkeypatch.setenv("MY_SECRET", KEY)
+    provider.script = lambda *_: failure(400)
+    with pytest.raises(CallError):
+        await ledger(tmp_path).complete(request(provider, model=model, api_key_env="MY_SECRET"))
+    sent = json.dumps(provider.requests[0])
+    assert all(f'"{name}"' in sent for name in ("lookups", "mention", "wanted", "information_gap"))
+    assert "$ref" not in sent

@@ -1,0 +1,107 @@
+import random
+from dataclasses import replace
+
+import pytest
+from gymnasium.utils.env_checker import check_env
+from numpy import float32, ones
+
+from sse_ray.domain import ACTIONS, Action, FixedPolicy
+from sse_ray.errors import CallError, InputError
+from sse_ray.memory.memory import Memory
+from sse_ray.memory.settings import MemorySettings
+from sse_ray.questions.drawing import draw_questions
+from sse_ray.questions.settings import MatchingSettings
+from sse_ray.rollout.environment import TreeEnvironment
+from sse_ray.rollout.episodes import attempt, find_lesson, predict
+from sse_ray.rollout.growing import Branching, grow_tree
+from sse_ray.rollout.replay import best_paths, replay
+from sse_ray.rollout.settings import RewardSettings
+from sse_ray.rollout.store import Shard, read_shard, write_shard
+from sse_ray.storage import Place
+from tests.provider import completion
+from tests.samples import question, world_of
+from tests.trees import SHARED
+
+EXACT = MatchingSettings(threshold=1)
+PLAN = Branching(FixedPolicy(Action.BOTH), EXACT)
+ASTHMA = question("Which drugs treat asthma?", "Salbutamol", "Budesonide")
+
+
+class Whimsical:
+    """A policy that depends on every word of the state."""
+
+    def __init__(self, seed):
+        self._seed = seed
+
+    async def probabilities(self, state):
+        dice = random.Random(f"{self._seed}{state}")
+        return tuple(dice.random() for _ in ACTIONS)
+
+    async def score(self, states):
+        return [await self.probabilities(state) for state in states]
+
+
+async def evolved(generated):
+    questions, world = draw_questions(world_of(graph=str(generated)).linker, 200, 0), world_of(graph=str(generated), hidden_edges=0.3)
+    memory = Memory()
+    for _ in range(2):
+        for lesson in [await find_lesson(world, each, EXACT) for each in questions]:
+            if lesson:
+                memory = await memory.learn(lesson, world.roles.write_template, None, MemorySettings())
+        world = replace(world, memory=memory)
+    return world, questions
+
+
+async def test_replay_equals_running_the_policy_live_and_hindsight_beats_it(generated):
+    world, questions = await evolved(generated)
+    trees = [await grow_tree(world, each, PLAN) for each in questions]
+    assert any(change.kind == "edit" for template in world.memory.templates for change in template.history)
+    for policy in map(Whimsical, range(3)):
+        live = [await predict(world, each, policy, EXACT) for each in questions]
+        replayed = await replay(trees, policy.score, RewardSettings())
+        assert [(each.marks, each.actions) for each in replayed] == [(each.marks, tuple(r.action for r in each.rounds)) for each in live]
+        assert {each.status for each in live} == {"answered", "inferred", "not_found"}
+        assert all(best.reward >= each.reward for best, each in zip(best_paths(trees, RewardSettings()), replayed, strict=True))
+
+
+async def test_siblings_in_equal_states_share_one_subtree(clinic):
+    tree = await grow_tree(world_of(clinic), ASTHMA, PLAN)  # With empty memory, template equals none.
+    assert [branch.child for branch in tree.nodes[0].branches] == [1, None, 1, None]
+    assert tree.nodes[0].branches[1].credit.f1 == 1
+    assert tree.nodes[0].branches[1].backing == (1, 1)
+    assert (len(tree.nodes), len(list(tree.paths()))) == (3, 10)
+
+
+async def test_a_failed_call_loses_its_tree_and_is_never_a_wrong_answer(clinic, provider, tmp_path):
+    world = world_of(clinic, provider.settings(tmp_path))
+    provider.script = lambda form, data, body: completion("", "content_filter") if form == "Verdict" and "groups" in data else None
+    assert isinstance(await attempt(world, grow_tree, ASTHMA, None, PLAN), CallError)
+
+
+async def test_under_pruning_a_reply_that_does_not_parse_costs_only_its_path(clinic, provider, tmp_path):
+    provider.script = lambda form, data, body: "Hmm." if form == "Plan" and "groups" not in data else None
+    tree = await grow_tree(world_of(clinic, provider.settings(tmp_path)), ASTHMA, replace(PLAN, prune=True))
+    assert [branch.flaw for branch in tree.nodes[0].branches][:3] == ["does not parse", "", "does not parse"]
+    assert best_paths([tree], RewardSettings()) == []
+
+
+async def test_the_oracle_hands_over_the_gold_path_s_triplets_alone(clinic):
+    asked = replace(question("What are the targets of drugs that treat asthma?", "ADRB2"), chain=(("disease", "asthma"), ("drug", "Salbutamol")))
+    made = await attempt(world_of(clinic), predict, asked, "triplets", FixedPolicy(Action.KG), EXACT)
+    assert made.evidence == ("Salbutamol | indication | asthma", "Salbutamol | target | ADRB2")
+
+
+def test_trees_survive_parquet_and_those_made_otherwise_are_not_mixed(tmp_path):
+    place, shard = Place(str(tmp_path / "trees.parquet")), Shard([SHARED], {"q": "refused"})
+    write_shard(place, shard, {"graph": "a", "memory": "b"})
+    assert read_shard(place, {"graph": "a", "memory": "b"}) == shard
+    with pytest.raises(InputError, match="other memory"):
+        read_shard(place, {"graph": "a", "memory": "c"})
+
+
+@pytest.mark.filterwarnings("ignore:.*infinity")
+def test_the_environment_pays_a_path_s_reward_at_its_last_decision():
+    environment = TreeEnvironment([SHARED], {node.state: at * ones(2, float32) for at, node in enumerate(SHARED.nodes)}, RewardSettings())
+    check_env(environment, skip_render_check=True)
+    environment.reset()
+    assert [environment.step(action)[1:3] for action in (0, 2)] == [(0.0, False), (0.74, True)]
