@@ -19,7 +19,13 @@ if TYPE_CHECKING:
     from sse_ray.config import Config
     from sse_ray.memory.memory import Memory
 
-app = typer.Typer(help="Train, evaluate and serve a biomedical QA agent that learns when to retrieve.", add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    help="Train, evaluate and serve a biomedical QA agent that learns when to retrieve.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 data = typer.Typer(help="Download and inspect graphs and question sets.", no_args_is_help=True)
 memory = typer.Typer(help="Inspect an agent's or a run's templates.", no_args_is_help=True)
 app.add_typer(data, name="data")
@@ -27,7 +33,9 @@ app.add_typer(memory, name="memory")
 
 Job = Annotated[Path, typer.Argument(help="A YAML file of settings, or a shipped job's name such as quickstart.")]
 Overrides = Annotated[list[str] | None, typer.Argument(help="Settings, as key=value.", metavar="[KEY=VALUE]...")]
-AgentDir = Annotated[str | None, typer.Option("--agent", help="A trained agent's folder. Without one, the policy is fixed at kg.")]
+AgentDir = Annotated[
+    str | None, typer.Option("--agent", help="A trained agent's folder. Without one, the policy is fixed at kg.")
+]
 GraphName = Annotated[str | None, typer.Option("--graph", help="An edge table, or hpo or primekg.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 RESUMABLE = 75
@@ -35,7 +43,11 @@ RESUMABLE = 75
 
 
 @app.command()
-def train(job: Job, overrides: Overrides = None, dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and estimate, and spend nothing.")] = False) -> None:
+def train(
+    job: Job,
+    overrides: Overrides = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and estimate, and spend nothing.")] = False,
+) -> None:
     """Run or resume a training job in this process's cluster."""
     config = _job_config(job, overrides)
     if dry_run:
@@ -66,7 +78,12 @@ def submit(job: Job, overrides: Overrides = None) -> None:
 
 
 @app.command()
-def study(file: Job, overrides: Overrides = None, only: Annotated[list[str] | None, typer.Option(help="Run this row alone. Repeat for more.")] = None, run: Annotated[bool, typer.Option(help="Run the rows that have no result yet.")] = True) -> None:
+def study(
+    file: Job,
+    overrides: Overrides = None,
+    only: Annotated[list[str] | None, typer.Option(help="Run this row alone. Repeat for more.")] = None,
+    run: Annotated[bool, typer.Option(help="Run the rows that have no result yet.")] = True,
+) -> None:
     """Run a study's variants and print one table that compares them."""
     from sse_ray.config import parse_overrides
     from sse_ray.training.study import run_study
@@ -78,11 +95,16 @@ def study(file: Job, overrides: Overrides = None, only: Annotated[list[str] | No
 
 @app.command()
 def ask(
-    words: Annotated[list[str] | None, typer.Argument(help="The question in quotes, then any settings.", metavar="QUESTION [KEY=VALUE]...")] = None,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(help="The question in quotes, then any settings.", metavar="QUESTION [KEY=VALUE]..."),
+    ] = None,
     agent: AgentDir = None,
     graph: GraphName = None,
     entity: Annotated[str, typer.Option(help="In place of a question: the entity to start from.")] = "",
-    path: Annotated[list[str] | None, typer.Option(help="With --entity: a relation to follow. Repeat for each hop.")] = None,
+    path: Annotated[
+        list[str] | None, typer.Option(help="With --entity: a relation to follow. Repeat for each hop.")
+    ] = None,
     entity_type: Annotated[str, typer.Option("--type", help="With --entity: its type.")] = "",
     as_json: Json = False,
 ) -> None:
@@ -93,7 +115,9 @@ def ask(
 
     question, *overrides = ["", *(words or [])] if entity or not words else words
     with redirect_stdout(sys.stderr):
-        answer = Agent.open(*configure(agent, _layer(overrides, graph=graph))).ask(question, entity=entity, path=path or (), entity_type=entity_type)
+        answer = Agent.open(*configure(agent, _layer(overrides, graph=graph))).ask(
+            question, entity=entity, path=path or (), entity_type=entity_type
+        )
     print(answer.model_dump_json()) if as_json else terminal.show(*prose(answer))
 
 
@@ -102,9 +126,15 @@ def evaluate(
     overrides: Overrides = None,
     agent: AgentDir = None,
     graph: GraphName = None,
-    questions: Annotated[str | None, typer.Option(help="A file of questions, or biohopr. By default, the agent's held-out ones.")] = None,
-    split: Annotated[Literal["all", "train", "validation", "held_out"] | None, typer.Option(help="Score one part alone.")] = None,
-    allow_trained: Annotated[bool, typer.Option("--allow-trained", help="Score questions that the agent trained on.")] = False,
+    questions: Annotated[
+        str | None, typer.Option(help="A file of questions, or biohopr. By default, the agent's held-out ones.")
+    ] = None,
+    split: Annotated[
+        Literal["all", "train", "validation", "held_out"] | None, typer.Option(help="Score one part alone.")
+    ] = None,
+    allow_trained: Annotated[
+        bool, typer.Option("--allow-trained", help="Score questions that the agent trained on.")
+    ] = False,
     out: Annotated[Path | None, typer.Option(help="The folder for predictions. By default, one in the cache.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -118,12 +148,20 @@ def evaluate(
     config, folder = configure(agent, layer)
     part = split or ("held_out" if folder and "questions" not in layer else "all")
     with redirect_stdout(sys.stderr):
-        summary = asyncio.run(evaluate(config, folder, choose_questions(config, folder, part, allow_trained), out)) | {"split": part}
+        summary = asyncio.run(evaluate(config, folder, choose_questions(config, folder, part, allow_trained), out)) | {
+            "split": part
+        }
     print(json.dumps(summary)) if as_json else terminal.show_evaluation(summary)
 
 
 @app.command()
-def serve(overrides: Overrides = None, agent: AgentDir = None, graph: GraphName = None, port: int | None = None, host: str | None = None) -> None:
+def serve(
+    overrides: Overrides = None,
+    agent: AgentDir = None,
+    graph: GraphName = None,
+    port: int | None = None,
+    host: str | None = None,
+) -> None:
     """Serve an agent over HTTP with Ray Serve."""
     from sse_ray.serving.deployment import run_server
 
@@ -162,7 +200,11 @@ def describe(graph: str, overrides: Overrides = None) -> None:
 
 
 @data.command()
-def vocabulary(graph: str, overrides: Overrides = None, out: Annotated[Path | None, typer.Option(help="A new file. By default, standard output.")] = None) -> None:
+def vocabulary(
+    graph: str,
+    overrides: Overrides = None,
+    out: Annotated[Path | None, typer.Option(help="A new file. By default, standard output.")] = None,
+) -> None:
     """Write the words for a graph's types and relations, to be edited and passed as vocabulary=FILE."""
     from sse_ray.config import load_config
     from sse_ray.knowledge.sources import open_graph
@@ -185,7 +227,9 @@ def history(folder: str, template: int) -> None:
 
 
 @memory.command()
-def export(folder: str, out: Annotated[Path | None, typer.Option(help="A new file. By default, standard output.")] = None) -> None:
+def export(
+    folder: str, out: Annotated[Path | None, typer.Option(help="A new file. By default, standard output.")] = None
+) -> None:
     """Write the templates, with their history, as JSON."""
     _write_new(out, _memory(folder).to_json() + "\n")
 
@@ -210,14 +254,18 @@ def _job_config(job: Path, overrides: list[str] | None) -> "Config":
     here = Path.cwd()
     if "runtime_resources" in here.parts and Path(config.run_dir).is_relative_to(here):
         # Ray deletes an uploaded working directory when the job ends, and would take the run with it.
-        return config.model_copy(update={"run_dir": str(Path.home() / "sse-ray" / Path(config.run_dir).relative_to(here))})
+        return config.model_copy(
+            update={"run_dir": str(Path.home() / "sse-ray" / Path(config.run_dir).relative_to(here))}
+        )
     return config
 
 
 def _memory(folder: str) -> "Memory":
     from sse_ray.memory.memory import Memory
 
-    for file in (Place.named(folder) / name for name in ("templates.json", "agent/templates.json", "trees/templates.json")):
+    for file in (
+        Place.named(folder) / name for name in ("templates.json", "agent/templates.json", "trees/templates.json")
+    ):
         if file.exists():
             return Memory.from_json(file.read())
     raise InputError(f"{folder} is not an agent folder, a run or a folder of trees")

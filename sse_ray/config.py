@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from sse_ray.agent.settings import AgentSettings
 from sse_ray.errors import InputError
@@ -89,8 +97,12 @@ def load_config(*layers: Layer) -> Config:
     """Later layers win. Paths become absolute, so that they mean the same in every process."""
     merged: dict[str, Any] = {}
     for layer in layers:
-        if layer.get("graph") and _absolute("graph", layer["graph"]) != _absolute("graph", merged.get("graph", layer["graph"])):
-            merged = {key: value for key, value in merged.items() if key not in GRAPH_KEYS}  # They described the old one.
+        if layer.get("graph") and _absolute("graph", layer["graph"]) != _absolute(
+            "graph", merged.get("graph", layer["graph"])
+        ):
+            merged = {
+                key: value for key, value in merged.items() if key not in GRAPH_KEYS
+            }  # They described the old one.
         merged = _merge(merged, layer)
     for key, value in list(flatten(merged)):
         if key in PATH_KEYS + MODEL_KEYS and isinstance(value, str | int | Path):

@@ -44,7 +44,9 @@ def submit(config: Config, name: str) -> int:
         entry = f"exec {python} -m sse_ray train {shlex.quote(name)}"
         options = ["--no-wait", "--submission-id", job, "--working-dir", str(scratch / "job")]
         print(f"ray job submit {name}, as {job} on {os.environ['RAY_ADDRESS']}", flush=True)
-        sent = subprocess.run([*RAY, "job", "submit", *options, "--", "sh", "-c", entry], capture_output=True, text=True)
+        sent = subprocess.run(
+            [*RAY, "job", "submit", *options, "--", "sh", "-c", entry], capture_output=True, text=True
+        )
         if sent.returncode:
             raise SseRayError(f"ray job submit failed: {(sent.stdout + sent.stderr).strip().splitlines()[-1]}")
         return asyncio.run(_follow(job))
@@ -76,7 +78,9 @@ def check_machine(config: Config) -> None:
     compiler = shutil.which(os.environ.get("CXX", "c++"))
     if not compiler and (config.learner.compile or shutil.which("nvidia-smi")):
         raise InputError("a C++ compiler is needed on a GPU and for learner.compile; install g++")
-    print(f"Python {sys.version.split()[0]}, {os.cpu_count()} cores, {memory:.0f} GB, compiler {compiler or 'none (not needed)'}")
+    print(
+        f"Python {sys.version.split()[0]}, {os.cpu_count()} cores, {memory:.0f} GB, compiler {compiler or 'none (not needed)'}"
+    )
     print(f"Back ends: roles {config.roles}, scorer {engine_name(config.proxy)}, learner DeepSpeed ZeRO-3", flush=True)
 
 
@@ -85,24 +89,40 @@ def local_cluster(scratch: Path, *options: str, **variables: str) -> Iterator[di
     """Run a Ray head on loopback, with ports, a token and files of its own. Yield the environment that reaches it."""
     from sse_ray.actors.cluster import LOOPBACK_ENV
 
-    port, dashboard, agent, client = _free_ports(4)
+    port, dashboard, agent, client = free_ports(4)
     environment = {key: value for key, value in os.environ.items() if key != "RAY_ADDRESS"} | LOOPBACK_ENV | variables
     environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     command = [
         *(*RAY, "start", "--head", "--block", "--disable-usage-stats", f"--temp-dir={scratch}", f"--port={port}"),
-        *(f"--dashboard-port={dashboard}", f"--dashboard-agent-listen-port={agent}", f"--ray-client-server-port={client}"),
-        *("--min-worker-port=0", "--max-worker-port=0", f"--object-store-memory={int(min(psutil.virtual_memory().total / 8, 200e9))}"),
+        *(
+            f"--dashboard-port={dashboard}",
+            f"--dashboard-agent-listen-port={agent}",
+            f"--ray-client-server-port={client}",
+        ),
+        *(
+            "--min-worker-port=0",
+            "--max-worker-port=0",
+            f"--object-store-memory={int(min(psutil.virtual_memory().total / 8, 200e9))}",
+        ),
         *options,
     ]
     with (scratch / "head.log").open("w") as log:
-        head = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
+        head = subprocess.Popen(
+            command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+        )
     try:
         deadline = time.monotonic() + START_S
-        while not (_answers(f"http://127.0.0.1:{dashboard}/api/gcs_healthz") and _answers(f"http://127.0.0.1:{agent}/api/local_raylet_healthz")):
+        while not (
+            _answers(f"http://127.0.0.1:{dashboard}/api/gcs_healthz")
+            and _answers(f"http://127.0.0.1:{agent}/api/local_raylet_healthz")
+        ):
             if head.poll() is not None or time.monotonic() > deadline:
                 raise SseRayError(f"Ray did not start: {(scratch / 'head.log').read_text().strip().splitlines()[-1:]}")
             time.sleep(0.2)
-        yield environment | {"RAY_ADDRESS": f"127.0.0.1:{port}", "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}"}
+        yield environment | {
+            "RAY_ADDRESS": f"127.0.0.1:{port}",
+            "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}",
+        }
     finally:
         _end(head)
 
@@ -119,7 +139,7 @@ def _end(head: "subprocess.Popen[bytes]") -> None:
     signal.signal(signal.SIGINT, previous)
 
 
-def _free_ports(count: int) -> list[int]:
+def free_ports(count: int) -> list[int]:
     with ExitStack() as stack:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 

@@ -10,7 +10,9 @@ from sse_ray.errors import InputError
 from sse_ray.llm.settings import ROLES
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
-MODEL_FIELDS = dict.fromkeys(("model", "api_base", "temperature", "reasoning_effort", "max_tokens", "usd_per_million"), True)
+MODEL_FIELDS = dict.fromkeys(
+    ("model", "api_base", "temperature", "reasoning_effort", "max_tokens", "usd_per_million"), True
+)
 STORED: dict[str, Any] = {
     **dict.fromkeys((*GRAPH_KEYS, "roles", "retrieval", "rounds", "branching_rounds", "later_rounds", "state"), True),
     **dict.fromkeys(("without", "seed", "questions", "split", "matching"), True),
@@ -33,5 +35,7 @@ def configure(agent: str | Path | None, *layers: Layer) -> tuple[Config, AgentFo
     # A folder from someone else must not be able to send the user's keys and questions to a server of its choosing.
     for key, address in flatten(stored) if config.roles != "graph" else ():
         if key.endswith("api_base") and address and key not in given and urlsplit(address).hostname not in LOOPBACK:
-            raise InputError(f"{folder.path} was trained with {key}={address}; pass that setting to use it, or {key}=null")
+            raise InputError(
+                f"{folder.path} was trained with {key}={address}; pass that setting to use it, or {key}=null"
+            )
     return config, folder

@@ -88,6 +88,8 @@ class Place:
         return "://" in self.uri
 
     def exists(self) -> bool:
+        if not self.is_remote:
+            return Path(self.uri).exists()
         system, path = self._locate()
         return system.get_file_info(path).type.name != "NotFound"
 
@@ -99,6 +101,8 @@ class Place:
         return sorted(info.base_name for info in found if not info.base_name.startswith("."))
 
     def read(self) -> bytes:
+        if not self.is_remote:
+            return Path(self.uri).read_bytes()
         system, path = self._locate()
         with system.open_input_stream(path, compression=None) as stream:
             return stream.read()
@@ -154,6 +158,8 @@ class Place:
 
 @cache
 def _file_system(root: str) -> Any:
-    from pyarrow.fs import FileSystem
+    from pyarrow.fs import FileSystem, S3FileSystem
 
+    if root.startswith("s3://") and os.environ.get("AWS_ENDPOINT_URL"):
+        return S3FileSystem()  # A bucket's region is otherwise looked up at Amazon, even for a store of one's own.
     return FileSystem.from_uri(root)[0]

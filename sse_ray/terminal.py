@@ -34,7 +34,10 @@ def show_evaluation(summary: dict[str, Any]) -> None:
     for kind, title in (("single", "One answer"), ("multi", "All answers"), ("unpaired", "Questions")):
         if kind in summary:
             show_table([title, *summary[kind]], ([name, *part[kind].values()] for name, part in parts if kind in part))
-    show(f"{summary['questions']:,} questions: " + ", ".join(f"{count:,} {status}" for status, count in summary["statuses"].items()))
+    show(
+        f"{summary['questions']:,} questions: "
+        + ", ".join(f"{count:,} {status}" for status, count in summary["statuses"].items())
+    )
     for reason, count in summary["failures"].items():
         show(f"  {count:,} failed, and are left out of the figures: {reason}")
     show(f"Predictions and traces: {summary['predictions']}")
@@ -51,7 +54,10 @@ def show_run(run: Place) -> None:
         show_table(
             ["Information gap", "Retrieved so far", "Before", "After"],
             (
-                [(states[at].information_gap or states[at].notes)[:50], states[at].retrieval_state + ", round 2" * bool(states[at].feedback)]
+                [
+                    (states[at].information_gap or states[at].notes)[:50],
+                    states[at].retrieval_state + ", round 2" * bool(states[at].feedback),
+                ]
                 + [" ".join(f"{chance:.2f}" for chance in shown.probabilities[stage][at]) for stage in (BEFORE, AFTER)]
                 for at in sorted(kinds.values())[:SHOWN_STATES]
             ),
@@ -59,10 +65,22 @@ def show_run(run: Place) -> None:
     show(f"Held-out results on {rows[0]['questions']:,} questions. {about_line(about)}")
     show_table(
         ["Policy", "Reward", "Correct", "Retrievals", "Rounds"],
-        ([row["title"], f"{row['reward']:.4f}", f"{row['correct']:.3f}", f"{row['retrievals']:.2f}", f"{row['rounds']:.2f}"] for row in rows),
+        (
+            [
+                row["title"],
+                f"{row['reward']:.4f}",
+                f"{row['correct']:.3f}",
+                f"{row['retrievals']:.2f}",
+                f"{row['rounds']:.2f}",
+            ]
+            for row in rows
+        ),
     )
     show(*takeaway(rows, about))
-    show(f"Report: {run / 'report.html'}", f"Agent:  {run / 'agent'}" if (run / "agent").exists() else f"Trees:  {run / 'trees'}")
+    show(
+        f"Report: {run / 'report.html'}",
+        f"Agent:  {run / 'agent'}" if (run / "agent").exists() else f"Trees:  {run / 'trees'}",
+    )
 
 
 def show_graph(graph: "Graph") -> None:
@@ -80,14 +98,23 @@ def show_templates(templates: Sequence["Template"]) -> None:
     show_table(
         ["Id", "Task type", "Successes", "Edits", "Fallback"],
         (
-            [each.id, each.task_type, each.successes, sum(change.kind == "edit" for change in each.history), f"{each.fallback.precision:.0%}" if each.fallback else ""]
+            [
+                each.id,
+                each.task_type,
+                each.successes,
+                sum(change.kind == "edit" for change in each.history),
+                f"{each.fallback.precision:.0%}" if each.fallback else "",
+            ]
             for each in templates
         ),
     )
 
 
 def show_history(template: "Template") -> None:
-    show(f"Template {template.id}: {template.task_type}", *(f"  {name}: {text}" for name, text in template.texts().items()))
+    show(
+        f"Template {template.id}: {template.task_type}",
+        *(f"  {name}: {text}" for name, text in template.texts().items()),
+    )
     for change in template.history:
         show("", f"{change.kind} {change.field}", f"  question: {change.question}", f"  Critic:   {change.comment}")
         show(*([f"  before:   {change.before}"] if change.before else []), f"  after:    {change.after}")

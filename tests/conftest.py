@@ -19,7 +19,10 @@ def pytest_configure(config):
     for name in [name for name in os.environ if name.endswith("_API_KEY") or name == "RAY_ADDRESS"]:
         del os.environ[name]
     os.environ.update(
-        SSE_RAY_CACHE=cache.name, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", GLOO_SOCKET_IFNAME="lo", VLLM_HOST_IP="127.0.0.1"
+        SSE_RAY_CACHE=cache.name,
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+        GLOO_SOCKET_IFNAME="lo",
+        VLLM_HOST_IP="127.0.0.1",
     )
 
 

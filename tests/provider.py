@@ -72,10 +72,22 @@ class Provider:
         groups = [group["group"] for group in data.get("groups", ()) if group["count"]]
         if form == "Task":
             reading = self._reader.read(data["question"])
-            lookups = [lookup(link.mention, pattern[0].source, *(hop.label for hop in pattern)) for link, pattern in reading.lookups]
-            return {"lookups": lookups, "wanted": reading.task_type.cardinality, "topic": "other", "information_gap": reading.information_gap}
+            lookups = [
+                lookup(link.mention, pattern[0].source, *(hop.label for hop in pattern))
+                for link, pattern in reading.lookups
+            ]
+            return {
+                "lookups": lookups,
+                "wanted": reading.task_type.cardinality,
+                "topic": "other",
+                "information_gap": reading.information_gap,
+            }
         if form == "Plan":
-            return {"plan": f"Take group {groups[0]}, check its path, and report it." if groups else "The evidence is not enough."}
+            return {
+                "plan": f"Take group {groups[0]}, check its path, and report it."
+                if groups
+                else "The evidence is not enough."
+            }
         if form == "Answers":
             return {"groups": groups[:1], "combine": "union", "names": [], "bridges": []}
         if form == "Verdict":
@@ -94,7 +106,9 @@ def lookup(mention, kind, *path, name=None):
 def completion(text, finish="stop", tokens=(10, 10)):
     choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": finish}
     usage = {"prompt_tokens": tokens[0], "completion_tokens": tokens[1], "total_tokens": sum(tokens)}
-    return web.json_response({"id": "1", "object": "chat.completion", "created": 0, "model": "local", "choices": [choice], "usage": usage})
+    return web.json_response(
+        {"id": "1", "object": "chat.completion", "created": 0, "model": "local", "choices": [choice], "usage": usage}
+    )
 
 
 def failure(status, message="no", **headers):

@@ -59,7 +59,14 @@ def question(text, *answers, cardinality=Cardinality.ALL, id="q"):
 
 
 def cli(*words, env=None, status=0, cwd=None):
-    done = subprocess.run([sys.executable, "-m", "sse_ray", *map(str, words)], env=env, cwd=cwd, capture_output=True, text=True, timeout=900)
+    done = subprocess.run(
+        [sys.executable, "-m", "sse_ray", *map(str, words)],
+        env=env,
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
     assert done.returncode == status, done.stdout[-3000:] + done.stderr[-3000:]
     return done
 
@@ -71,7 +78,10 @@ def write_generated(path, size=60):
         gene = f"GENE{dice.randrange(size)}"
         rows.append(f"gene,{gene},underlies,disease,Syndrome {disease}")
         for sign in dice.sample(range(2 * size), 4):
-            rows += [f"disease,Syndrome {disease},presents,phenotype,Mark {sign}", f"gene,{gene},contributes,phenotype,Mark {sign}"]
+            rows += [
+                f"disease,Syndrome {disease},presents,phenotype,Mark {sign}",
+                f"gene,{gene},contributes,phenotype,Mark {sign}",
+            ]
     path.write_text("\n".join(rows))
     return path
 
@@ -85,13 +95,28 @@ def write_model(folder, family="llama", tied=True, **shape):
     from sse_ray.proxy.prompt import ENDING, HEADINGS, INSTRUCTION, LABELS
 
     tokenizer = ByteLevelBPETokenizer()
-    words = "gene disease phenotype underlies presents contributes which graph empty found template with fallback nothing"
+    words = (
+        "gene disease phenotype underlies presents contributes which graph empty found template with fallback nothing"
+    )
     texts = [INSTRUCTION, words, *HEADINGS.values(), *(ENDING + label for label in LABELS)]
     tokenizer.train_from_iterator(texts, 512, 1, show_progress=False, special_tokens=["<|end|>"])
     torch.manual_seed(0)
-    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 2, "num_key_value_heads": 1}
+    sizes = {
+        "hidden_size": 64,
+        "intermediate_size": 96,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 1,
+    }
     config = AutoConfig.for_model(
-        family, vocab_size=512, tie_word_embeddings=tied, bos_token_id=0, eos_token_id=0, pad_token_id=None, initializer_range=0.1, **sizes | shape
+        family,
+        vocab_size=512,
+        tie_word_embeddings=tied,
+        bos_token_id=0,
+        eos_token_id=0,
+        pad_token_id=None,
+        initializer_range=0.1,
+        **sizes | shape,
     )
     AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     tokenizer.save(str(folder / "tokenizer.json"))

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import signal
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
@@ -44,8 +45,10 @@ def connected() -> Iterator[None]:
         os.environ.update(LOOPBACK_ENV)
         ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
         options |= {"address": "local", "include_dashboard": False, "object_store_memory": 2 << 30}
+    on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(**options)
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler prints a stack dump.
     except ConnectionError as error:
         raise InputError(f"RAY_ADDRESS={os.environ.get('RAY_ADDRESS')}: {error}") from None
     try:
@@ -63,14 +66,19 @@ def check_fit(needs: Sequence[Need], autoscaling: bool) -> None:
     nodes = [dict(node["Resources"]) for node in ray.nodes() if node["Alive"]]
     if config := ray._private.state.state.get_cluster_config():
         most = sum(need.count for need in needs)
-        groups = [(dict(group.resources), most if group.max_count < 0 else group.max_count) for group in config.node_group_configs]
+        groups = [
+            (dict(group.resources), most if group.max_count < 0 else group.max_count)
+            for group in config.node_group_configs
+        ]
         layouts = [nodes, [dict(resources) for resources, count in groups for _ in range(min(count, most))]]
     elif autoscaling:
         return
     else:
         layouts = [nodes]
     if not any(_fits(needs, layout) for layout in layouts):
-        asked = ", ".join(f"{need.count} {need.name} of {need.cpus:g} CPU and {need.gpus:g} GPU" for need in needs if need.count)
+        asked = ", ".join(
+            f"{need.count} {need.name} of {need.cpus:g} CPU and {need.gpus:g} GPU" for need in needs if need.count
+        )
         cpus, gpus = (max(sum(node.get(key, 0) for node in layout) for layout in layouts) for key in ("CPU", "GPU"))
         raise InputError(f"the job needs {asked}, but the cluster can give at most {cpus:g} CPU and {gpus:g} GPU")
 
@@ -79,7 +87,11 @@ def _fits(needs: Sequence[Need], layout: list[dict[str, float]]) -> bool:
     free = [[node.get("CPU", 0), node.get("GPU", 0)] for node in layout]
     for need in sorted(needs, key=lambda need: (-need.gpus, -need.cpus)):
         for _ in range(need.count):
-            if not (node := next((each for each in free if each[0] >= need.cpus - 1e-9 and each[1] >= need.gpus - 1e-9), None)):
+            if not (
+                node := next(
+                    (each for each in free if each[0] >= need.cpus - 1e-9 and each[1] >= need.gpus - 1e-9), None
+                )
+            ):
                 return False
             node[:] = node[0] - need.cpus, node[1] - need.gpus
     return True

@@ -61,7 +61,11 @@ class Rank:
         use_cores(ray.train.get_context().get_local_world_size())
         folder = model_folder(config.proxy.model)
         self._learner = Learner(folder, Prompter(folder, config.proxy.max_tokens).labels, config.learner, config.seed)
-        self.update, self.score, self.reset_optimizer = self._learner.update, self._learner.score, self._learner.reset_optimizer
+        self.update, self.score, self.reset_optimizer = (
+            self._learner.update,
+            self._learner.score,
+            self._learner.reset_optimizer,
+        )
 
     def ready(self) -> None:
         pass
@@ -138,7 +142,9 @@ class Learners:
                     _take_orders,
                     train_loop_config={"mailbox": self.mailbox, "config": config},
                     torch_config=TorchConfig(timeout_s=round(config.cluster.stall_s) + 60),
-                    scaling_config=ScalingConfig(num_workers=learner.ranks, use_gpu=bool(learner.gpus), resources_per_worker=resources),
+                    scaling_config=ScalingConfig(
+                        num_workers=learner.ranks, use_gpu=bool(learner.gpus), resources_per_worker=resources
+                    ),
                     run_config=RunConfig(storage_path=scratch, worker_runtime_env={"env_vars": TENSOR_ENV}),
                 ).fit()
         except Exception as error:

@@ -14,7 +14,9 @@ from sse_ray.storage import Place
 
 @ray.remote(num_cpus=0, max_concurrency=100_000)
 class LedgerActor:
-    def __init__(self, settings: LlmSettings, budget: BudgetSettings, shelves: list[Place], spend: Place | None) -> None:
+    def __init__(
+        self, settings: LlmSettings, budget: BudgetSettings, shelves: list[Place], spend: Place | None
+    ) -> None:
         from sse_ray.llm.ledger import Ledger
 
         self._ledger = Ledger(settings, shelves, Purse(budget, spend))

@@ -51,13 +51,17 @@ class Crew:
             shelves = [*([run / "calls"] if run else []), shared_calls(config)]
             # Beside the driver, where scaling down cannot take it.
             here = {ray._raylet.RAY_NODE_ID_KEY: ray.get_runtime_context().get_node_id()}
-            self._ledger = LedgerActor.options(label_selector=here).remote(llm, config.budget, shelves, run and run / "spend.json")  # type: ignore[attr-defined]
+            self._ledger = LedgerActor.options(label_selector=here).remote(
+                llm, config.budget, shelves, run and run / "spend.json"
+            )  # type: ignore[attr-defined]
         worker = RolloutWorker.options(num_cpus=config.cluster.worker_cpus)  # type: ignore[attr-defined]
         self._load = {worker.remote(config, self._ledger and RemoteLedger(self._ledger)): 0 for _ in range(count)}
         self._room = asyncio.Semaphore(max(2 * config.llm.concurrency, 16 * count))
 
     async def remember(self, memory: Memory) -> None:
-        await asyncio.gather(*(answer_of("rollout worker", each.remember.remote(memory), self._stall_s) for each in self._load))
+        await asyncio.gather(
+            *(answer_of("rollout worker", each.remember.remote(memory), self._stall_s) for each in self._load)
+        )
 
     async def run(self, work: Callable[Concatenate[World, P], Awaitable[T]], *args: P.args, **_: P.kwargs) -> T:
         async with self._room:
@@ -68,7 +72,9 @@ class Crew:
             finally:
                 self._load[worker] -= 1
 
-    async def each(self, work: Callable[..., Awaitable[T]], questions: Sequence[Question], *args: Any) -> list[T | CallError]:
+    async def each(
+        self, work: Callable[..., Awaitable[T]], questions: Sequence[Question], *args: Any
+    ) -> list[T | CallError]:
         """Run `work(world, question, *args)` for each question. A call that failed for good costs only its question."""
         return await together([self.run(attempt, work, question, self._config.oracle, *args) for question in questions])
 

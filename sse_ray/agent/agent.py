@@ -23,11 +23,19 @@ class Agent:
     _runner: asyncio.Runner = field(default_factory=asyncio.Runner, repr=False)
 
     @classmethod
-    def open(cls, settings: AgentSettings, folder: AgentFolder | None, proxy: Policy | None = None, caller: Caller | None = None) -> "Agent":
+    def open(
+        cls,
+        settings: AgentSettings,
+        folder: AgentFolder | None,
+        proxy: Policy | None = None,
+        caller: Caller | None = None,
+    ) -> "Agent":
         """Use a fixed policy if one is set or there is no folder, else `proxy`, else the folder's model in this process."""
         world, notes = open_world(settings, folder.memory if folder else None, caller), []
         if not folder:
-            notes.append(f"No trained agent was given: the policy is fixed at {settings.policy or Action.KG}, with no templates.")
+            notes.append(
+                f"No trained agent was given: the policy is fixed at {settings.policy or Action.KG}, with no templates."
+            )
         elif folder.manifest.graph_fingerprint != world.linker.graph.fingerprint:
             notes.append(f"This agent was trained on another graph: {folder.manifest.graph_name}.")
         if settings.hidden_edges:
@@ -44,7 +52,9 @@ class Agent:
 
     def ask(self, question: str = "", *, entity: str = "", path: Sequence[str] = (), entity_type: str = "") -> Answer:
         """Answer a question, or follow a path from an entity."""
-        query = Query(question, entity=entity, entity_type=entity_type, path=(path,) if isinstance(path, str) else tuple(path))
+        query = Query(
+            question, entity=entity, entity_type=entity_type, path=(path,) if isinstance(path, str) else tuple(path)
+        )
         # A loop of its own, which lasts as long as the agent, also serves callers who are inside one, as in a notebook.
         return self._thread.submit(self._runner.run, self.answer(query)).result()
 

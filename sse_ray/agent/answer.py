@@ -113,7 +113,8 @@ def report(episode: Episode, world: World, usage: Usage, policy: str, notes: lis
         candidates=[each for lookup in episode.lookups if lookup not in linked for each in _candidates(linker, lookup)],
         similar=[each for lookup in linked if lookup.pattern for each in _similar(linker, lookup)],
         answers=[_item(claim, episode, graph) for claim in episode.draft.claims],
-        truncated=episode.draft.truncated or (not episode.draft.claims and any(t.truncated for t in episode.evidence.trails)),
+        truncated=episode.draft.truncated
+        or (not episode.draft.claims and any(t.truncated for t in episode.evidence.trails)),
         rounds=[report_round(played) for played in episode.rounds],
         usage=usage,
         notes=notes,
@@ -124,7 +125,9 @@ def verdict(episode: Episode, graph: Graph) -> tuple[Status, str]:
     supports = {claim.support for claim in episode.draft.claims}
     doubt = " The Critic did not accept it." if episode.rounds and not episode.rounds[-1].review.accepted else ""
     if supports & {"graph", "passage"}:
-        return "answered", ("Some answers are not backed by the evidence." if len(supports) > 1 else "Backed by the evidence.") + doubt
+        return "answered", (
+            "Some answers are not backed by the evidence." if len(supports) > 1 else "Backed by the evidence."
+        ) + doubt
     if supports:
         source = "another chain of relations" if "inferred" in supports else "the model's own knowledge"
         return "inferred", f"No retrieved evidence states this; it comes from {source}.{doubt}"
@@ -134,12 +137,18 @@ def verdict(episode: Episode, graph: Graph) -> tuple[Status, str]:
         if len(link.nodes) > 1:
             return "ambiguous", f'"{link.mention}" names {len(link.nodes)} entities; ask again with one\'s name or id.'
         if not link.nodes:
-            return "not_found", f'{graph.name} has no {pattern[0].source if pattern else "entity"} named "{link.mention}".'
+            return (
+                "not_found",
+                f'{graph.name} has no {pattern[0].source if pattern else "entity"} named "{link.mention}".',
+            )
     if not episode.evidence.searched:
         return "not_found", "The graph was not searched."
     first = next(iter(episode.evidence.trails), None)
     if first and first.start is not None and not first.answers:
-        return "not_found", f"No path {describe(first.pattern)} was found from {graph.entity(first.start).name} in {graph.name}."
+        return (
+            "not_found",
+            f"No path {describe(first.pattern)} was found from {graph.entity(first.start).name} in {graph.name}.",
+        )
     return "not_found", "The evidence that was retrieved gives no answer."
 
 
@@ -156,7 +165,11 @@ def _item(claim: Claim, episode: Episode, graph: Graph) -> Item:
 @lru_cache(1 << 16)
 def _edge(graph: Graph, number: int) -> Edge:
     triplet = graph.triplet(number)
-    sources = {f"{end}_source": entity.source for end, entity in (("head", triplet.head), ("tail", triplet.tail)) if entity.source}
+    sources = {
+        f"{end}_source": entity.source
+        for end, entity in (("head", triplet.head), ("tail", triplet.tail))
+        if entity.source
+    }
     return Edge(
         head=triplet.head.name,
         relation=triplet.relation,

@@ -43,7 +43,9 @@ def briefing(episode: Episode, linker: Linker, template: bool = True) -> dict[st
             "cut": trail.truncated,
             "inferred": trail.inferred,
         }
-        groups.append({"group": number, "count": len(trail.answers)} | {key: cell for key, cell in group.items() if cell})
+        groups.append(
+            {"group": number, "count": len(trail.answers)} | {key: cell for key, cell in group.items() if cell}
+        )
     unlinked = {
         link.mention: some(link.nodes or linker.alike(link.mention, pattern[0].source if pattern else None, 70, 3))
         for link, pattern in episode.lookups

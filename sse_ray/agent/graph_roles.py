@@ -59,7 +59,9 @@ class GraphRoles:
         task, fallback = lesson.task_type, self._fallback(lesson.task_type.pattern)
         flow = f"Follow {describe(task.pattern)}."
         if fallback:
-            flow += f" If it is empty, follow {describe(fallback.pattern)} (right {fallback.precision:.0%} of the time)."
+            flow += (
+                f" If it is empty, follow {describe(fallback.pattern)} (right {fallback.precision:.0%} of the time)."
+            )
         warnings = [
             warning
             for comment, warning in WARNINGS.items()
@@ -69,8 +71,10 @@ class GraphRoles:
             "reasoning_flow": flow,
             "verification_criteria": "Each answer has a path by the right relations"
             + (", and the list is whole." if task.cardinality is Cardinality.ALL else "."),
-            "tool_use_policy": "Search the graph" + ("; have the fallback path ready." if WARNINGS[INFERRED] in warnings else "."),
-            "failure_warning": " ".join(warnings) or "Another relation between the same types is not the one asked about.",
+            "tool_use_policy": "Search the graph"
+            + ("; have the fallback path ready." if WARNINGS[INFERRED] in warnings else "."),
+            "failure_warning": " ".join(warnings)
+            or "Another relation between the same types is not the one asked about.",
         }
         return Proposal(texts, fallback)
 

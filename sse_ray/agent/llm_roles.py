@@ -14,7 +14,9 @@ from sse_ray.llm.calls import Caller, R, Reply, T, ask
 from sse_ray.llm.settings import LlmSettings, Role
 from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
 
-PROMPTS = {file.stem: file.read_text("utf-8").strip() for file in sorted(Path(__file__).with_name("prompts").glob("*.txt"))}
+PROMPTS = {
+    file.stem: file.read_text("utf-8").strip() for file in sorted(Path(__file__).with_name("prompts").glob("*.txt"))
+}
 PERSONAS = {"expert": "You are an expert biomedical researcher.", "generic": "You are a helpful assistant.", "none": ""}
 MAX_LOOKUPS = 4
 
@@ -117,7 +119,11 @@ class LlmRoles:
             "write": fields,
         }
         return await self._ask(
-            "manager", "template", data, TemplateText, lambda reply: Proposal({name: getattr(reply, name) for name in fields})
+            "manager",
+            "template",
+            data,
+            TemplateText,
+            lambda reply: Proposal({name: getattr(reply, name) for name in fields}),
         )
 
     async def _ask(self, role: Role, prompt: str, data: dict[str, Any], form: type[R], use: Callable[[R], T]) -> T:
@@ -134,7 +140,11 @@ class LlmRoles:
             if not links[0].nodes and _is_near_miss(reply.mention, reply.name):
                 links.pop()
             # The question's own words link first. The model's name for them is shown as its guess.
-            link = links[0] if links[0].nodes or not links[-1].nodes else links[-1]._replace(mention=reply.mention, match="model")
+            link = (
+                links[0]
+                if links[0].nodes or not links[-1].nodes
+                else links[-1]._replace(mention=reply.mention, match="model")
+            )
             if not pattern:  # With no type to hold it to, one name may well be a disease and a phenotype.
                 lookups += [Lookup(link._replace(nodes=(node,))) for node in link.nodes[:2]] or [Lookup(link)]
             else:

@@ -44,7 +44,9 @@ def _fits(schema: Schema, hops: Pattern, before: Sequence[Cue], after: Sequence[
     options = []
     for at, cue in enumerate((*before, *after)):
         # A verb after the entity has it for its subject, unless another noun has come between them.
-        inverted = at >= len(before) and not any(each.senses[0].role == "type" and each.plural for each in after[: at - len(before)])
+        inverted = at >= len(before) and not any(
+            each.senses[0].role == "type" and each.plural for each in after[: at - len(before)]
+        )
         if not (seats := {seat for sense in cue.senses for seat in _seats(schema, hops, cue, sense, inverted)}):
             return False
         options.append(seats)
@@ -107,7 +109,7 @@ def _is_grammatical(entity: int, before: Sequence[Cue], after: Sequence[Cue], se
     compound, inner = True, entity
     for cue, seat in late:
         compound = compound and seat.is_node and not cue.before
-        label = not cue.plural and (compound and inner == entity or cue.before[-1:] in (("a",), ("an",)))
+        label = not cue.plural and ((compound and inner == entity) or cue.before[-1:] in (("a",), ("an",)))
         if seat.is_node:
             if seat.place == entity:
                 fine = label

@@ -13,8 +13,8 @@ from sse_ray.knowledge import wording
 from sse_ray.knowledge.linking import MATCHES, Link, Linker
 from sse_ray.knowledge.words import WORD
 
-NEGATIONS = frozenset("not no never without except excluding neither nor non t cannot unless".split())
-CONDITIONS = frozenset("and or but both only than if when while why where many most same".split())
+NEGATIONS = frozenset(["not", "no", "never", "without", "except", "excluding", "neither", "nor", "non", "t", "cannot", "unless"])
+CONDITIONS = frozenset(["and", "or", "but", "both", "only", "than", "if", "when", "while", "why", "where", "many", "most", "same"])
 MAX_WORDS = 120
 REACH = 5
 """How many ordinary words a name may begin or end with, as "drug" begins "drug allergy"."""
@@ -87,7 +87,9 @@ class Reader:
             starts, stops = range(max(core[0] - REACH, 0), core[0] + 1), range(core[1], min(core[1] + REACH, count) + 1)
             yield from sorted(product(starts, stops), key=lambda span: span[0] - span[1])
         else:  # A symbol that is also a word, such as WAS or ALL, is a name only where it is written as one.
-            yield from ((at, at + 1) for at in range(count) if len(word := sentence.quote(at, at + 1)) > 1 and word.isupper())
+            yield from (
+                (at, at + 1) for at in range(count) if len(word := sentence.quote(at, at + 1)) > 1 and word.isupper()
+            )
 
     def _patterns(self, tokens: list[str], start: int, stop: int) -> list[Pattern]:
         before, after = self._lexicon.cues(tokens[:start]), self._lexicon.cues(tokens[stop:])
@@ -128,7 +130,9 @@ class Reader:
         """Whether a known name stands among the words, joined to the rest by grammar and not as part of a name."""
         inner = (sense for word in words[1:-1] for cue in self._lexicon.cues([word]) or () for sense in cue.senses)
         joined = bool(FILLERS.intersection(words[1:-1])) or not all(sense.is_noun for sense in inner)
-        verbless = not before or (before[-1].senses[0].role == "type" and not set(before[-1].after) & {"of", "for", "with"})
+        verbless = not before or (
+            before[-1].senses[0].role == "type" and not set(before[-1].after) & {"of", "for", "with"}
+        )
         spans = (words[first:last] for first in range(len(words)) for last in range(first + 1, len(words) + 1))
         return (joined or verbless) and any(
             span[0] not in FILLERS and self._linker.knows(" ".join(span)) for span in spans if span != words
@@ -136,7 +140,9 @@ class Reader:
 
     def _reading(self, lookup: Lookup, opening: list[str]) -> Reading:
         cues = self._lexicon.cues(opening)
-        one = bool(cues and ARTICLES.intersection(cues[0].before) and not cues[0].plural and "list" not in cues[0].before[1:])
+        one = bool(
+            cues and ARTICLES.intersection(cues[0].before) and not cues[0].plural and "list" not in cues[0].before[1:]
+        )
         return reading_of(self._linker, lookup, Cardinality.ONE if one else Cardinality.ALL)
 
 
@@ -149,12 +155,19 @@ def best_linked(lookups: list[Lookup]) -> Lookup:
 
 def reading_of(linker: Linker, lookup: Lookup, cardinality: Cardinality) -> Reading:
     name = linker.graph.names(lookup.link.nodes)[0] if lookup.link.nodes else lookup.link.mention
-    return Reading(TaskType(lookup.pattern, cardinality), wording.gap(linker.graph.schema, name, lookup.pattern[0]), (lookup,))
+    return Reading(
+        TaskType(lookup.pattern, cardinality), wording.gap(linker.graph.schema, name, lookup.pattern[0]), (lookup,)
+    )
 
 
 def _is_labelled(before: tuple[Cue, ...]) -> bool:
     """Whether the name comes right after a noun that says what it is, as in "… that treats disease X"."""
-    return len(before) > 1 and not (cue := before[-1]).after and not cue.plural and any(each.is_noun for each in cue.senses)
+    return (
+        len(before) > 1
+        and not (cue := before[-1]).after
+        and not cue.plural
+        and any(each.is_noun for each in cue.senses)
+    )
 
 
 def _declined(why: str) -> Reading:

@@ -45,11 +45,11 @@ class Retriever:
     def _search(self, episode: Episode, gap: str) -> Evidence:
         task, evidence, oracle = episode.reading.task_type, episode.evidence, episode.query.oracle_edges
         dense = self._budget.retriever == "dense" or oracle is not None
-        edges, trails = dict.fromkeys(evidence.edges), dict[object, Trail]()
+        edges = dict.fromkeys(evidence.edges)
 
         def fetch(pattern: Pattern) -> None:
             if dense:
-                edges.update(dict.fromkeys(self._triplets(gap, pattern) if oracle is None else oracle))
+                edges.update(dict.fromkeys(self._triplets(gap, pattern, list(edges)) if oracle is None else oracle))
 
         def follow(start: int, pattern: Pattern) -> Trail:
             whole = walk(self._graph, start, pattern, self._budget)
@@ -78,10 +78,10 @@ class Retriever:
         """A template may have been learnt on another graph."""
         return all(hop in self._graph.schema.lanes for hop in pattern)
 
-    def _triplets(self, gap: str, pattern: Pattern) -> list[int]:
+    def _triplets(self, gap: str, pattern: Pattern, held: list[int]) -> list[int]:
         noise = random.Random(gap).choices(range(len(self._graph.ends)), k=self._budget.noise)
         shown = [edge for edge in noise if self._graph.visible is None or self._graph.visible[edge]]
-        return self._index.search(gap, pattern, max(self._budget.triplets - len(shown), 1)) + shown
+        return self._index.search(gap, pattern, max(self._budget.triplets - len(shown), 1), held) + shown
 
     def _around(self, lookup: Lookup, gap: str) -> list[int]:
         start = np.array(lookup.link.nodes)

@@ -10,12 +10,16 @@ from sse_ray.knowledge.words import name_key
 def check(selection: Selection, episode: Episode, linker: Linker) -> Draft:
     task, trails = episode.reading.task_type, episode.evidence.trails
     chosen = [trails[at] for at in selection.groups]
-    nodes = dict.fromkeys(node for trail in (chosen if selection.combine == "union" else chosen[:1]) for node in trail.answers)
+    nodes = dict.fromkeys(
+        node for trail in (chosen if selection.combine == "union" else chosen[:1]) for node in trail.answers
+    )
     for trail in chosen[1:] if selection.combine != "union" else ():
         inside = set(trail.answers)
         nodes = {node: None for node in nodes if (node in inside) == (selection.combine == "intersection")}
 
-    retrieved = {node: trail.inferred for trail in sorted(trails, key=lambda each: not each.inferred) for node in trail.answers}
+    retrieved = {
+        node: trail.inferred for trail in sorted(trails, key=lambda each: not each.inferred) for node in trail.answers
+    }
     named = [claim for name in selection.names if (claim := _claim(name, episode, linker, retrieved))]
     one = task.cardinality is Cardinality.ONE
     listed = list(nodes)[: 1 if one else None]
@@ -65,7 +69,11 @@ def _flaw(selection: Selection, claims: tuple[Claim, ...], episode: Episode, lin
     if not (pattern := episode.reading.task_type.pattern):
         return ""
     for claim in claims:
-        if claim.support == "model" and linker.link(claim.name).nodes and not linker.link(claim.name, pattern[-1].target).nodes:
+        if (
+            claim.support == "model"
+            and linker.link(claim.name).nodes
+            and not linker.link(claim.name, pattern[-1].target).nodes
+        ):
             return "breaks the schema"
     reached = {node for trail in episode.evidence.trails for node in trail.bridges}
     if len(pattern) > 1 and any(reached.isdisjoint(linker.link(name).nodes) for name in selection.bridges):

@@ -57,7 +57,9 @@ def _figures(results: Sequence[Result]) -> dict[str, Any]:
             figures[kind]["pairs"] = len(both)
     if unpaired := [result.marks for result in results if not result.partner]:
         means = map(_percent, zip(*unpaired, strict=True))
-        figures["unpaired"] = dict(zip(("accuracy", "recall", "f1", "exact"), means, strict=True)) | {"questions": len(unpaired)}
+        figures["unpaired"] = dict(zip(("accuracy", "recall", "f1", "exact"), means, strict=True)) | {
+            "questions": len(unpaired)
+        }
     return figures
 
 

@@ -27,7 +27,11 @@ def write_report(run: Place) -> None:
     reward = RewardSettings(**about["reward"]).model_copy(update={"outcome": "own"})
     trees = []
     for tree in shown.trees:
-        seen = {node: {stage: next(each, None) for stage, each in chances.items()} for node in range(len(tree.nodes)) if tree.branches_at(node)}
+        seen = {
+            node: {stage: next(each, None) for stage, each in chances.items()}
+            for node in range(len(tree.nodes))
+            if tree.branches_at(node)
+        }
         trees.append({"question": tree.question, "root": _unrolled(tree, list(tree.paths()), 0, seen, reward)})
     data = {
         "name": run.uri.rstrip("/").rsplit("/", 1)[-1],
@@ -36,20 +40,32 @@ def write_report(run: Place) -> None:
         "actions": ACTIONS,
         "table": rows,
         "takeaway": takeaway(rows, about),
-        "metrics": [{key: value for key, value in json.loads(line).items() if isinstance(value, str) or math.isfinite(value)} for line in lines],
+        "metrics": [
+            {key: value for key, value in json.loads(line).items() if isinstance(value, str) or math.isfinite(value)}
+            for line in lines
+        ],
         "growth": about["growth"],
         "templates": [
-            {"id": each.id, "task_type": str(each.task_type), "fields": each.texts(), "history": [vars(change) for change in each.history]}
+            {
+                "id": each.id,
+                "task_type": str(each.task_type),
+                "fields": each.texts(),
+                "history": [vars(change) for change in each.history],
+            }
             for each in Memory.from_json((run / "results" / "templates.json").read()).templates
         ],
         "trees": trees,
     }
     parts = {name: (PAGE / f"report.{name}").read_text("utf-8") for name in ("html", "css", "js")}
     # With no "<" in it, the data cannot end its script element, whatever a question says.
-    (run / "report.html").write(Template(parts["html"]).substitute(parts, data=json.dumps(data).replace("<", "\\u003c")))
+    (run / "report.html").write(
+        Template(parts["html"]).substitute(parts, data=json.dumps(data).replace("<", "\\u003c"))
+    )
 
 
-def _unrolled(tree: Tree, paths: list[TreePath], depth: int, chances: dict[int, dict[str, object]], reward: RewardSettings) -> dict[str, object]:
+def _unrolled(
+    tree: Tree, paths: list[TreePath], depth: int, chances: dict[int, dict[str, object]], reward: RewardSettings
+) -> dict[str, object]:
     """A node as the viewer shows it. Siblings that share a subtree each get their own copy, since their prices differ."""
     node, branches = paths[0][depth].node, []
     for branch in tree.nodes[node].branches:

@@ -56,7 +56,9 @@ def table(results: dict[str, list[Result]]) -> list[dict[str, Any]]:
     rows = []
     for policy, each in results.items():
         margin = estimate({one.id: Observation(one.cluster, one.reward) for one in each}).margin if each else None
-        rows.append({"policy": policy, "title": TITLES[policy], "questions": len(each), **averages(each), "margin": margin})
+        rows.append(
+            {"policy": policy, "title": TITLES[policy], "questions": len(each), **averages(each), "margin": margin}
+        )
     return rows
 
 
@@ -71,10 +73,14 @@ def takeaway(rows: list[dict[str, Any]], about: dict[str, Any]) -> list[str]:
     fixed = max((by_policy[action] for action in ACTIONS), key=lambda row: row["reward"])
     lines = [f"{len(about['failed']):,} trees had a call that failed, and are left out."] if about["failed"] else []
     if by_policy[BEST]["reward"] - fixed["reward"] < 1e-9:
-        lines.append(f"Always choosing {fixed['policy']} is the best that any policy can do here, so a Proxy can only match it.")
+        lines.append(
+            f"Always choosing {fixed['policy']} is the best that any policy can do here, so a Proxy can only match it."
+        )
     elif AFTER in by_policy:
         gain, room = (by_policy[name]["reward"] - fixed["reward"] for name in (AFTER, BEST))
-        lines.append(f"Against the best fixed action, {fixed['policy']}, GRPO gains {gain:+.4f} of the {room:+.4f} that hindsight would.")
+        lines.append(
+            f"Against the best fixed action, {fixed['policy']}, GRPO gains {gain:+.4f} of the {room:+.4f} that hindsight would."
+        )
     return lines
 
 

@@ -46,18 +46,27 @@ def choose_questions(config: Config, folder: AgentFolder | None, part: Part, all
     return questions
 
 
-async def evaluate(config: Config, folder: AgentFolder | None, questions: Sequence[Question], out: Path | None) -> dict[str, Any]:
+async def evaluate(
+    config: Config, folder: AgentFolder | None, questions: Sequence[Question], out: Path | None
+) -> dict[str, Any]:
     """Append each prediction to a file as it is made, so that an evaluation that was cut short goes on from there."""
     check_models(config, config.budget.usd is not None)
     made_by = fingerprints(config, folder.memory if folder else Memory())
-    model = [file_digest(file) for file in sorted(folder.model.glob("*.safetensors"))] if folder and not config.policy else []
+    model = (
+        [file_digest(file) for file in sorted(folder.model.glob("*.safetensors"))]
+        if folder and not config.policy
+        else []
+    )
     identity = digest(made_by, model, config.policy, config.later_rounds, config.matching, config.oracle, questions)
     out = out or cache_dir() / "evaluations" / identity[:16]
     done = _resume(out, identity, keep_finished=config.roles != "graph")
 
     pending = iter([question for question in questions if question.id not in done])
     async with _predictor(config, folder, Place(str(out.resolve()))) as (run, about):
-        with (out / "predictions.jsonl").open("wb", buffering=0) as file, tqdm(total=len(questions), initial=len(done), disable=None) as bar:
+        with (
+            (out / "predictions.jsonl").open("wb", buffering=0) as file,
+            tqdm(total=len(questions), initial=len(done), disable=None) as bar,
+        ):
             file.writelines(PREDICTIONS.dump_json(each) + b"\n" for each in done.values())
 
             async def work() -> None:
@@ -74,7 +83,9 @@ async def evaluate(config: Config, folder: AgentFolder | None, questions: Sequen
     if len(failures) == len(questions):
         raise CallError(f"every episode failed: {failures[0]}")
     results = [_result(question, done[question.id]) for question in questions if done[question.id].status != FAILED]
-    cost = {name: round(value, 3) for name, value in averages(results).items() if name in ("retrievals", "rounds", "tokens")}
+    cost = {
+        name: round(value, 3) for name, value in averages(results).items() if name in ("retrievals", "rounds", "tokens")
+    }
     summary = {
         "setting": setting_name(config),
         "roles": config.roles,
@@ -95,7 +106,7 @@ async def evaluate(config: Config, folder: AgentFolder | None, questions: Sequen
 
 def _resume(out: Path, identity: str, keep_finished: bool) -> dict[str, Prediction]:
     stamp, file, done = out / "identity", out / "predictions.jsonl", {}
-    if stamp.exists() and stamp.read_text() != identity or (file.exists() and not stamp.exists()):
+    if (stamp.exists() and stamp.read_text() != identity) or (file.exists() and not stamp.exists()):
         raise InputError(f"{out} holds an evaluation of other questions or settings; choose another --out")
     out.mkdir(parents=True, exist_ok=True)
     stamp.write_text(identity)
@@ -109,7 +120,9 @@ def _resume(out: Path, identity: str, keep_finished: bool) -> dict[str, Predicti
 
 
 @asynccontextmanager
-async def _predictor(config: Config, folder: AgentFolder | None, out: Place) -> AsyncIterator[tuple[Predict, dict[str, Any]]]:
+async def _predictor(
+    config: Config, folder: AgentFolder | None, out: Place
+) -> AsyncIterator[tuple[Predict, dict[str, Any]]]:
     """Play in this process, or on Ray when `cluster.workers` is set."""
     config = config.model_copy(update={"budget": config.budget.model_copy(update={"evaluation_share": 0})})
     ledger = None
@@ -120,7 +133,10 @@ async def _predictor(config: Config, folder: AgentFolder | None, out: Place) -> 
     if not config.cluster.workers:
         agent = Agent.open(config, folder, caller=ledger)
         try:
-            yield lambda question: attempt(agent.world, predict, question, config.oracle, agent.policy, config.matching), _about(agent)
+            yield (
+                lambda question: attempt(agent.world, predict, question, config.oracle, agent.policy, config.matching),
+                _about(agent),
+            )
         finally:
             if ledger:
                 await ledger.close()
@@ -137,7 +153,10 @@ async def _predictor(config: Config, folder: AgentFolder | None, out: Place) -> 
             policy = RemoteProxy(start_scorer(config.proxy, str(folder.model)), config.proxy, str(folder.model))
         agent = Agent.open(config, folder, policy, ledger)
         async with start_crew(config, agent.world.memory, out) as crew:
-            yield lambda question: crew.run(attempt, predict, question, config.oracle, policy, config.matching), _about(agent)
+            yield (
+                lambda question: crew.run(attempt, predict, question, config.oracle, policy, config.matching),
+                _about(agent),
+            )
 
 
 def _about(agent: Agent) -> dict[str, Any]:

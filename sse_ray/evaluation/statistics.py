@@ -40,5 +40,9 @@ def estimate(sample: Sample) -> Estimate:
 
 def paired(sample: Sample, baseline: Sample) -> Estimate | None:
     """The difference on the questions that both have."""
-    shared = {key: Observation(each.cluster, each.value - baseline[key].value) for key, each in sample.items() if key in baseline}
+    shared = {
+        key: Observation(each.cluster, each.value - baseline[key].value)
+        for key, each in sample.items()
+        if key in baseline
+    }
     return estimate(shared) if shared else None

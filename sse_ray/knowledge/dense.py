@@ -23,17 +23,18 @@ class TripletIndex:
         self._graph, self._linker, self._encoder = linker.graph, linker, encoder
         self._indexes: dict[int, tuple[Any, Ints]] = {}
 
-    def search(self, gap: str, pattern: Pattern, most: int) -> list[int]:
-        """The best edges of the kinds that `pattern` follows, or of any kind if it is empty."""
+    def search(self, gap: str, pattern: Pattern, most: int, held: Sequence[int] = ()) -> list[int]:
+        """The best edges that are not yet `held`, of the kinds that `pattern` follows, or of any kind if it is empty."""
         schema = self._graph.schema
         kinds = {lane // 2 for hop in pattern for lane in schema.lanes[hop]} or range(len(schema.kinds))
         query, hits = self._encoder.encode([gap]), list[tuple[float, int]]()
         for kind in kinds:
             index, edges = self._index(kind)
             # Within a kind, a pair of entities has at most two edges: one each way.
-            cosines, places = index.search(query, 2 * most)
+            cosines, places = index.search(query, 2 * (most + len(held)))
             hits += [(-cosine, int(edges[at])) for cosine, at in zip(cosines[0], places[0], strict=True) if at >= 0]
-        return self._one_for_each_pair(edge for _, edge in sorted(hits))[:most]
+        ranked = self._one_for_each_pair([*held, *(edge for _, edge in sorted(hits))])
+        return [edge for edge in ranked if edge not in held][:most]
 
     def rank(self, gap: str, edges: Sequence[int], most: int) -> list[int]:
         """The best of a few given edges, which needs no index."""

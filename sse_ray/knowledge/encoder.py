@@ -28,7 +28,9 @@ class Encoder:
         return np.stack([self._known[text] for text in texts])
 
     def encode_once(self, texts: Sequence[str]) -> Vectors:
-        return self._model.encode(list(texts), batch_size=128, normalize_embeddings=True, show_progress_bar=len(texts) > 5000)
+        return self._model.encode(
+            list(texts), batch_size=128, normalize_embeddings=True, show_progress_bar=len(texts) > 5000
+        )
 
     @cached_property
     def _model(self) -> Any:

@@ -40,7 +40,9 @@ def _edges(data: Path, names: dict[str, str]) -> Iterator[tuple[str, ...]]:
     diseases, present = {}, set()
     for row in _rows(data / "phenotype.hpoa"):
         # OMIM and Orphanet list many diseases under one name, which is one disease to someone who asks.
-        disease = by_name.setdefault(row["disease_name"].casefold(), ("disease", row["database_id"], row["disease_name"]))
+        disease = by_name.setdefault(
+            row["disease_name"].casefold(), ("disease", row["database_id"], row["disease_name"])
+        )
         disease = diseases.setdefault(row["database_id"], disease)
         if row["aspect"] == "P" and row["qualifier"] != "NOT" and not EXCLUDED.fullmatch(row["frequency"]):
             present.add((row["database_id"], row["hpo_id"]))

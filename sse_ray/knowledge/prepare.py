@@ -24,7 +24,9 @@ class Numbering:
     def number(self, table: pa.Table) -> Ints:
         keys = pc.binary_join_element_wise(*table.select(self._key).columns, "\x1f").combine_chunks()
         encoded, known = keys.dictionary_encode(), len(self._numbers)
-        numbers = np.array([self._numbers.setdefault(key, len(self._numbers)) for key in encoded.dictionary.to_pylist()])
+        numbers = np.array(
+            [self._numbers.setdefault(key, len(self._numbers)) for key in encoded.dictionary.to_pylist()]
+        )
         self._rows.append(table.take(pc.index_in(encoded.dictionary.filter(numbers >= known), keys)))
         return numbers.astype(np.int32)[encoded.indices.to_numpy()]
 
@@ -88,8 +90,12 @@ def _distinct(head: Ints, tail: Ints, same_type: bool) -> tuple[Ints, Ints, bool
     """Find each edge's first row. Within one type, rows are mirrors only if every row has one."""
     pairs, reverse = head.astype(np.int64) << 32 | tail, tail.astype(np.int64) << 32 | head
     ordered = np.sort(pairs)
-    mirrored = same_type and bool((ordered.take(ordered.searchsorted(wanted := np.sort(reverse)), mode="clip") == wanted).all())
-    _, first, inverse = np.unique(np.minimum(pairs, reverse) if mirrored else pairs, return_index=True, return_inverse=True)
+    mirrored = same_type and bool(
+        (ordered.take(ordered.searchsorted(wanted := np.sort(reverse)), mode="clip") == wanted).all()
+    )
+    _, first, inverse = np.unique(
+        np.minimum(pairs, reverse) if mirrored else pairs, return_index=True, return_inverse=True
+    )
     return first, inverse, mirrored
 
 

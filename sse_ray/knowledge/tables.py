@@ -103,7 +103,9 @@ def _text_batches(path: Path, fits: Callable[[Collection[str]], object], wanted:
             break
     else:
         first = next((line.strip() for line in lines if line.strip()), "")
-        raise InputError(f"{path}: " + (f"it begins {first[:100]!r}" if first else "it is empty") + f"; expected {wanted}")
+        raise InputError(
+            f"{path}: " + (f"it begins {first[:100]!r}" if first else "it is empty") + f"; expected {wanted}"
+        )
 
     names = [str(place) for place in range(len(headers))]
     reader = pyarrow.csv.open_csv(

@@ -27,7 +27,11 @@ def question(schema: Schema, entity: str, pattern: Pattern, cardinality: Cardina
 def gap(schema: Schema, entity: str, hop: Hop) -> str:
     """Worded head first, as the triplets that it must find are."""
     wanted = f"which {noun(schema, hop.target)}"
-    return f"{wanted} {verb(schema, hop, False)} {entity}" if schema.leads_to_head(hop) else f"{entity} {verb(schema, hop)} {wanted}"
+    return (
+        f"{wanted} {verb(schema, hop, False)} {entity}"
+        if schema.leads_to_head(hop)
+        else f"{entity} {verb(schema, hop)} {wanted}"
+    )
 
 
 def _with_article(phrase: str) -> str:

@@ -51,7 +51,9 @@ class Learner:
         if settings.lora_rank:
             from peft import LoraConfig, inject_adapter_in_model
 
-            inject_adapter_in_model(LoraConfig(r=settings.lora_rank, lora_alpha=2 * settings.lora_rank, target_modules="all-linear"), model)
+            inject_adapter_in_model(
+                LoraConfig(r=settings.lora_rank, lora_alpha=2 * settings.lora_rank, target_modules="all-linear"), model
+            )
         self._tune(model, settings)
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         optimizer = torch.optim.AdamW(trained, lr=0.0, weight_decay=0.0, fused=True)
@@ -87,7 +89,9 @@ class Learner:
         for name, parameter in model.named_parameters():
             if ".lora_" in name:
                 continue
-            adapted = name.endswith(".base_layer.weight") and model.get_submodule(name.removesuffix(".base_layer.weight"))
+            adapted = name.endswith(".base_layer.weight") and model.get_submodule(
+                name.removesuffix(".base_layer.weight")
+            )
             with GatheredParameters(list(adapted.parameters()) if adapted else [parameter]), torch.no_grad():
                 tensor = parameter + adapted.get_delta_weight("default") if adapted else parameter
                 yield name.replace(".base_layer", ""), tensor.detach().to(parameter.dtype)

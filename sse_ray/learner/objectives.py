@@ -38,7 +38,9 @@ def sft_loss(log_probs: Tensor, terms: Terms) -> Loss:
     return Loss(-(terms.weight * log_probs[terms.state, terms.action]).sum(), zero, zero, zero)
 
 
-def grpo_loss(log_probs: Tensor, old: Tensor, reference: Tensor, terms: Terms, clip: float, kl: float, entropy: float) -> Loss:
+def grpo_loss(
+    log_probs: Tensor, old: Tensor, reference: Tensor, terms: Terms, clip: float, kl: float, entropy: float
+) -> Loss:
     """The negative of  Σ w·min(ρA, clip(ρ)A) - Σ d(u)·(β·KL(π ‖ π_sft) - α·H(π)),  with d(u) the sum of u's weights.
 
     The three log-probabilities are [states, 4].

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
@@ -30,7 +30,11 @@ def write_shards(tensors: Iterable[tuple[str, Tensor]], folder: Place) -> None:
     for number, shard in enumerate(shards(tensors), 1):
         name = f"model-{number:05}.safetensors"
         with (folder / name).writing() as file:
-            save_file(shard, file, {"format": "pt"})
+            try:
+                save_file(shard, file, {"format": "pt"})
+            except SafetensorError as error:  # A full disk, for one.
+                raise OSError(f"{folder / name}: {error}") from None
+            file.chmod(file.parent.parent.stat().st_mode & 0o666)  # It is written for its owner alone.
         files |= dict.fromkeys(shard, name)
         size += sum(tensor.nbytes for tensor in shard.values())
     (folder / INDEX).write(json.dumps({"metadata": {"total_size": size}, "weight_map": files}))

@@ -116,7 +116,10 @@ async def ask(
                 await caller.forget(failed.key)
             raise ReplyError(f"{model.model} gave no valid {form.__name__} after one repair: {fault}")
         usage.repairs += 1
-        repair = ("assistant", text[:2000]), ("user", f"That reply is not valid: {fault}. Send the corrected JSON alone.")
+        repair = (
+            ("assistant", text[:2000]),
+            ("user", f"That reply is not valid: {fault}. Send the corrected JSON alone."),
+        )
         request = replace(first, messages=first.messages + repair)
 
 

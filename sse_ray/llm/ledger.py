@@ -68,7 +68,10 @@ class Ledger:
             return found
         patience = PATIENCE_S if self._settings.patience_s is None else self._settings.patience_s
         retrying = AsyncRetrying(
-            retry=retry_if_exception_type(provider.TransientError), wait=_wait, stop=stop_before_delay(patience), reraise=True
+            retry=retry_if_exception_type(provider.TransientError),
+            wait=_wait,
+            stop=stop_before_delay(patience),
+            reraise=True,
         )
         completion: Completion = await retrying(self._call, request, key)
         if completion.fault:

@@ -27,7 +27,9 @@ def check(model: ModelSettings, needs_price: bool) -> None:
     try:
         litellm.get_llm_provider(model.model, api_base=model.api_base)
     except litellm.BadRequestError:
-        raise InputError(f"llm.model: {model.model} names no provider; write it as openai/…, hosted_vllm/… and so on") from None
+        raise InputError(
+            f"llm.model: {model.model} names no provider; write it as openai/…, hosted_vllm/… and so on"
+        ) from None
     if model.api_key_env:
         missing = [] if os.environ.get(model.api_key_env) else [model.api_key_env]
     else:

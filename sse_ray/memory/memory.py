@@ -73,17 +73,23 @@ class Memory:
 
 def anonymous(text: str, names: Iterable[str]) -> str:
     folded = text.casefold()
-    for name in sorted({name for name in names if name and name.casefold() in folded}, key=lambda name: (-len(name), name)):
+    for name in sorted(
+        {name for name in names if name and name.casefold() in folded}, key=lambda name: (-len(name), name)
+    ):
         # A symbol such as WAS or CAN must not take the ordinary word with it.
         flags = re.NOFLAG if name.isupper() and name.isalpha() and len(name) <= 4 else re.IGNORECASE
         text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "<entity>", text, flags=flags)
     return text
 
 
-def _revise(template: Template, proposal: Proposal, fields: Iterable[FieldName], lesson: Lesson, edit: bool) -> Template:
+def _revise(
+    template: Template, proposal: Proposal, fields: Iterable[FieldName], lesson: Lesson, edit: bool
+) -> Template:
     """Take only `fields` from the proposal, whatever else the Manager wrote."""
     before = template.texts()
-    after = {name: anonymous(" ".join(proposal.texts.get(name, "").split()), lesson.names)[:MAX_FIELD] for name in fields}
+    after = {
+        name: anonymous(" ".join(proposal.texts.get(name, "").split()), lesson.names)[:MAX_FIELD] for name in fields
+    }
     changes = tuple(
         Change(lesson.question, lesson.comment, "edit" if edit else "distil", name, before[name], text)
         for name, text in after.items()

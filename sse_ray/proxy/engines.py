@@ -39,9 +39,18 @@ class VllmEngine:
         os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")  # New weights reach it without being copied.
         os.environ.setdefault("VLLM_LOGGING_LEVEL", "ERROR")
         if not torch.cuda.is_available():
-            for name, value in {"VLLM_TARGET_DEVICE": "cpu", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}.items():
+            for name, value in {
+                "VLLM_TARGET_DEVICE": "cpu",
+                "VLLM_HOST_IP": "127.0.0.1",
+                "GLOO_SOCKET_IFNAME": "lo",
+            }.items():
                 os.environ.setdefault(name, value)
-            options |= {"dtype": "float32", "enforce_eager": True, "kv_cache_memory_bytes": 1 << 28, "gpu_memory_utilization": 0.2}
+            options |= {
+                "dtype": "float32",
+                "enforce_eager": True,
+                "kv_cache_memory_bytes": 1 << 28,
+                "gpu_memory_utilization": 0.2,
+            }
         from vllm import LLM, SamplingParams
 
         self._labels = list(labels)

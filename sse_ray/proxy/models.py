@@ -9,7 +9,13 @@ from safetensors import SafetensorError, safe_open
 from sse_ray.errors import InputError
 
 LARGE = 2e9
-SMALL_FILES = ("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
+SMALL_FILES = (
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+)
 
 
 def model_folder(name: str, weights: bool = True) -> Path:
@@ -44,7 +50,9 @@ def check_model(name: str) -> int:
     layers = set(getattr(config, "layer_types", None) or ())
     causal = all(getattr(module, "is_causal", True) for module in model.modules())
     if not (causal and model._supports_attention_backend) or layers - {"full_attention", "sliding_attention"}:
-        raise InputError(f"proxy.model: {name} is not a causal model whose layers are all attention, which packing needs")
+        raise InputError(
+            f"proxy.model: {name} is not a causal model whose layers are all attention, which packing needs"
+        )
     if stored is not None and stored < model.num_parameters():
         raise InputError(f"proxy.model: {name} cannot be loaded: its .safetensors files are missing or incomplete")
     return model.num_parameters()

@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from transformers import AttentionInterface, AutoModelForCausalLM
 
+from sse_ray.errors import InputError
 from sse_ray.proxy.packing import Pack, Tokens, micro_batches, pack
 
 
@@ -19,7 +21,11 @@ class ProxyNetwork(nn.Module):
         super().__init__()
         self.model, self.labels = model, list(labels)
         model.set_attn_implementation("prefix_tree")
-        if model.device.type == "cpu" and model.dtype == torch.float32 and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        if (
+            model.device.type == "cpu"
+            and model.dtype == torch.float32
+            and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        ):
             for module in model.modules():
                 if type(module) is nn.Linear:
                     module.__class__ = OneDnnLinear
@@ -48,7 +54,10 @@ class ProxyNetwork(nn.Module):
 
 def load_model(folder: Path, device: torch.device) -> Any:
     dtype = torch.float32 if device.type == "cpu" else torch.bfloat16
-    return AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, use_safetensors=True, trust_remote_code=False)
+    try:
+        return AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, use_safetensors=True, trust_remote_code=False)
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(f"the model in {folder} cannot be loaded: {str(error).strip().splitlines()[0]}") from None
 
 
 def tree_attention(

@@ -12,7 +12,13 @@ Tokens = tuple[int, ...]
 INSTRUCTION = "Choose what to retrieve next to answer a biomedical question: A nothing, B graph, C template, D both."
 ENDING = "\nAction:"
 LABELS = (" A", " B", " C", " D")
-HEADINGS = {"task_type": "Task", "information_gap": "Gap", "feedback": "Feedback", "retrieval_state": "Retrieved", "notes": "Notes"}
+HEADINGS = {
+    "task_type": "Task",
+    "information_gap": "Gap",
+    "feedback": "Feedback",
+    "retrieval_state": "Retrieved",
+    "notes": "Notes",
+}
 
 
 class Prompter:

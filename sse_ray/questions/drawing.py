@@ -41,7 +41,9 @@ def draw_questions(linker: Linker, count: int, seed: int) -> list[Question]:
         texts = [wording.question(graph.schema, ends[at].name, pattern[at:], cardinality) for at in (1, 0)]
         chain = (ends[0].type, ends[0].name), (ends[1].type, ends[1].name)
         gold = tuple(graph.names(near.answers)), tuple(graph.names(far.answers))
-        questions += pair(str(len(questions) // 2 + 1), describe(pattern), cardinality, chain, (texts[0], texts[1]), gold)
+        questions += pair(
+            str(len(questions) // 2 + 1), describe(pattern), cardinality, chain, (texts[0], texts[1]), gold
+        )
         if len(questions) >= count:
             break
     if not questions:

@@ -41,6 +41,17 @@ def pair(
     ids = [f"{row}/{cardinality}/{hops}" for hops in (1, 2)]
     cluster = ":".join(chain[1])
     return [
-        Question(ids[at], Query(texts[at]), answers[at], cardinality, row, cluster, pattern, at + 1, ids[1 - at], chain[1 - at :])
+        Question(
+            ids[at],
+            Query(texts[at]),
+            answers[at],
+            cardinality,
+            row,
+            cluster,
+            pattern,
+            at + 1,
+            ids[1 - at],
+            chain[1 - at :],
+        )
         for at in (0, 1)
     ]

@@ -37,7 +37,9 @@ def read_questions(path: Path) -> list[Question]:
 
 def _records(path: Path) -> Iterator[tuple[int, Record]]:
     def fits(headers: Collection[str]) -> bool:
-        return bool({"question", "hop1_question", "query"} & set(headers)) and bool({"answer", "answers"} & set(headers))
+        return bool({"question", "hop1_question", "query"} & set(headers)) and bool(
+            {"answer", "answers"} & set(headers)
+        )
 
     if not {".json", ".jsonl", ".ndjson"} & {suffix.lower() for suffix in path.suffixes}:
         for table in read_table(path, fits, "the columns question and answers"):
@@ -68,7 +70,9 @@ def _questions(row: str, record: Record) -> Iterator[Question]:
             yield from pair(row, record["relation_hop2"], cardinality, chain, texts, (answers, answers))
     elif "supports" in record:
         drug, choices = record["query"].removeprefix("interacts_with ").rstrip("?"), _answers(record["candidates"])
-        query = Query(f"Which one of these drugs interacts with {drug}: {', '.join(choices)}?", _answers(record["supports"]))
+        query = Query(
+            f"Which one of these drugs interacts with {drug}: {', '.join(choices)}?", _answers(record["supports"])
+        )
         yield Question(row, query, _answers([record["answer"]]), Cardinality.ONE, row, row, "MedHop")
     elif "answer_type" in record:
         if record.get("category", HLE_CATEGORY) == HLE_CATEGORY and not record.get("image"):

@@ -29,7 +29,10 @@ def zscore_terms(group: Group) -> list[Term]:
     mean, deviation, terms = fmean(rewards), pstdev(rewards), []
     for each in group.paths:
         decisions = group.tree.decisions(each.path)
-        weight, advantage = 1 / (len(rewards) * len(decisions)), (each.reward - mean) / (deviation + 1e-6) if deviation else 0.0
+        weight, advantage = (
+            1 / (len(rewards) * len(decisions)),
+            (each.reward - mean) / (deviation + 1e-6) if deviation else 0.0,
+        )
         terms += [Term(node, ACTIONS.index(branch.action), weight, advantage) for node, branch in decisions]
     return terms
 

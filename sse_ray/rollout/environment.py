@@ -22,7 +22,9 @@ class TreeEnvironment(gymnasium.Env[Vectors, Any]):
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, next(iter(vectors.values())).shape, np.float32)
         self.action_space = gymnasium.spaces.Discrete(len(ACTIONS))
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Vectors, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Vectors, dict[str, Any]]:
         super().reset(seed=seed)
         self._tree, self._node, self._taken = self._trees[self.np_random.integers(len(self._trees))], 0, list[Action]()
         return self._observe(), {}

@@ -66,7 +66,9 @@ async def grow(episode: Episode | None, question: Question, world: World, plan: 
     )
 
 
-async def _branch(episode: Episode, action: Action, question: Question, world: World, plan: Branching) -> tuple[Branch, Episode | None]:
+async def _branch(
+    episode: Episode, action: Action, question: Question, world: World, plan: Branching
+) -> tuple[Branch, Episode | None]:
     try:
         with metered() as usage:
             child = await play_round(episode, action, world)
@@ -86,7 +88,8 @@ async def _branch(episode: Episode, action: Action, question: Question, world: W
         accepted=review.accepted,
         had_evidence=evidence.found,
         had_template=evidence.template is not None,
-        flaw=child.draft.flaw or ("asked for evidence and got none" if got_none else "leaves the gap unresolved" * unresolved),
+        flaw=child.draft.flaw
+        or ("asked for evidence and got none" if got_none else "leaves the gap unresolved" * unresolved),
         tokens=usage.tokens + usage.cached_tokens,
         evidence=tuple(islice(evidence_lines(child, world), SHOWN)),
         feedback=review.feedback,
@@ -118,6 +121,9 @@ def _numbered(root: Shoot | None) -> tuple[Node, ...]:
     for shoot in shoots:
         shoots += dict.fromkeys(child for _, child in shoot.branches if child)
     return tuple(
-        Node(shoot.state, tuple(replace(branch, child=shoots.index(child) if child else None) for branch, child in shoot.branches))
+        Node(
+            shoot.state,
+            tuple(replace(branch, child=shoots.index(child) if child else None) for branch, child in shoot.branches),
+        )
         for shoot in shoots
     )

@@ -22,7 +22,14 @@ TEXT, TEXTS, NUMBERS = pa.string(), pa.list_(pa.string()), pa.list_(pa.float64()
 BRANCH = pa.struct(
     {"action": TEXT, "child": pa.int32(), "credit": NUMBERS, "marks": NUMBERS, "backing": NUMBERS}
     | dict.fromkeys(("accepted", "had_evidence", "had_template"), pa.bool_())
-    | {"flaw": TEXT, "tokens": pa.int32(), "evidence": TEXTS, "feedback": TEXT, "answers": TEXTS, "answer_count": pa.int32()}
+    | {
+        "flaw": TEXT,
+        "tokens": pa.int32(),
+        "evidence": TEXTS,
+        "feedback": TEXT,
+        "answers": TEXTS,
+        "answer_count": pa.int32(),
+    }
 )
 NODE = pa.struct({"state": pa.struct({field.name: TEXT for field in fields(State)}), "branches": pa.list_(BRANCH)})
 SCHEMA = pa.schema(
@@ -39,7 +46,9 @@ class Shard(NamedTuple):
 
 def write_shard(place: Place, shard: Shard, provenance: Provenance) -> None:
     about = {"format": FORMAT, "provenance": provenance, "failures": shard.failures}
-    table = pa.Table.from_pylist(_trees().dump_python(shard.trees, mode="json"), SCHEMA.with_metadata({"sse_ray": json.dumps(about)}))
+    table = pa.Table.from_pylist(
+        _trees().dump_python(shard.trees, mode="json"), SCHEMA.with_metadata({"sse_ray": json.dumps(about)})
+    )
     with place.writing() as file:
         pq.write_table(table, file, compression="zstd")
 

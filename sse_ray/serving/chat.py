@@ -54,7 +54,12 @@ def chat_routes(service: Service, responses: dict[int | str, Any]) -> APIRouter:
             message = {"role": "assistant", "content": "\n".join(prose(answer))}
             usage = {"prompt_tokens": 0, "completion_tokens": answer.usage.tokens, "total_tokens": answer.usage.tokens}
             choice = {"index": 0, key: message, "finish_reason": "stop"}
-            return head | {"object": kind, "choices": [choice], "usage": usage, "sse_ray": answer.model_dump(mode="json")}
+            return head | {
+                "object": kind,
+                "choices": [choice],
+                "usage": usage,
+                "sse_ray": answer.model_dump(mode="json"),
+            }
 
         def chunk(each: RoundReport | Answer) -> str:
             if isinstance(each, Answer):

@@ -30,6 +30,7 @@ from sse_ray.storage import Place
 REPLICA_CPUS = 0.25
 FLUSH_S = 1
 APP = "sse-ray"
+QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 
 
 class ProxyReplica:
@@ -98,17 +99,22 @@ def run_server(location: str | None, layer: Layer) -> None:
     check_models(config)
     open_graph(config)
     try:
-        socket.create_server((settings.host, settings.port), family=socket.getaddrinfo(settings.host, None)[0][0]).close()
+        socket.create_server(
+            (settings.host, settings.port), family=socket.getaddrinfo(settings.host, None)[0][0]
+        ).close()
     except OSError as error:
         raise InputError(f"cannot listen on {settings.host}:{settings.port}: {error.strerror}") from None
     with connected(), suppress(KeyboardInterrupt):
         if config.proxy.gpus is None:
             config = config.model_copy(update={"proxy": config.proxy.model_copy(update={"gpus": min(gpus_now(), 1)})})
         check_fit([Need("replicas", settings.replicas + 1, REPLICA_CPUS)], config.cluster.autoscaling)
-        serve.start(http_options={"host": settings.host, "port": settings.port}, logging_config={"enable_access_log": False})
+        serve.start(http_options={"host": settings.host, "port": settings.port}, logging_config=QUIET)
         try:
-            serve.run(_bind(config, agent, keyed), name=APP)
-            print(f"Serving {agent or 'the fixed kg policy, with no trained agent,'} on http://{settings.host}:{settings.port}", flush=True)
+            serve.run(_bind(config, agent, keyed), name=APP, logging_config=QUIET)
+            print(
+                f"Serving {agent or 'the fixed kg policy, with no trained agent,'} on http://{settings.host}:{settings.port}",
+                flush=True,
+            )
             threading.Event().wait()
         except RuntimeError as error:
             raise SseRayError(f"the service did not start: {last_line(error)}") from None
@@ -128,17 +134,25 @@ def _configure(location: str | None, *layers: Layer) -> tuple[Config, str | None
 def _bind(config: Config, agent: str | None, keyed: bool) -> Any:
     settings, proxy = config.serve, None
     if agent and not config.policy:
-        resources = {"num_cpus": REPLICA_CPUS, "num_gpus": config.proxy.gpus or 0, "runtime_env": {"env_vars": TENSOR_ENV}}
+        resources = {
+            "num_cpus": REPLICA_CPUS,
+            "num_gpus": config.proxy.gpus or 0,
+            "runtime_env": {"env_vars": TENSOR_ENV},
+        }
         options = _options(settings, 1, settings.max_proxy_replicas)
         proxy = serve.deployment(ProxyReplica, name="proxy", ray_actor_options=resources, **options).bind(config, agent)
-    meter = serve.deployment(Meter, name="meter", ray_actor_options={"num_cpus": 0}, logging_config={"enable_access_log": False}).bind()
+    meter = serve.deployment(Meter, name="meter", ray_actor_options={"num_cpus": 0}, logging_config=QUIET).bind()
     options = _options(settings, settings.replicas, settings.max_replicas or settings.replicas)
     replica = serve.deployment(AgentReplica, name="agent", ray_actor_options={"num_cpus": REPLICA_CPUS}, **options)
     return replica.bind(config, agent, keyed, proxy, meter)
 
 
 def _options(settings: ServeSettings, least: int, most: int) -> dict[str, Any]:
-    scaling = {"min_replicas": least, "max_replicas": most, "target_ongoing_requests": max(settings.concurrency // 2, 1)}
+    scaling = {
+        "min_replicas": least,
+        "max_replicas": most,
+        "target_ongoing_requests": max(settings.concurrency // 2, 1),
+    }
     return {
         **({"autoscaling_config": scaling} if most > least else {"num_replicas": least}),
         # Far more than the service admits, so that the excess reaches it and is refused at once, with a reason.
@@ -146,5 +160,5 @@ def _options(settings: ServeSettings, least: int, most: int) -> dict[str, Any]:
         "max_queued_requests": 16 * (settings.concurrency + settings.queue),
         "graceful_shutdown_timeout_s": settings.timeout_s + 5,
         "graceful_shutdown_wait_loop_s": 0.5,
-        "logging_config": {"enable_access_log": False},
+        "logging_config": QUIET,
     }

@@ -21,7 +21,11 @@ from sse_ray.serving.guard import Guard
 from sse_ray.serving.service import Service
 from sse_ray.serving.tool import tool_app
 
-PAGE = {"/": ("index.html", "text/html"), "/page.js": ("page.js", "text/javascript"), "/page.css": ("page.css", "text/css")}
+PAGE = {
+    "/": ("index.html", "text/html"),
+    "/page.js": ("page.js", "text/javascript"),
+    "/page.css": ("page.css", "text/css"),
+}
 PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -32,7 +36,9 @@ EXAMPLES = 4
 class Ask(BaseModel):
     """A question, or an entity and a path in its place."""
 
-    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"question": "Which drugs treat asthma?"}]})
+    model_config = ConfigDict(
+        extra="forbid", json_schema_extra={"examples": [{"question": "Which drugs treat asthma?"}]}
+    )
 
     question: str = ""
     entity: str = ""
@@ -71,13 +77,25 @@ RESPONSES: dict[int | str, Any] = {
 }
 
 
-def build_api(service: Service, key: str, scrape: Callable[[], Awaitable[bytes]], probe: Callable[[], Awaitable[object]]) -> FastAPI:
+def build_api(
+    service: Service, key: str, scrape: Callable[[], Awaitable[bytes]], probe: Callable[[], Awaitable[object]]
+) -> FastAPI:
     tool = tool_app(service)
-    api = FastAPI(title="sse-ray", version=version("sse-ray"), description=NOTICE, redoc_url=None, lifespan=tool.router.lifespan_context)
+    api = FastAPI(
+        title="sse-ray",
+        version=version("sse-ray"),
+        description=NOTICE,
+        redoc_url=None,
+        lifespan=tool.router.lifespan_context,
+    )
     api.add_middleware(Guard, key=key, max_body_bytes=service.settings.max_body_bytes)
     agent, examples = service.agent, list[str]()
     with suppress(InputError):
-        examples = [each.query.text for each in draw_questions(agent.world.linker, 10 * EXAMPLES, seed=0) if len(each.answers) > 2]
+        examples = [
+            each.query.text
+            for each in draw_questions(agent.world.linker, 10 * EXAMPLES, seed=0)
+            if len(each.answers) > 2
+        ]
     about = About(
         graph=agent.world.linker.graph.name,
         roles=agent.world.settings.roles,
@@ -123,7 +141,9 @@ def build_api(service: Service, key: str, scrape: Callable[[], Awaitable[bytes]]
 
     api.include_router(chat_routes(service, RESPONSES))
     for path, (name, kind) in PAGE.items():
-        api.add_route(path, _file((Path(__file__).with_name("page") / name).read_bytes(), kind), include_in_schema=False)
+        api.add_route(
+            path, _file((Path(__file__).with_name("page") / name).read_bytes(), kind), include_in_schema=False
+        )
     api.router.routes.extend(tool.routes)
     return api
 

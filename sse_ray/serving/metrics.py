@@ -18,7 +18,9 @@ class Meter:
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         buckets = (0.005, 0.02, 0.1, 0.5, 1, 2, 5, 10, 20, 60, 120)
-        self._latency = Histogram("sse_ray_request_seconds", "Time to answer.", ["code"], registry=registry, buckets=buckets)
+        self._latency = Histogram(
+            "sse_ray_request_seconds", "Time to answer.", ["code"], registry=registry, buckets=buckets
+        )
         self._actions = Counter("sse_ray_actions", "Rounds, by retrieval action.", ["action"], registry=registry)
         self._spent = {
             name: Counter(f"sse_ray_model_{name}", f"The roles' model {name}.", registry=registry)

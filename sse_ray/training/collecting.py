@@ -71,7 +71,9 @@ async def collect(config: Config, splits: Splits, run: Place) -> None:
             shards[part] = await _collect_part(config, part, questions, crew, folder, provenance)
     if config.roles != "graph":
         usage = crew.usage
-        say(f"Model calls: {usage.calls:,} made, {usage.cached_calls:,} reused, {usage.tokens:,} tokens; ${crew.spent:.4f} in all")
+        say(
+            f"Model calls: {usage.calls:,} made, {usage.cached_calls:,} reused, {usage.tokens:,} tokens; ${crew.spent:.4f} in all"
+        )
     graph = open_graph(config).graph
     manifest = Manifest(
         provenance=provenance,
@@ -90,7 +92,11 @@ async def collect(config: Config, splits: Splits, run: Place) -> None:
 async def grow(config: Config, questions: Sequence[Question], crew: Crew, tail: Policy) -> Shard:
     outcomes = await crew.each(grow_tree, questions, Branching(tail, config.matching, config.reward.prune))
     _check_failures(outcomes)
-    failures = {question.id: str(each) for question, each in zip(questions, outcomes, strict=True) if isinstance(each, CallError)}
+    failures = {
+        question.id: str(each)
+        for question, each in zip(questions, outcomes, strict=True)
+        if isinstance(each, CallError)
+    }
     return Shard([each for each in outcomes if isinstance(each, Tree)], failures)
 
 
@@ -135,9 +141,14 @@ async def _evolve(config: Config, train: Sequence[Question], crew: Crew, folder:
     return memory, growth
 
 
-async def _collect_part(config: Config, part: str, questions: Sequence[Question], crew: Crew, folder: Place, provenance: Provenance) -> list[str]:
+async def _collect_part(
+    config: Config, part: str, questions: Sequence[Question], crew: Crew, folder: Place, provenance: Provenance
+) -> list[str]:
     """The next shard starts while the last trees of one finish, and no more than that wait in memory."""
-    starts, room = {f"{part}-{at // SHARD:05}.parquet": at for at in range(0, len(questions), SHARD)}, asyncio.Semaphore(SHARDS_AT_ONCE)
+    starts, room = (
+        {f"{part}-{at // SHARD:05}.parquet": at for at in range(0, len(questions), SHARD)},
+        asyncio.Semaphore(SHARDS_AT_ONCE),
+    )
 
     async def fill(name: str, start: int) -> None:
         async with room:
@@ -155,4 +166,6 @@ def _check_failures(outcomes: Sequence[object]) -> None:
     """A few failures are left out. Many are an outage, and to go on would lose those questions for good."""
     failures = [each for each in outcomes if isinstance(each, CallError)]
     if 2 * len(failures) > len(outcomes):
-        raise CallError(f"{len(failures)} of {len(outcomes)} questions failed, so the run stops and can be resumed: {failures[0]}")
+        raise CallError(
+            f"{len(failures)} of {len(outcomes)} questions failed, so the run stops and can be resumed: {failures[0]}"
+        )

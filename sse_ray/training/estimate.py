@@ -21,7 +21,11 @@ def estimate(config: Config) -> Iterator[str]:
     if parameters := inputs.parameters / 1e9:
         device, host = (parameters * each / config.learner.ranks for each in config.learner.bytes_per_parameter())
         yield f"Proxy: {parameters:.2f}B parameters. Each of {config.learner.ranks} rank(s) holds, before activations:"
-        yield f"  {device:.1f} GB on its GPU and {host:.1f} GB in main memory" if config.learner.gpus else f"  {device + host:.1f} GB"
+        yield (
+            f"  {device:.1f} GB on its GPU and {host:.1f} GB in main memory"
+            if config.learner.gpus
+            else f"  {device + host:.1f} GB"
+        )
         if config.proxy.scorer != "learner":
             yield f"  The scorer holds {parameters * (2 if config.learner.gpus else 4):.1f} GB more, before its cache"
     with connected():

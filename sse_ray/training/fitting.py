@@ -72,7 +72,9 @@ class Fitting:
         if self.progress.best_step not in (None, self.progress.step):
             await self.proxy.restore(self._checkpoints.at(self.progress.best_step))
         await self._evaluate(AFTER)
-        write_shown(self.run, Shown(trees=sample_trees(self.forest.held_out), probabilities=self.progress.probabilities))
+        write_shown(
+            self.run, Shown(trees=sample_trees(self.forest.held_out), probabilities=self.progress.probabilities)
+        )
         await export_agent(self.proxy, self.config, self.forest, self.run / "agent")
 
     async def _sft(self, train: Sequence[Group]) -> int:
@@ -83,7 +85,12 @@ class Fitting:
             counts = Counter(action for _, action in examples)
             say(f"SFT labels: {', '.join(f'{action} {counts[at]:,}' for at, action in enumerate(ACTIONS))}")
         for step in range(self.progress.step, len(batches)):
-            await self._step("sft", step, len(batches), sft_step(self.proxy, batches[step], cosine(settings.learning_rate, step, len(batches))))
+            await self._step(
+                "sft",
+                step,
+                len(batches),
+                sft_step(self.proxy, batches[step], cosine(settings.learning_rate, step, len(batches))),
+            )
             if step + 1 == len(batches) or self._is_due(step):
                 await self._checkpoint()
         return len(batches)
@@ -91,7 +98,14 @@ class Fitting:
     async def _reference(self, train: Sequence[Group]) -> dict[Tokens, Scores]:
         """The frozen SFT policy is four numbers a state, computed once. No second model stays in memory."""
         batches, stored = self._grpo_batches(train), self._checkpoints.folder / "reference.json"
-        prompts = sorted({each for batch in batches for group in batch for each in decision_prompts(group, self.proxy.prompt).values()})
+        prompts = sorted(
+            {
+                each
+                for batch in batches
+                for group in batch
+                for each in decision_prompts(group, self.proxy.prompt).values()
+            }
+        )
         if not stored.exists() or SFT not in self.progress.probabilities:
             await self._evaluate(SFT)
             stored.write(json.dumps(await self.proxy.score(prompts)))
@@ -104,10 +118,21 @@ class Fitting:
             batch = batches[step]
             if self.regrow:
                 ids = {group.tree.id for group in batch}
-                partners = {group.tree.partner for group in batch if self.config.reward.outcome == "pair"} & by_id.keys()
+                partners = {
+                    group.tree.partner for group in batch if self.config.reward.outcome == "pair"
+                } & by_id.keys()
                 fresh = groups(await self._trees([by_id[each] for each in sorted(ids | partners)]), self.config.reward)
-                batch = [each for each in fresh if each.tree.id in ids and each.paths and self._has_reference(each, reference)] or batch
-            await self._step("grpo", step, len(batches), grpo_step(self.proxy, batch, reference, self.config.grpo, step, len(batches)))
+                batch = [
+                    each
+                    for each in fresh
+                    if each.tree.id in ids and each.paths and self._has_reference(each, reference)
+                ] or batch
+            await self._step(
+                "grpo",
+                step,
+                len(batches),
+                grpo_step(self.proxy, batch, reference, self.config.grpo, step, len(batches)),
+            )
             if step + 1 == len(batches) or (step + 1) % self.config.learner.checkpoint_every == 0:
                 await self._validate()
             if step + 1 == len(batches) or self._is_due(step):
@@ -125,7 +150,9 @@ class Fitting:
         start, metrics = time.monotonic(), await work
         self.progress.step += 1
         self._record({"stage": stage, **metrics, "seconds": time.monotonic() - start})
-        shown = "  ".join(f"{name} {metrics[name]:.4f}" for name in ("loss", "reward", "kl", "entropy", "clipped") if name in metrics)
+        shown = "  ".join(
+            f"{name} {metrics[name]:.4f}" for name in ("loss", "reward", "kl", "entropy", "clipped") if name in metrics
+        )
         say(f"{stage.upper()} {step + 1}/{steps}  {shown}")
 
     def _record(self, metrics: dict[str, object]) -> None:
@@ -153,8 +180,12 @@ class Fitting:
     async def _evaluate(self, name: str) -> None:
         results = await self._replay(self.forest.held_out)
         write_results(self.run, name, results)
-        states = [node.state for tree in sample_trees(self.forest.held_out) for node in tree.nodes if len(node.branches) > 1]
-        self.progress.probabilities[name] = [tuple(map(exp, scores)) for scores in await self.proxy.score_states(states)]
+        states = [
+            node.state for tree in sample_trees(self.forest.held_out) for node in tree.nodes if len(node.branches) > 1
+        ]
+        self.progress.probabilities[name] = [
+            tuple(map(exp, scores)) for scores in await self.proxy.score_states(states)
+        ]
         say(f"Held-out reward, {name}: {averages(results)['reward']:.4f}")
 
     async def _replay(self, trees: Sequence[Tree]) -> list[Result]:

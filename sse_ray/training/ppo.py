@@ -45,7 +45,9 @@ def train_ppo(config: Config, forest: Forest) -> ScoreStates:
         algorithm.stop()
 
     async def score(states: Sequence[State]) -> list[Scores]:
-        logits = network.forward_inference({"obs": torch.from_numpy((encode(states) - centre) / spread)})["action_dist_inputs"]
+        logits = network.forward_inference({"obs": torch.from_numpy((encode(states) - centre) / spread)})[
+            "action_dist_inputs"
+        ]
         return list(map(tuple, logits.tolist()))
 
     return score

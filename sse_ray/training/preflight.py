@@ -39,7 +39,10 @@ def check_inputs(config: Config) -> Inputs:
         check_models(config, needs_price=config.budget.usd is not None)
         data, trees = fingerprints(config, Memory()), Place(config.run_dir) / "trees"
         questions = load_questions(config.questions, config, config.split.drawn, config.seed)
-        splits, data["questions"] = split(questions, config.split, config.seed), digest([(each.id, each.query.text, each.query.passages, each.answers, each.cluster) for each in questions])
+        splits, data["questions"] = (
+            split(questions, config.split, config.seed),
+            digest([(each.id, each.query.text, each.query.passages, each.answers, each.cluster) for each in questions]),
+        )
         check_encoder(config.retrieval.encoder)
         if config.matching.threshold < 1:
             check_encoder(config.matching.encoder)
@@ -65,5 +68,8 @@ def place_on_cluster(config: Config) -> Config:
     if not config.stop_after:
         needs = [Need("learner ranks", learner.ranks, learner.cpus, gpus), Need("scorer", 1, SCORER_CPUS, scorer_gpus)]
         check_fit([*needs, workers] if config.is_proxy_led else needs, config.cluster.autoscaling)
-    placed = {"learner": learner.model_copy(update={"gpus": gpus}), "proxy": proxy.model_copy(update={"scorer": scorer, "gpus": scorer_gpus})}
+    placed = {
+        "learner": learner.model_copy(update={"gpus": gpus}),
+        "proxy": proxy.model_copy(update={"scorer": scorer, "gpus": scorer_gpus}),
+    }
     return config.model_copy(update=placed)

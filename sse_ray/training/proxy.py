@@ -28,13 +28,22 @@ MAX_SKIPS = 3
 class Proxy:
     def __init__(self, config: Config) -> None:
         self._config, self._stale, self._skips = config, False, 0
-        self.prompt = lru_cache(1 << 18)(Prompter(model_folder(config.proxy.model, weights=False), config.proxy.max_tokens))
+        self.prompt = lru_cache(1 << 18)(
+            Prompter(model_folder(config.proxy.model, weights=False), config.proxy.max_tokens)
+        )
         self._learners = Learners(config)
         self._shares_weights = config.proxy.scorer == "learner"
-        self._scorer = start_scorer(config.proxy, config.proxy.model, self._learners.mailbox if self._shares_weights else None)
+        self._scorer = start_scorer(
+            config.proxy, config.proxy.model, self._learners.mailbox if self._shares_weights else None
+        )
 
     async def ready(self) -> None:
-        await together([self._learners.ask("ready"), answer_of("scorer", self._scorer.ready.remote(), self._config.cluster.stall_s)])
+        await together(
+            [
+                self._learners.ask("ready"),
+                answer_of("scorer", self._scorer.ready.remote(), self._config.cluster.stall_s),
+            ]
+        )
 
     async def score(self, prompts: Sequence[Tokens]) -> list[Scores]:
         await self.publish()

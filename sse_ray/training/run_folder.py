@@ -40,7 +40,10 @@ def settle(run: Place, config: Config, data: dict[str, str]) -> None:
     if (run / "run.json").exists():
         record = json.loads((run / "run.json").read())
         check_format(run, record["format"], FORMAT)
-        before, now = dict(flatten(yaml.safe_load((run / "config.yaml").read()))), dict(flatten(config.model_dump(mode="json")))
+        before, now = (
+            dict(flatten(yaml.safe_load((run / "config.yaml").read()))),
+            dict(flatten(config.model_dump(mode="json"))),
+        )
         free = () if (run / "checkpoints").names() else PROXY_ONLY
         changes = [
             f"{key} was {before[key]} and is now {value}"
@@ -62,7 +65,10 @@ def _has_work(run: Place) -> bool:
 @contextmanager
 def leased(run: Place) -> Iterator[None]:
     """Hold the folder by a lease that is renewed while the run lives. Object stores have no locks."""
-    lease, mine = run / "lease.json", {"host": socket.gethostname(), "pid": os.getpid(), "born": psutil.Process().create_time()}
+    lease, mine = (
+        run / "lease.json",
+        {"host": socket.gethostname(), "pid": os.getpid(), "born": psutil.Process().create_time()},
+    )
     if (holder := _holder(lease)) and _is_alive(holder, lease):
         raise InputError(f"{run} is in use by another run (process {holder['pid']} on {holder['host']})")
     lease.write(json.dumps(mine | {"time": time.time()}))

@@ -36,11 +36,21 @@ def decision_prompts(group: Group, prompt: Callable[[State], Tokens]) -> dict[in
 
 async def sft_step(proxy: Proxy, examples: Sequence[tuple[State, int]], learning_rate: float) -> Metrics:
     places: dict[Tokens, int] = {}
-    terms = [Term(places.setdefault(proxy.prompt(state), len(places)), action, 1 / len(examples)) for state, action in examples]
+    terms = [
+        Term(places.setdefault(proxy.prompt(state), len(places)), action, 1 / len(examples))
+        for state, action in examples
+    ]
     return {"loss": (await proxy.update(Batch(list(places), terms), learning_rate)).loss}
 
 
-async def grpo_step(proxy: Proxy, groups: Sequence[Group], reference: Mapping[Tokens, Scores], settings: GrpoSettings, step: int, steps: int) -> Metrics:
+async def grpo_step(
+    proxy: Proxy,
+    groups: Sequence[Group],
+    reference: Mapping[Tokens, Scores],
+    settings: GrpoSettings,
+    step: int,
+    steps: int,
+) -> Metrics:
     """Score the batch's states under the current weights, then update on them."""
     nodes = [decision_prompts(group, proxy.prompt) for group in groups]
     distinct = list(dict.fromkeys(prompt for prompts in nodes for prompt in prompts.values()))
@@ -50,16 +60,25 @@ async def grpo_step(proxy: Proxy, groups: Sequence[Group], reference: Mapping[To
     for group, prompts in zip(groups, nodes, strict=True):
         chances = {node: tuple(map(exp, old[prompt])) for node, prompt in prompts.items()}
         for term in expected_terms(group, chances) if settings.advantage == "expected" else zscore_terms(group):
-            terms.append(term._replace(state=places.setdefault(prompts[term.state], len(places)), weight=term.weight / len(groups)))
+            terms.append(
+                term._replace(
+                    state=places.setdefault(prompts[term.state], len(places)), weight=term.weight / len(groups)
+                )
+            )
         mass, reward = expected_reward(group, chances)
         masses, rewards = masses + mass, rewards + reward
 
     bonus = settings.entropy * max(0.0, 1 - 2 * step / steps)
-    objective = Grpo([old[prompt] for prompt in places], [reference[prompt] for prompt in places], settings.clip, settings.kl, bonus)
+    objective = Grpo(
+        [old[prompt] for prompt in places], [reference[prompt] for prompt in places], settings.clip, settings.kl, bonus
+    )
     batch, rate = Batch(list(places), terms, objective), cosine(settings.learning_rate, step, steps)
     updates = [await proxy.update(batch, rate) for _ in range(settings.updates)]
     weight = sum(term.weight for term in terms)
-    mix = [sum(term.weight * exp(objective.old[term.state][action]) for term in terms) / weight for action in range(len(ACTIONS))]
+    mix = [
+        sum(term.weight * exp(objective.old[term.state][action]) for term in terms) / weight
+        for action in range(len(ACTIONS))
+    ]
     return {
         "reward": rewards / max(masses, 1e-30),
         "kl": updates[-1].kl / weight,

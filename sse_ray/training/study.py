@@ -50,13 +50,27 @@ def read_study(file: Path, overrides: Layer) -> tuple[Study, dict[str, list[Conf
     try:
         study = Study(**read_layer(file) | own)
     except ValidationError as error:
-        raise InputError(f"{file}: {'.'.join(map(str, error.errors()[0]['loc']))}: {error.errors()[0]['msg']}") from None
+        raise InputError(
+            f"{file}: {'.'.join(map(str, error.errors()[0]['loc']))}: {error.errors()[0]['msg']}"
+        ) from None
     names = [row.name for row in study.rows]
-    if study.baseline not in names or len(set(names)) < len(names) or any(row.policy not in (None, *TITLES) for row in study.rows):
-        raise InputError(f"{file}: rows need distinct names, one of them the baseline, and policies among {', '.join(TITLES)}")
-    shared = [read_layer(file.parent / study.job), *_nested(study.set), {key: overrides[key] for key in overrides.keys() - own}]
+    if (
+        study.baseline not in names
+        or len(set(names)) < len(names)
+        or any(row.policy not in (None, *TITLES) for row in study.rows)
+    ):
+        raise InputError(
+            f"{file}: rows need distinct names, one of them the baseline, and policies among {', '.join(TITLES)}"
+        )
+    shared = [
+        read_layer(file.parent / study.job),
+        *_nested(study.set),
+        {key: overrides[key] for key in overrides.keys() - own},
+    ]
     return study, {
-        row.name: [load_config(*shared, *_nested(row.set), {"seed": seed}) for seed in study.seeds] for row in study.rows if row.policy
+        row.name: [load_config(*shared, *_nested(row.set), {"seed": seed}) for seed in study.seeds]
+        for row in study.rows
+        if row.policy
     }
 
 
@@ -77,14 +91,21 @@ def run_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> tuple
     for row in study.rows:
         runs = {each[-1].seed: Place(each[-1].run_dir) for each in plans.get(row.name, ()) if _is_done(each[-1])}
         results[row.name] = [
-            [replace(each, id=f"{seed}/{each.id}", partner=f"{seed}/{each.partner}") for each in read_results(run)[row.policy or ""]]
+            [
+                replace(each, id=f"{seed}/{each.id}", partner=f"{seed}/{each.partner}")
+                for each in read_results(run)[row.policy or ""]
+            ]
             for seed, run in runs.items()
         ]
         settings |= {about_line(json.loads((run / "results" / "about.json").read())): None for run in runs.values()}
     baseline = _sample(study, results[study.baseline])
     rows = [_row(study, row, results[row.name], baseline) for row in study.rows]
     metric = "One-answer Both_cor, 95%" if study.metric == "both_cor" else "Reward, 95%"
-    return [study.title, *settings, f"Baseline: {study.baseline}"], [header.format(metric=metric) for header in HEADERS], rows
+    return (
+        [study.title, *settings, f"Baseline: {study.baseline}"],
+        [header.format(metric=metric) for header in HEADERS],
+        rows,
+    )
 
 
 def _runs(config: Config, policy: str) -> list[Config]:
@@ -92,8 +113,12 @@ def _runs(config: Config, policy: str) -> list[Config]:
 
     def placed(kind: str, ignored: tuple[str, ...], **changes: object) -> Config:
         changed = config.model_copy(update=changes)
-        settings = [(key, value) for key, value in flatten(changed.model_dump(mode="json")) if not key.startswith(ignored)]
-        identity = digest([each for each in settings if matters(each[0]) or each[0].startswith(("graph", "questions", "ppo."))])
+        settings = [
+            (key, value) for key, value in flatten(changed.model_dump(mode="json")) if not key.startswith(ignored)
+        ]
+        identity = digest(
+            [each for each in settings if matters(each[0]) or each[0].startswith(("graph", "questions", "ppo."))]
+        )
         return changed.model_copy(update={"run_dir": f"{config.run_dir}/{kind}-{identity[:8]}"})
 
     no_ppo = config.ppo.model_copy(update={"iterations": 0})
@@ -103,7 +128,10 @@ def _runs(config: Config, policy: str) -> list[Config]:
     if policy in (BEFORE, SFT, AFTER):
         return [trees, placed("train", (), trees=trees.run_dir, ppo=no_ppo)]
     ppo = config.ppo.model_copy(update={"iterations": config.ppo.iterations or 40}) if policy == PPO else no_ppo
-    return [trees, placed("replay", ("sft.", "grpo.", "learner.", "proxy."), trees=trees.run_dir, stop_after="collect", ppo=ppo)]
+    return [
+        trees,
+        placed("replay", ("sft.", "grpo.", "learner.", "proxy."), trees=trees.run_dir, stop_after="collect", ppo=ppo),
+    ]
 
 
 def _is_done(config: Config) -> bool:
@@ -117,7 +145,9 @@ def _with_remaining_budget(config: Config) -> Config:
     folder, own = config.run_dir.rsplit("/", 1)
     records = [Place(folder) / name / "spend.json" for name in Place(folder).names() if name != own]
     others = sum(json.loads(record.read())["usd"] for record in records if record.exists())
-    return config.model_copy(update={"budget": config.budget.model_copy(update={"usd": max(config.budget.usd - others, 0)})})
+    return config.model_copy(
+        update={"budget": config.budget.model_copy(update={"usd": max(config.budget.usd - others, 0)})}
+    )
 
 
 def _nested(settings: dict[str, Any]) -> list[Layer]:
@@ -128,7 +158,10 @@ def _sample(study: Study, seeds: list[list[Result]]) -> Sample:
     results = [each for seed in seeds for each in seed]
     if study.metric == "reward":
         return {each.id: Observation(each.cluster, each.reward) for each in results}
-    return {near.id: Observation(near.cluster, 100 * PAIR_METRICS["both_cor"](near, far)) for near, far in pairs(results, Cardinality.ONE)}
+    return {
+        near.id: Observation(near.cluster, 100 * PAIR_METRICS["both_cor"](near, far))
+        for near, far in pairs(results, Cardinality.ONE)
+    }
 
 
 def _row(study: Study, row: Row, seeds: list[list[Result]], baseline: Sample) -> list[str]:
@@ -143,7 +176,10 @@ def _row(study: Study, row: Row, seeds: list[list[Result]], baseline: Sample) ->
         f"{own.mean:.{digits}f} ± {own.margin or 0:.{digits}f}",
         f"{difference.mean:+.{digits}f} ± {difference.margin or 0:.{digits}f}" if difference else "",
         f"{difference.p:.2g}" if difference and difference.p is not None else "",
-        *(f"{100 * fmean(PAIR_METRICS[name](*pair) for pair in both):.1f}" if both else "" for name in ("prec_h1", "prec_h2")),
+        *(
+            f"{100 * fmean(PAIR_METRICS[name](*pair) for pair in both):.1f}" if both else ""
+            for name in ("prec_h1", "prec_h2")
+        ),
         f"{mean['reward']:.4f}",
         f"{mean['retrievals']:.2f}",
         str(len(seeds)),

@@ -39,8 +39,12 @@ def train(config: Config, stop: Event | None = None) -> None:
 
 async def _stages(config: Config, inputs: Inputs, run: Place, stop: Event) -> None:
     if splits := inputs.splits:
-        say(f"Questions: {len(splits.train):,} to train on, {len(splits.validation):,} to validate, {len(splits.held_out):,} held out")
-        say(f"Roles: {config.roles}; retrieval: {config.retrieval.retriever}; rollout workers: {config.cluster.workers or 1}")
+        say(
+            f"Questions: {len(splits.train):,} to train on, {len(splits.validation):,} to validate, {len(splits.held_out):,} held out"
+        )
+        say(
+            f"Roles: {config.roles}; retrieval: {config.retrieval.retriever}; rollout workers: {config.cluster.workers or 1}"
+        )
         await _persevere(config, lambda: collect(config, splits, run), inputs.trees.names)
     forest = read_forest(inputs.trees)
     _describe(config, forest, run)
@@ -49,7 +53,9 @@ async def _stages(config: Config, inputs: Inputs, run: Place, stop: Event) -> No
         if not config.stop_after:
             check_signal(groups(forest.train, config.reward))
             device = "GPU" if config.learner.gpus else "CPU"
-            say(f"Proxy: {config.proxy.model}; learner: DeepSpeed ZeRO-3 on {config.learner.ranks} {device} rank(s); scorer: {config.proxy.scorer}")
+            say(
+                f"Proxy: {config.proxy.model}; learner: DeepSpeed ZeRO-3 on {config.learner.ranks} {device} rank(s); scorer: {config.proxy.scorer}"
+            )
             await _persevere(config, lambda: _fit(config, inputs, forest, run, stop), (run / "checkpoints").names)
     if config.ppo.iterations and not (run / "results" / f"{PPO}.json").exists():
         from sse_ray.training.ppo import train_ppo

@@ -102,7 +102,9 @@ def test_an_ambiguous_alias_lists_its_entities_and_an_id_settles_it(agent):
 def test_an_answer_says_what_was_linked_and_what_was_left_out(agent):
     (link,) = agent.ask("What does Gleevec treat?").linked
     assert (link.mention, link.name, link.id, link.match) == ("Gleevec", "Imatinib", "DB4", "alias")
-    assert [(each.name, each.edges) for each in agent.ask("Which drugs treat breast cancer?").similar] == [("breast carcinoma", 1)]
+    assert [(each.name, each.edges) for each in agent.ask("Which drugs treat breast cancer?").similar] == [
+        ("breast carcinoma", 1)
+    ]
 
 
 def test_a_program_can_give_an_entity_and_a_path(agent):
@@ -115,11 +117,18 @@ def test_a_program_can_give_an_entity_and_a_path(agent):
 def test_a_fallback_is_followed_only_when_needed_is_marked_and_never_offers_a_contraindicated_drug(clinic):
     schema = world_of(clinic).linker.graph.schema
     task = TaskType(schema.resolve("disease", ["indication"]), Cardinality.ALL)
-    memory = Memory((Template(1, task, fallback=Fallback(schema.resolve("disease", ["disease_protein", "drug_protein"]), 0.5)),))
+    memory = Memory(
+        (Template(1, task, fallback=Fallback(schema.resolve("disease", ["disease_protein", "drug_protein"]), 0.5)),)
+    )
     both = Agent(world_of(clinic, memory=memory), FixedPolicy(Action.BOTH))
-    assert {(item.name, item.support) for item in both.ask("Which drugs treat asthma?").answers} == {(name, "graph") for name in ASTHMA}
+    assert {(item.name, item.support) for item in both.ask("Which drugs treat asthma?").answers} == {
+        (name, "graph") for name in ASTHMA
+    }
     guess = both.ask("Which drugs treat bronchitis?")  # Propranolol targets the same gene.
-    assert (guess.status, [(item.name, item.support) for item in guess.answers]) == ("inferred", [("Salbutamol", "inferred")])
+    assert (guess.status, [(item.name, item.support) for item in guess.answers]) == (
+        "inferred",
+        [("Salbutamol", "inferred")],
+    )
     late = Agent(both.world, FixedPolicy(Action.KG)).ask("Which drugs treat bronchitis?")
     assert ([each.action for each in late.rounds], late.answers) == (["kg", "kg", "both"], guess.answers)
 
@@ -127,14 +136,20 @@ def test_a_fallback_is_followed_only_when_needed_is_marked_and_never_offers_a_co
 @pytest.mark.parametrize("relations", [("treats", "binds"), ("REL_1", "hasPart"), ("regulates", "regulates")])
 def test_questions_drawn_from_any_graph_are_read_back(tmp_path, relations):
     kinds = ("Thing", "Thing", "Thing") if relations[0] == relations[1] else ("Chemical", "Illness", "Cell line")
-    rows = [f"{kinds[hop]},N{hop}x{at},{relations[hop]},{kinds[hop + 1]},N{hop + 1}x{at // 2}" for hop in (0, 1) for at in range(12)]
+    rows = [
+        f"{kinds[hop]},N{hop}x{at},{relations[hop]},{kinds[hop + 1]},N{hop + 1}x{at // 2}"
+        for hop in (0, 1)
+        for at in range(12)
+    ]
     (tmp_path / "any.csv").write_text("\n".join(["head_type,head,relation,tail_type,tail", *rows]))
     agent = sse_ray.load(graph=tmp_path / "any.csv")
     questions = draw_questions(agent.world.linker, 40, seed=1)
     assert len(questions) >= 30
     for question in questions:
         found = names(agent.ask(question.query.text))
-        assert found == set(question.answers) or (question.cardinality == "one" and len(found) == 1 and found <= set(question.answers)), question
+        assert found == set(question.answers) or (
+            question.cardinality == "one" and len(found) == 1 and found <= set(question.answers)
+        ), question
 
 
 def test_real_graphs_answer_as_their_files_say(shared):
@@ -148,6 +163,10 @@ def test_real_graphs_answer_as_their_files_say(shared):
         "Which drugs treat breast cancer?": 2,
     }
     assert {text: len(primekg.ask(text).answers) for text in counts} == counts
-    assert ("breast carcinoma", 7) in [(each.name, each.edges) for each in primekg.ask("Which drugs treat breast cancer?").similar]
+    assert ("breast carcinoma", 7) in [
+        (each.name, each.edges) for each in primekg.ask("Which drugs treat breast cancer?").similar
+    ]
     assert len(sse_ray.load(graph=data / "primekg_kg.csv.gz").ask("Which drugs treat asthma?").answers) == 40
-    assert "Goserelin" in names(sse_ray.load(graph=data / "hetionet_edges.tsv.gz").ask("Which drugs treat prostate cancer?"))
+    assert "Goserelin" in names(
+        sse_ray.load(graph=data / "hetionet_edges.tsv.gz").ask("Which drugs treat prostate cancer?")
+    )

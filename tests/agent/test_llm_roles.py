@@ -33,10 +33,16 @@ def test_an_accepted_first_round_takes_four_calls_and_asking_again_takes_none(ag
 
 
 def test_five_hundred_answers_cost_no_more_than_five(tmp_path):
-    rows = [f"drug,Pill {at:03},treats,disease,{name}" for name, count in (("rare", 5), ("wide", 500)) for at in range(count)]
+    rows = [
+        f"drug,Pill {at:03},treats,disease,{name}"
+        for name, count in (("rare", 5), ("wide", 500))
+        for at in range(count)
+    ]
     (tmp_path / "g.csv").write_text("\n".join(["head_type,head,relation,tail_type,tail", *rows]))
     outputs = []
-    with Provider({"graph": tmp_path / "g.csv"}, count_tokens=lambda text: outputs.append(text) or len(text) // 4) as provider:
+    with Provider(
+        {"graph": tmp_path / "g.csv"}, count_tokens=lambda text: outputs.append(text) or len(text) // 4
+    ) as provider:
         agent = sse_ray.load(graph=tmp_path / "g.csv", **provider.settings(tmp_path))
         few, many = agent.ask("Which drugs treat rare?"), agent.ask("Which drugs treat wide?")
     assert (len(few.answers), len(many.answers)) == (5, 500)
@@ -66,7 +72,9 @@ def test_the_model_s_name_for_an_entity_is_shown_as_its_guess_and_a_near_miss_is
 
 
 def test_a_question_that_fits_no_pattern_gets_its_entity_s_nearest_edges(clinic, provider, tmp_path):
-    script(provider, Task={"lookups": [lookup("Salbutamol", "drug")], "information_gap": "Salbutamol has the side effect"})
+    script(
+        provider, Task={"lookups": [lookup("Salbutamol", "drug")], "information_gap": "Salbutamol has the side effect"}
+    )
     agent = sse_ray.load(**clinic, **provider.settings(tmp_path), retrieval={"triplets": 1})
     assert claims(agent.ask("Why do my hands shake on Salbutamol?")) == [("Tremor", "graph")]
 
@@ -79,7 +87,9 @@ async def test_passages_are_retrieved_and_back_an_answer(agent, provider):
     assert answer.answers[0].passages == [passages[-1]]
 
 
-@pytest.mark.parametrize("bad", ["I think so.", {"groups": [9]}, {"combine": "both"}], ids=("prose", "unknown group", "schema"))
+@pytest.mark.parametrize(
+    "bad", ["I think so.", {"groups": [9]}, {"combine": "both"}], ids=("prose", "unknown group", "schema")
+)
 def test_a_reply_gets_one_repair_and_a_failure_is_not_kept(agent, provider, bad):
     script(provider, Answers=bad)
     with pytest.raises(ReplyError, match="after one repair"):
@@ -121,7 +131,9 @@ async def test_no_gold_answer_reaches_a_prompt_or_a_state(clinic, provider, tmp_
 
 def test_the_free_form_state_is_one_running_note(clinic, provider, tmp_path):
     sse_ray.load(**clinic, **provider.settings(tmp_path), state="free", policy="none", rounds=2).ask(ASK)
-    assert json.loads(provider.requests[-1]["messages"][1]["content"])["state"] == {"notes": f"{ASK} There is no answer yet."}
+    assert json.loads(provider.requests[-1]["messages"][1]["content"])["state"] == {
+        "notes": f"{ASK} There is no answer yet."
+    }
 
 
 def test_the_direct_baseline_makes_one_call_and_claims_no_support(clinic, provider, tmp_path):

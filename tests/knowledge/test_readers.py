@@ -108,7 +108,12 @@ def test_edges_find_their_table_of_nodes(tmp_path, edges, nodes, expected):
 
 def test_a_relation_within_one_type_keeps_its_direction_unless_every_row_is_mirrored(tmp_path):
     rows = ["A1,regulates,B1", "B1,regulates,C1", "C1,regulates,B1", "A1,binds,B1", "B1,binds,A1"]
-    agent = sse_ray.load(graph=write(tmp_path / "g.csv", "\n".join(["head,relation,tail,head_type,tail_type", *(f"{row},gene,gene" for row in rows)])))
+    agent = sse_ray.load(
+        graph=write(
+            tmp_path / "g.csv",
+            "\n".join(["head,relation,tail,head_type,tail_type", *(f"{row},gene,gene" for row in rows)]),
+        )
+    )
     for text, names in {
         "Which genes regulate B1?": ["A1", "C1"],
         "Which genes does B1 regulate?": ["C1"],
@@ -140,6 +145,9 @@ def test_hpo_leaves_out_negated_annotations():
     present = {(row[1].casefold(), row[3]) for row in rows if not row[2]}
     negated = [row for row in rows if row[2] == "NOT" and (row[1].casefold(), row[3]) not in present][:30]
     agent = sse_ray.load(graph="hpo")
-    found = [(row[3], [item.id for item in agent.ask(entity=row[1], entity_type="disease", path=["presents"]).answers]) for row in negated]
+    found = [
+        (row[3], [item.id for item in agent.ask(entity=row[1], entity_type="disease", path=["presents"]).answers])
+        for row in negated
+    ]
     assert sum(bool(ids) for _, ids in found) > 25
     assert all(denied not in ids for denied, ids in found)

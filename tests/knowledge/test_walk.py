@@ -23,10 +23,16 @@ def test_a_walk_equals_brute_force_and_its_paths_are_real(generated, seed, lengt
     graph, dice = open_graph(load_config({"graph": str(generated)}), hidden, seed).graph, random.Random(seed)
     pattern = dice.choice(list(graph.schema.patterns(length)))
     start = dice.choice(graph.types[pattern[0].source])
-    edges = [(graph.triplet(edge).relation, *graph.ends[edge].tolist()) for edge in range(len(graph.ends)) if not hidden or graph.visible[edge]]
+    edges = [
+        (graph.triplet(edge).relation, *graph.ends[edge].tolist())
+        for edge in range(len(graph.ends))
+        if not hidden or graph.visible[edge]
+    ]
     reached = {start}
     for hop in pattern:
-        reached = {b for relation, *ends in edges for a, b in (ends, ends[::-1]) if relation == hop.relation and a in reached} - {start}
+        reached = {
+            b for relation, *ends in edges for a, b in (ends, ends[::-1]) if relation == hop.relation and a in reached
+        } - {start}
 
     trail = walk(graph, start, pattern, RetrievalSettings())
     assert sorted(trail.answers) == sorted(reached)

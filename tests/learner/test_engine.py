@@ -25,7 +25,11 @@ OLD = torch.randn(7, 4, generator=torch.Generator().manual_seed(0)).log_softmax(
 BATCHES = [
     Batch(PROMPTS, [Term(at % 7, at % 4, 1 / 9) for at in range(9)]),
     Batch(PROMPTS[:1], [Term(0, 2, 1.0)]),  # One of two ranks has nothing to do.
-    Batch(PROMPTS, [Term(at % 7, at % 4, DICE.random() / 9, DICE.gauss()) for at in range(20)], Grpo(OLD, OLD[::-1], 0.2, 0.1, 0.01)),
+    Batch(
+        PROMPTS,
+        [Term(at % 7, at % 4, DICE.random() / 9, DICE.gauss()) for at in range(20)],
+        Grpo(OLD, OLD[::-1], 0.2, 0.1, 0.01),
+    ),
 ]
 POISON = Batch(PROMPTS[:2], [Term(0, 0, float("nan"))])
 VARIANTS = {"tied": {}, "untied": {"activation_checkpointing": True}, "offloaded": {"offload": "optimizer"}}
@@ -40,7 +44,11 @@ def plain(folder):
     adam = torch.optim.AdamW(model.parameters(), RATE, weight_decay=0)
     for batch in BATCHES:
         terms, grpo = Terms.of(batch.terms), batch.grpo
-        loss = grpo_loss(forward(model), torch.tensor(OLD), torch.tensor(grpo.reference), terms, 0.2, 0.1, 0.01) if grpo else sft_loss(forward(model), terms)
+        loss = (
+            grpo_loss(forward(model), torch.tensor(OLD), torch.tensor(grpo.reference), terms, 0.2, 0.1, 0.01)
+            if grpo
+            else sft_loss(forward(model), terms)
+        )
         loss.loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         adam.step()
@@ -49,13 +57,19 @@ def plain(folder):
 
 
 def rank_main(rank, ranks, port, folder):
-    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(ranks), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+    os.environ.update(
+        RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(ranks), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port)
+    )
     torch.set_num_threads(1)
     torch.distributed.init_process_group("gloo")
     results = {}
 
     def start(name, **settings):
-        return Learner(folder / ("untied" if name == "untied" else "tied"), LABELS, LearnerSettings(gpus=0, micro_batch_tokens=48, **settings))
+        return Learner(
+            folder / ("untied" if name == "untied" else "tied"),
+            LABELS,
+            LearnerSettings(gpus=0, micro_batch_tokens=48, **settings),
+        )
 
     def finish(name, learner, batches):
         applied = [learner.update(batch, RATE).applied for batch in batches]

@@ -39,4 +39,6 @@ def test_terms_that_share_a_state_are_clipped_separately():
 def test_kl_and_entropy_are_exact_and_weighted_by_the_state_s_weights():
     loss = grpo_loss(NOW, NOW, UNIFORM, Terms.of([Term(0, 0, 0.2), Term(0, 3, 0.3)]), clip=0.2, kl=0.1, entropy=0.01)
     kl, entropy = 0.5 * 0.25 * log(2), 0.5 * 1.75 * log(2)
-    assert (loss.kl.item(), loss.entropy.item(), loss.loss.item()) == pytest.approx((kl, entropy, 0.1 * kl - 0.01 * entropy))
+    assert (loss.kl.item(), loss.entropy.item(), loss.loss.item()) == pytest.approx(
+        (kl, entropy, 0.1 * kl - 0.01 * entropy)
+    )

@@ -50,7 +50,10 @@ async def test_rate_limits_outages_and_time_outs_are_retried(provider, tmp_path)
 
 async def test_the_rate_limit_holds_calls_back(provider, tmp_path):
     limited = ledger(tmp_path, requests_per_minute=1)
-    done, waiting = await asyncio.wait([asyncio.create_task(limited.complete(request(provider, str(at)))) for at in range(3)], return_when="FIRST_COMPLETED")
+    done, waiting = await asyncio.wait(
+        [asyncio.create_task(limited.complete(request(provider, str(at)))) for at in range(3)],
+        return_when="FIRST_COMPLETED",
+    )
     await asyncio.sleep(0.3)
     assert (len(done), len(provider.requests)) == (1, 1)
     for task in waiting:
@@ -82,18 +85,27 @@ async def test_the_cap_holds_with_calls_in_flight_across_restarts_and_keeps_eval
     async def spend(cap, evaluating=False):
         purse = Purse(BudgetSettings(usd=cap, evaluation_share=0.5), Place(str(tmp_path / "spend.json")))
         purse.evaluating, calls = evaluating, ledger(tmp_path, purse)
-        outcomes = await asyncio.gather(*(calls.complete(request(provider, str(at), **priced)) for at in range(60)), return_exceptions=True)
+        outcomes = await asyncio.gather(
+            *(calls.complete(request(provider, str(at), **priced)) for at in range(60)), return_exceptions=True
+        )
         assert any(isinstance(each, BudgetError) for each in outcomes)
         return len(provider.requests)
 
-    assert [await spend(1.02), await spend(1.02), await spend(1.02, evaluating=True), await spend(3.02)] == [9, 9, 19, 29]
+    assert [await spend(1.02), await spend(1.02), await spend(1.02, evaluating=True), await spend(3.02)] == [
+        9,
+        9,
+        19,
+        29,
+    ]
     assert provider.repeats() == 0
 
 
 async def test_a_call_in_flight_is_on_record_before_it_is_sent(provider, tmp_path):
     record, seen = Place(str(tmp_path / "spend.json")), []
     provider.script = lambda *_: seen.append(Purse(BudgetSettings(), record).spent) or completion("{}", tokens=(1, 50))
-    await ledger(tmp_path, Purse(BudgetSettings(), record)).complete(request(provider, usd_per_million=(0, 1000), max_tokens=100))
+    await ledger(tmp_path, Purse(BudgetSettings(), record)).complete(
+        request(provider, usd_per_million=(0, 1000), max_tokens=100)
+    )
     assert (seen, Purse(BudgetSettings(), record).spent) == ([0.1], 0.05)
 
 
@@ -111,7 +123,9 @@ def test_a_model_that_cannot_be_called_or_priced_is_refused_without_a_call(model
 
 
 def test_a_role_on_another_provider_gets_neither_the_shared_address_nor_its_key():
-    settings = LlmSettings(model="openai/a", api_base="http://127.0.0.1:1", api_key_env="A", temperature=0, dev={"model": "anthropic/b"})
+    settings = LlmSettings(
+        model="openai/a", api_base="http://127.0.0.1:1", api_key_env="A", temperature=0, dev={"model": "anthropic/b"}
+    )
     assert settings.of("dev") == ModelSettings(model="anthropic/b", temperature=0)
     assert settings.of("critic").api_key_env == "A"
 

@@ -55,7 +55,9 @@ async def test_an_edit_changes_only_the_named_field_and_keeps_its_history():
 
 
 async def test_the_rewriting_ablation_changes_every_field():
-    memory = await learn(await learn(Memory(), "old"), "new", replace(LESSON, faults=("failure_warning",)), update="rewrite")
+    memory = await learn(
+        await learn(Memory(), "old"), "new", replace(LESSON, faults=("failure_warning",)), update="rewrite"
+    )
     assert set(memory.templates[0].texts().values()) == {"new"}
 
 
@@ -72,5 +74,7 @@ async def test_free_topics_are_edited_above_the_threshold_distilled_below_it_and
 async def test_memory_stays_bounded_and_keeps_what_succeeds_most():
     memory = await learn(await learn(Memory(), "x" * 9999), "")
     for at in range(5):
-        memory = await learn(memory, "text", replace(LESSON, task_type=TaskType((Hop("a", f"r{at}", "b"),), Cardinality.ALL)), capacity=2)
+        memory = await learn(
+            memory, "text", replace(LESSON, task_type=TaskType((Hop("a", f"r{at}", "b"),), Cardinality.ALL)), capacity=2
+        )
     assert [(each.id, len(each.reasoning_flow)) for each in memory.templates] == [(1, 400), (6, 4)]

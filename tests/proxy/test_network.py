@@ -20,10 +20,16 @@ PIECES = st.sampled_from([(1,), (2, 3), tuple(range(10, 45)), tuple(range(100, 1
 PROMPTS = st.lists(st.lists(PIECES, min_size=1, max_size=4).map(lambda pieces: sum(pieces, ())), min_size=1, max_size=6)
 
 
-@pytest.fixture(scope="module", params=[("llama", True, {}), ("qwen2", False, {}), ("mistral", False, {"sliding_window": 40})], ids=lambda each: each[0])
+@pytest.fixture(
+    scope="module",
+    params=[("llama", True, {}), ("qwen2", False, {}), ("mistral", False, {"sliding_window": 40})],
+    ids=lambda each: each[0],
+)
 def model(request, tmp_path_factory):
     family, tied, shape = request.param
-    folder = write_model(tmp_path_factory.mktemp(family), family, tied, num_attention_heads=4, num_key_value_heads=2, **shape)
+    folder = write_model(
+        tmp_path_factory.mktemp(family), family, tied, num_attention_heads=4, num_key_value_heads=2, **shape
+    )
     return AutoModelForCausalLM.from_pretrained(folder)
 
 
@@ -33,7 +39,10 @@ def test_packed_results_equal_unpacked_ones_gradients_too(model, prompts):
     packed = network(pack(prompts))
     apart = torch.stack([model(torch.tensor([prompt])).logits[0, -1, LABELS] for prompt in prompts]).log_softmax(-1)
     torch.testing.assert_close(packed, apart, atol=1e-5, rtol=0)
-    gradients = (torch.autograd.grad((scores * weights).sum(), list(each.parameters())) for scores, each in ((packed, network), (apart, model)))
+    gradients = (
+        torch.autograd.grad((scores * weights).sum(), list(each.parameters()))
+        for scores, each in ((packed, network), (apart, model))
+    )
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 

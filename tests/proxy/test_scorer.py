@@ -57,12 +57,17 @@ async def test_vllm_equals_the_learner_before_and_after_an_update():
 
     config = load_config({"proxy": {"scorer": "vllm", "gpus": 0}, "learner": {"gpus": 0}})
     prompter = Prompter(model_folder(config.proxy.model), 512)
-    prompts = [prompter(State("gene > underlies > disease; " * 12, f"GENE{at} underlies which disease", "", "nothing")) for at in range(4)]
+    prompts = [
+        prompter(State("gene > underlies > disease; " * 12, f"GENE{at} underlies which disease", "", "nothing"))
+        for at in range(4)
+    ]
     with connected():
         async with start_proxy(config) as proxy:
             seen = []
             for _ in range(2):
                 seen.append(torch.tensor(await proxy.score(prompts)))
-                torch.testing.assert_close(seen[-1], torch.tensor(await proxy._learners.ask("score", prompts)), atol=1e-3, rtol=0)
+                torch.testing.assert_close(
+                    seen[-1], torch.tensor(await proxy._learners.ask("score", prompts)), atol=1e-3, rtol=0
+                )
                 await proxy.update(Batch(prompts, [Term(at, 3, 0.25) for at in range(4)]), 2e-5)
     assert (seen[1] - seen[0]).abs().max() > 0.3

@@ -13,7 +13,10 @@ from tests.samples import question, world_of
 
 EXACT = MatchingSettings(threshold=1)
 GOLD = question("", "Gout (disease)", "asthma ", "CYP2C9", "Anemia")
-RECORDS = [{"question": "Which drugs treat gout?", "answers": ["1,2-diol", "t(9;22)"]}, {"question": "Name a gene.", "answers": ["NA"]}]
+RECORDS = [
+    {"question": "Which drugs treat gout?", "answers": ["1,2-diol", "t(9;22)"]},
+    {"question": "Name a gene.", "answers": ["NA"]},
+]
 
 
 @pytest.mark.parametrize(
@@ -24,7 +27,10 @@ RECORDS = [{"question": "Which drugs treat gout?", "answers": ["1,2-diol", "t(9;
         ("q.csv", 'Question,Answers\nWhich drugs treat gout?,"1,2-diol | t(9;22)"\nName a gene.,NA\n'),
         ("q.csv", 'question,answer\nWhich drugs treat gout?,"1,2-diol; t(9;22)"\nName a gene.,NA\n'),
         ("q.tsv", "question\tanswers\nWhich drugs treat gout?\t['1,2-diol', 't(9;22)']\nName a gene.\t[\"NA\"]\n"),
-        ("q.tsv", "question\tanswer\nWhich drugs treat gout?\t1,2-diol\nName a gene.\tNA\nWhich drugs treat gout?\tt(9;22)\n"),
+        (
+            "q.tsv",
+            "question\tanswer\nWhich drugs treat gout?\t1,2-diol\nName a gene.\tNA\nWhich drugs treat gout?\tt(9;22)\n",
+        ),
     ],
 )
 def test_plain_questions_read_the_same_in_every_form(tmp_path, name, text):
@@ -51,9 +57,17 @@ def test_a_faulty_question_is_refused_with_its_row(tmp_path, name, text, message
 
 
 def test_hle_keeps_biology_questions_that_have_no_image(tmp_path):
-    base = {"question": "Which?", "answer": "B", "answer_type": "multipleChoice", "category": "Biology/Medicine", "image": ""}
+    base = {
+        "question": "Which?",
+        "answer": "B",
+        "answer_type": "multipleChoice",
+        "category": "Biology/Medicine",
+        "image": "",
+    }
     (tmp_path / "hle.json").write_text(json.dumps([base, base | {"category": "Math"}, base | {"image": "data:"}]))
-    assert [(each.answers, each.pattern) for each in read_questions(tmp_path / "hle.json")] == [(("B",), "HLE multipleChoice")]
+    assert [(each.answers, each.pattern) for each in read_questions(tmp_path / "hle.json")] == [
+        (("B",), "HLE multipleChoice")
+    ]
 
 
 def test_real_benchmarks_are_read_and_a_question_never_holds_its_partner(shared):

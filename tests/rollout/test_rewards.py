@@ -31,19 +31,33 @@ def test_rewards_worked_by_hand_with_siblings_each_paying_their_own_price():
 
 def test_the_paper_s_outcome_follows_the_same_actions_down_the_partner_s_tree():
     own = tree([leaf(1.0)] * 3 + [leaf(0.0)], partner="p")
-    partner = tree([leaf(0.0), to(1), leaf(0.5), leaf(1.0)], [leaf(0.0), leaf(1.0), leaf(0.0), leaf(0.0)], id="p", partner="t")
-    assert rewards(own, partner, **FREE.model_dump() | {"outcome": "pair"}) == {"none": 0, "kg": 0.8, "template": 0.8, "both": 0}
+    partner = tree(
+        [leaf(0.0), to(1), leaf(0.5), leaf(1.0)], [leaf(0.0), leaf(1.0), leaf(0.0), leaf(0.0)], id="p", partner="t"
+    )
+    assert rewards(own, partner, **FREE.model_dump() | {"outcome": "pair"}) == {
+        "none": 0,
+        "kg": 0.8,
+        "template": 0.8,
+        "both": 0,
+    }
     assert groups([own], RewardSettings(outcome="pair")) == []
 
 
 def test_the_paper_s_support_counts_template_steps_and_rounds_without_retrieval():
     backed = {"backing": (0.0,), "accepted": True, "had_template": True}
-    found = rewards(tree([leaf(0.0, **backed), leaf(0.0, **backed), leaf(0.0, **backed), leaf(0.0)]), **FREE.model_dump() | {"support": "paper"})
+    found = rewards(
+        tree([leaf(0.0, **backed), leaf(0.0, **backed), leaf(0.0, **backed), leaf(0.0)]),
+        **FREE.model_dump() | {"support": "paper"},
+    )
     assert found == {"none": 0, "kg": 0, "template": 0.1, "both": 0}
 
 
 def test_pruning_drops_flawed_paths_and_keeps_the_best_by_reward_so_far():
-    flawed = tree([to(1), leaf(1.0, flaw="breaks the schema"), to(1, flaw="repeats a sibling"), leaf(0.5)], [leaf(0.2), leaf(0.9), to(2), leaf(0.1)], [leaf(1.0)])
+    flawed = tree(
+        [to(1), leaf(1.0, flaw="breaks the schema"), to(1, flaw="repeats a sibling"), leaf(0.5)],
+        [leaf(0.2), leaf(0.9), to(2), leaf(0.1)],
+        [leaf(1.0)],
+    )
     assert list(rewards(flawed, prune=True, keep=3)) == ["none kg", "both", "none none"]
 
 
@@ -59,7 +73,9 @@ def test_a_label_is_the_best_path_below_with_ties_to_support_then_fewer_sources(
 
 def test_zscore_terms_worked_by_hand():
     # Seven paths, one of reward 0.8: mean 0.8/7, deviation 0.8·√6/7.
-    terms = zscore_terms(groups([tree([to(1), leaf(0.0), leaf(0.0), leaf(0.0)], [leaf(0.0), leaf(1.0), leaf(0.0), leaf(0.0)])], FREE)[0])
+    terms = zscore_terms(
+        groups([tree([to(1), leaf(0.0), leaf(0.0), leaf(0.0)], [leaf(0.0), leaf(1.0), leaf(0.0), leaf(0.0)])], FREE)[0]
+    )
     assert terms[2:4] == [(0, 0, 1 / 14, pytest.approx(6**0.5, 1e-4)), (1, 1, 1 / 14, pytest.approx(6**0.5, 1e-4))]
     assert terms[-1] == (0, 3, 1 / 7, pytest.approx(-(6**-0.5), 1e-4))
     assert sum(term.weight for term in terms) == pytest.approx(1)
@@ -75,7 +91,10 @@ def test_the_first_expected_update_is_the_gradient_of_the_enumerated_return(seed
     logits = (2 * torch.randn(2, 4, generator=torch.Generator().manual_seed(seed))).requires_grad_()
     (group,), chances = groups([SHARED], RewardSettings()), logits.softmax(-1)
     enumerated = sum(
-        each.reward * torch.stack([chances[node, list(Action).index(branch.action)] for node, branch in each.path if node < 2]).prod()
+        each.reward
+        * torch.stack(
+            [chances[node, list(Action).index(branch.action)] for node, branch in each.path if node < 2]
+        ).prod()
         for each in group.paths
     )
     log_probs = logits.log_softmax(-1)

@@ -42,7 +42,10 @@ class Whimsical:
 
 
 async def evolved(generated):
-    questions, world = draw_questions(world_of(graph=str(generated)).linker, 200, 0), world_of(graph=str(generated), hidden_edges=0.3)
+    questions, world = (
+        draw_questions(world_of(graph=str(generated)).linker, 200, 0),
+        world_of(graph=str(generated), hidden_edges=0.3),
+    )
     memory = Memory()
     for _ in range(2):
         for lesson in [await find_lesson(world, each, EXACT) for each in questions]:
@@ -59,9 +62,13 @@ async def test_replay_equals_running_the_policy_live_and_hindsight_beats_it(gene
     for policy in map(Whimsical, range(3)):
         live = [await predict(world, each, policy, EXACT) for each in questions]
         replayed = await replay(trees, policy.score, RewardSettings())
-        assert [(each.marks, each.actions) for each in replayed] == [(each.marks, tuple(r.action for r in each.rounds)) for each in live]
+        assert [(each.marks, each.actions) for each in replayed] == [
+            (each.marks, tuple(r.action for r in each.rounds)) for each in live
+        ]
         assert {each.status for each in live} == {"answered", "inferred", "not_found"}
-        assert all(best.reward >= each.reward for best, each in zip(best_paths(trees, RewardSettings()), replayed, strict=True))
+        assert all(
+            best.reward >= each.reward for best, each in zip(best_paths(trees, RewardSettings()), replayed, strict=True)
+        )
 
 
 async def test_siblings_in_equal_states_share_one_subtree(clinic):
@@ -74,7 +81,9 @@ async def test_siblings_in_equal_states_share_one_subtree(clinic):
 
 async def test_a_failed_call_loses_its_tree_and_is_never_a_wrong_answer(clinic, provider, tmp_path):
     world = world_of(clinic, provider.settings(tmp_path))
-    provider.script = lambda form, data, body: completion("", "content_filter") if form == "Verdict" and "groups" in data else None
+    provider.script = lambda form, data, body: (
+        completion("", "content_filter") if form == "Verdict" and "groups" in data else None
+    )
     assert isinstance(await attempt(world, grow_tree, ASTHMA, None, PLAN), CallError)
 
 
@@ -86,7 +95,10 @@ async def test_under_pruning_a_reply_that_does_not_parse_costs_only_its_path(cli
 
 
 async def test_the_oracle_hands_over_the_gold_path_s_triplets_alone(clinic):
-    asked = replace(question("What are the targets of drugs that treat asthma?", "ADRB2"), chain=(("disease", "asthma"), ("drug", "Salbutamol")))
+    asked = replace(
+        question("What are the targets of drugs that treat asthma?", "ADRB2"),
+        chain=(("disease", "asthma"), ("drug", "Salbutamol")),
+    )
     made = await attempt(world_of(clinic), predict, asked, "triplets", FixedPolicy(Action.KG), EXACT)
     assert made.evidence == ("Salbutamol | indication | asthma", "Salbutamol | target | ADRB2")
 
@@ -101,7 +113,9 @@ def test_trees_survive_parquet_and_those_made_otherwise_are_not_mixed(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:.*infinity")
 def test_the_environment_pays_a_path_s_reward_at_its_last_decision():
-    environment = TreeEnvironment([SHARED], {node.state: at * ones(2, float32) for at, node in enumerate(SHARED.nodes)}, RewardSettings())
+    environment = TreeEnvironment(
+        [SHARED], {node.state: at * ones(2, float32) for at, node in enumerate(SHARED.nodes)}, RewardSettings()
+    )
     check_env(environment, skip_render_check=True)
     environment.reset()
     assert [environment.step(action)[1:3] for action in (0, 2)] == [(0.0, False), (0.74, True)]

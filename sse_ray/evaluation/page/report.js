@@ -31,10 +31,13 @@ function chart(title, across, all, height = 170) {
     const placed = points.map(([a, b]) => [x.place(a), y.place(b)]);
     const dots = placed.length > 60 ? [] : placed.map(([cx, cy]) => make("circle", { cx, cy, r: label ? 4 : 2, fill: colour }));
     if (!label) return [make("polyline", { points: placed.join(" "), fill: "none", stroke: colour, "stroke-width": 1.6 }), ...dots];
-    let [left, top] = [placed[0][0], placed[0][1] + 15];
-    while (taken.some(([a, b]) => Math.abs(a - left) < 80 && Math.abs(b - top) < 12)) top += 12;
+    const [[left, from]] = placed, away = from > height / 2 ? -13 : 13, anchor = left > 300 ? "end" : "start";
+    const shift = anchor === "end" ? -26 : 26;
+    let top = from + away;
+    while (taken.some(([a, b]) => Math.abs(a - left) < 130 && Math.abs(b - top) < 13)) top += away;
     taken.push([left, top]);
-    return [...dots, make("text", { x: left, y: top > height - 34 ? placed[0][1] - 8 - (top - placed[0][1] - 15) : top, fill: colour, "text-anchor": left < 70 ? "start" : "middle" }, label)];
+    return [...dots, make("line", { x1: left, y1: from, x2: left + shift * 0.9, y2: top, stroke: colour, "stroke-width": 0.6 }),
+      make("text", { x: left + shift, y: top + 4, fill: colour, "text-anchor": anchor }, label)];
   });
   const legend = series.filter((each) => each.name).map(({ name, colour }) => make("span", { style: `color:${colour}` }, `● ${name}`));
   return make("figure", {}, make("figcaption", {}, title, ...legend), make("svg", { viewBox: `0 0 400 ${height}`, role: "img", "aria-label": title },
@@ -51,7 +54,7 @@ function showResults() {
       [row.title, row.reward.toFixed(4), row.margin?.toFixed(3) ?? "", row.correct.toFixed(3), row.retrievals.toFixed(2), row.rounds.toFixed(2)]))));
   $("takeaway").textContent = data.takeaway.join(" ");
   const cost = data.table.some((row) => row.tokens) ? "tokens" : "retrievals";
-  $("frontier").append(chart("Correctness against cost", `${cost} a question`, data.table.map((row) =>
+  $("frontier").append(chart("Correctness against cost", `${cost} a question`, data.table.toSorted((a, b) => b[cost] - a[cost]).map((row) =>
     ({ label: row.title, colour: COLOURS[data.actions.includes(row.policy) ? 0 : row.policy === "best" ? 3 : 1], points: [[row[cost], row.correct]] })), 230));
 }
 

@@ -1,0 +1,37 @@
+"""Each command's wall time, on a generated graph and on one ten times its size."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from benchmarks.graphs import name, write_primekg_like
+
+
+def measure(scratch: Path) -> dict[str, Any]:
+    def seconds(*words: object) -> float:
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "sse_ray", *map(str, words)], check=True, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - start
+
+    figures = {}
+    for scale, questions in ((0.1, 500), (1.0, 5000)):
+        write_primekg_like(graph := scratch / f"kg-{scale}.csv", scale)
+        drawn = f"graph={graph}", f"split.drawn={questions}", "matching.threshold=1"
+        figures[f"{8.1 * scale:.2g}M rows, {questions} questions"] = {
+            "data describe, first time": seconds("data", "describe", graph),
+            "data describe": seconds("data", "describe", graph),
+            "ask": seconds("ask", f"Which drugs treat {name('disease', 3)}?", "--graph", graph),
+            "ask, three hops from a hub": seconds(
+                "ask",
+                "--entity",
+                name("drug", 0),
+                *("--path=drug_drug", "--path=drug_protein", "--path=protein_protein"),
+                "--graph",
+                graph,
+            ),
+            "eval": seconds("eval", *drawn),
+            "train --dry-run": seconds("train", "quickstart", *drawn, "--dry-run"),
+        }
+    return figures

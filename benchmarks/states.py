@@ -1,0 +1,34 @@
+"""Real trees to measure on: the quickstart's, from the HPO graph."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from sse_ray.agent.world import open_world
+from sse_ray.config import Config, load_config, read_layer
+from sse_ray.domain import Action, FixedPolicy
+from sse_ray.memory.memory import Memory
+from sse_ray.questions.drawing import draw_questions
+from sse_ray.questions.question import Question
+from sse_ray.rollout.episodes import find_lesson
+from sse_ray.rollout.growing import Branching, grow_tree
+from sse_ray.rollout.tree import Tree
+
+
+def quickstart(*layers: dict[str, object]) -> Config:
+    return load_config(read_layer(Path(__file__).parents[1] / "jobs" / "quickstart.yaml"), *layers)
+
+
+async def questions_and_memory(count: int) -> tuple[list[Question], Memory]:
+    config = quickstart()
+    world, memory = open_world(config), Memory()
+    questions = draw_questions(open_world(quickstart({"hidden_edges": 0})).linker, max(count, 600), seed=7)
+    for question in questions:
+        if lesson := await find_lesson(world, question, config.matching):
+            memory = await memory.learn(lesson, world.roles.write_template, None, config.memory)  # type: ignore[arg-type]
+    return questions[:count], memory
+
+
+async def real_trees(count: int) -> list[Tree]:
+    config, (questions, memory) = quickstart(), await questions_and_memory(count)
+    world = replace(open_world(config), memory=memory)
+    return [await grow_tree(world, each, Branching(FixedPolicy(Action.BOTH), config.matching)) for each in questions]

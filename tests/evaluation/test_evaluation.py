@@ -1,0 +1,133 @@
+import json
+import random
+from statistics import median
+
+import pytest
+from scipy import stats
+
+from sse_ray.domain import Action, Cardinality, FixedPolicy
+from sse_ray.evaluation.metrics import summarise
+from sse_ray.evaluation.run import choose_questions, evaluate
+from sse_ray.evaluation.statistics import Observation, estimate, paired
+from sse_ray.opening import configure
+from sse_ray.questions.matching import Marks
+from sse_ray.questions.readers import read_questions
+from sse_ray.questions.settings import MatchingSettings
+from sse_ray.rollout.episodes import predict
+from sse_ray.rollout.replay import Result
+from tests.provider import Provider, completion
+from tests.samples import cli, world_of
+
+
+def pair(name, near, far, pattern):
+    return [
+        Result(f"{name}{hops}", f"{name}{3 - hops}", name, pattern, hops, Cardinality.ALL, Marks(value), (), 0)
+        for hops, value in ((1, near), (2, far))
+    ]
+
+
+def test_the_four_metrics_worked_by_hand():
+    summary = summarise([*pair("a", 1.0, 0.5, "x"), *pair("b", 0.5, 0.0, "y"), pair("failed", 1.0, 1.0, "y")[0]])
+    assert [summary["multi"][name] for name in ("prec_h1", "prec_h2", "both_cor", "both_wr", "pairs")] == [
+        75,
+        25,
+        25,
+        25,
+        2,
+    ]
+    assert summary["by_pattern"]["y"]["multi"]["both_wr"] == 50
+
+
+def test_statistics_equal_a_paired_t_test_and_copies_within_a_cluster_add_no_certainty():
+    dice = random.Random(0)
+    first, second = ([dice.gauss(mean) for _ in range(30)] for mean in (0.5, 0))
+
+    def sample(values, copies):
+        return {
+            f"{at}/{copy}": Observation(str(at), value) for at, value in enumerate(values) for copy in range(copies)
+        }
+
+    expected = stats.ttest_rel(first, second)
+    for copies in (1, 5):
+        found = paired(sample(first, copies), sample(second, copies))
+        assert (found.p, found.mean + found.margin) == pytest.approx(
+            (expected.pvalue, expected.confidence_interval().high)
+        )
+    assert estimate(sample([1.0], 3)) == (1.0, None, None)
+
+
+async def test_failed_episodes_are_counted_apart_and_only_they_are_run_again(clinic, provider, tmp_path):
+    (tmp_path / "q.csv").write_text(
+        "question,answers\nWhich drugs treat asthma?,Salbutamol\nName a drug that treats hypertension.,Propranolol"
+    )
+    config, _ = configure(
+        None,
+        clinic,
+        provider.settings(tmp_path / "calls"),
+        {"questions": tmp_path / "q.csv", "matching": {"threshold": 1}},
+    )
+    questions = choose_questions(config, None, "all", False)
+    provider.script = lambda form, data, body: (
+        completion("", "content_filter") if "asthma" in data["question"] else None
+    )
+    first = await evaluate(config, None, questions, tmp_path / "out")
+    assert (first["failed"], first["unpaired"]["accuracy"], first["unpaired"]["questions"]) == (1, 100, 1)
+    provider.script = lambda *_: None
+    provider.requests.clear()
+    second = await evaluate(config, None, questions, tmp_path / "out")
+    assert (second["failed"], second["unpaired"]["accuracy"], len(provider.requests)) == (0, 75, 4)
+    assert [
+        len(json.loads(line)["rounds"]) for line in (tmp_path / "out" / "predictions.jsonl").read_text().splitlines()
+    ] == [1, 1]
+
+
+def test_graph_roles_reach_the_ceiling_of_the_partial_graph_on_biohopr(shared):
+    data = shared / "data"
+    summary = json.loads(
+        cli(
+            "eval",
+            "--graph",
+            data / "primekg_edges.tsv.gz",
+            "--questions",
+            data / "biohopr.json.gz",
+            "--json",
+            "matching.threshold=1",
+        ).stdout
+    )
+    single = summary["single"]
+    assert (single["pairs"], len(summary["by_pattern"])) == (1796, 12)
+    assert (single["prec_h1"] >= 79, single["prec_h2"] >= 36, single["both_cor"] >= 34.5) == (True, True, True)
+
+
+async def test_medhop_is_answered_from_its_abstracts(shared, clinic, provider, tmp_path):
+    config, _ = configure(
+        None,
+        clinic,
+        provider.settings(tmp_path),
+        {"questions": shared / "data" / "medhop.json.gz", "matching": {"threshold": 1}},
+    )
+    (question, *_) = choose_questions(config, None, "all", False)
+    provider.script = lambda form, data, body: {
+        "Task": {"wanted": "one"},
+        "Answers": {"names": ["DB00072", "DB00294"]},
+    }.get(form)
+    assert (await evaluate(config, None, [question], tmp_path / "out"))["unpaired"]["accuracy"] == 100
+    shown = json.loads(provider.requests[1]["messages"][1]["content"])["passages"]
+    assert len(shown) == 5
+    assert all(any(whole.startswith(text) for whole in question.query.passages) for text in shown)
+
+
+async def test_a_biohopr_question_accepted_at_once_takes_four_calls_and_under_3000_tokens(shared, tmp_path):
+    from litellm import token_counter
+
+    graph, questions = (
+        {"graph": shared / "data" / "primekg_edges.tsv.gz"},
+        read_questions(shared / "data" / "biohopr.json.gz")[::47],
+    )
+    with Provider(graph, count_tokens=lambda text: token_counter(text=text)) as provider:
+        world = world_of(graph, provider.settings(tmp_path), rounds=1)
+        made = [await predict(world, each, FixedPolicy(Action.KG), MatchingSettings(threshold=1)) for each in questions]
+    usages = [each.usage for each in made if each.rounds[0].accepted]
+    tokens = median(each.tokens + each.cached_tokens for each in usages)
+    print(f"{len(usages)} questions, median {tokens} tokens")
+    assert (len(usages) > 50, {each.calls + each.cached_calls for each in usages}, tokens <= 3000) == (True, {4}, True)

@@ -1,0 +1,135 @@
+import asyncio
+import json
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import httpx
+import mcp
+import openai
+import pytest
+
+import sse_ray
+from tests.provider import failure
+from tests.samples import KEY, cli
+
+ASK = {"question": "Which drugs treat asthma?"}
+
+
+def post(url, body=ASK, **headers):
+    return httpx.post(f"{url}/v1/answer", json=body, headers=headers, timeout=30)
+
+
+def test_http_python_and_the_command_line_give_the_same_object(serve, clinic):
+    over_http = post(serve(clinic)).json()
+    assert over_http == sse_ray.load(**clinic).ask(ASK["question"]).model_dump(mode="json")
+    assert over_http == json.loads(cli("ask", ASK["question"], "--graph", clinic["graph"], "--json").stdout)
+    assert (
+        over_http["answers"][0]["paths"][0][0] | {"head": "Budesonide", "relation": "indication", "tail": "asthma"}
+        == over_http["answers"][0]["paths"][0][0]
+    )
+
+
+def test_rounds_are_streamed_and_counted(serve, clinic):
+    url = serve(clinic, {"policy": "none", "later_rounds": "both"})
+    blocks = [block.split("\n") for block in post(url, ASK | {"stream": True}).text.strip().split("\n\n")]
+    assert [name for name, _ in blocks] == ["event: round"] * 3 + ["event: answer"]
+    assert [json.loads(data[6:]) for _, data in blocks[:3]] == json.loads(blocks[3][1][6:])["rounds"]
+    metrics = httpx.get(f"{url}/metrics").text
+    assert 'sse_ray_actions_total{action="none"} 2.0' in metrics
+    assert 'sse_ray_request_seconds_count{code="200"} 1.0' in metrics
+
+
+def test_the_openai_client_gets_the_answer_whole_and_streamed(serve, clinic):
+    client = openai.OpenAI(base_url=f"{serve(clinic, key=KEY)}/v1", api_key=KEY)
+    chat = {
+        "model": client.models.list().data[0].id,
+        "messages": [{"role": "system", "content": "Hi"}, {"role": "user", "content": ASK["question"]}],
+    }
+    text = client.chat.completions.create(**chat).choices[0].message.content
+    assert "Salbutamol -[indication]-> asthma" in text
+    assert (
+        "".join(chunk.choices[0].delta.content or "" for chunk in client.chat.completions.create(**chat, stream=True))
+        == text
+    )
+    with pytest.raises(openai.AuthenticationError):
+        client.with_options(api_key="wrong").chat.completions.create(**chat)
+
+
+async def test_the_mcp_client_calls_the_tool(serve, clinic):
+    async with mcp.Client(f"{serve(clinic)}/mcp") as client:
+        assert [each["name"] for each in (await client.call_tool("answer", ASK)).structured_content["answers"]] == [
+            "Budesonide",
+            "Salbutamol",
+        ]
+        refused = await client.call_tool("answer", {"question": "x" * 3000})
+        assert (refused.is_error, "limit is 2,000" in refused.content[0].text) == (True, True)
+
+
+def test_another_site_s_page_cannot_ask(serve, clinic):
+    url = serve(clinic)
+    assert post(url, Origin=url).status_code == 200
+    assert [
+        post(url, **header).status_code
+        for header in ({"Origin": "https://other.example"}, {"Origin": "null"}, {"Host": "other.example"})
+    ] == [403] * 3
+
+
+def test_with_a_key_only_the_page_and_the_health_checks_are_open(serve, clinic):
+    url = serve(clinic, key=KEY)
+    statuses = {
+        path: httpx.get(url + path).status_code
+        for path in ("/", "/healthz", "/readyz", "/v1/about", "/metrics", "/mcp")
+    }
+    assert statuses == {"/": 200, "/healthz": 200, "/readyz": 200, "/v1/about": 401, "/metrics": 401, "/mcp": 401}
+    assert (post(url).status_code, post(url, Authorization=f"Bearer {KEY}").status_code) == (401, 200)
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "reason"),
+    [
+        ({"question": "x" * 2001}, 422, "limit is 2,000"),
+        ({"question": "x" * 70_000}, 413, "over 65,536 bytes"),
+        ({"question": " "}, 422, "give a question"),
+        ({"questoin": "x"}, 422, "questoin"),
+        ({"entity": "asthma", "path": ["cures"], "stream": True}, 422, "no step 'cures'"),
+    ],
+    ids=range(5),
+)
+def test_bad_requests_are_refused_with_a_reason(serve, clinic, body, status, reason):
+    response = post(serve(clinic), body)
+    assert (response.status_code, reason in response.json()["detail"]) == (status, True)
+
+
+async def test_overload_slowness_and_a_provider_s_failure_are_never_answers(serve, clinic, provider, tmp_path):
+    url = serve(
+        clinic, provider.settings(tmp_path, patience_s=0), {"serve": {"concurrency": 1, "queue": 1, "timeout_s": 1.5}}
+    )
+    provider.delay = 5
+    async with httpx.AsyncClient() as client:
+        responses = await asyncio.gather(*(client.post(f"{url}/v1/answer", json=ASK) for _ in range(5)))
+        assert Counter(each.status_code for each in responses) == {504: 2, 429: 3}
+        provider.delay, provider.script = 0, lambda *_: failure(500)
+        assert (await client.post(f"{url}/v1/answer", json=ASK)).status_code == 502
+
+
+def test_schemathesis_finds_no_fault(serve, clinic, tmp_path):
+    # An empty question fits the schema and is still rightly refused.
+    options = [
+        "--exclude-checks",
+        "positive_data_acceptance",
+        "--max-examples",
+        "40",
+        "--seed",
+        "1",
+        "--generation-database",
+        "none",
+    ]
+    done = subprocess.run(
+        [Path(sys.executable).with_name("st"), "run", f"{serve(clinic)}/openapi.json", *options],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-5000:]

@@ -1,0 +1,144 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sse_ray
+from sse_ray import cli as command_line
+from sse_ray.config import load_config, parse_overrides, read_layer
+from sse_ray.errors import InputError
+from sse_ray.storage import Place
+from sse_ray.training.collecting import read_forest
+from sse_ray.training.study import read_study
+
+ROOT = Path(__file__).parents[1]
+STORED = Path(__file__).with_name("stored")
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    def run(*words):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", ["sse-ray", *map(str, words)])
+        with pytest.raises(SystemExit) as ended:
+            command_line.main()
+        return ended.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("train quickstart grpo.batchh=3", "grpo.batchh: no such setting; did you mean grpo.batch?"),
+        ("train quickstart grpo.clip=7", "grpo.clip: Input should be less than 1"),
+        ("train quickstart rounds", "rounds: expected a setting as key=value"),
+        ("train missing.yaml", "missing.yaml: No such file"),
+        ("train quickstart graph=missing.csv", "missing.csv: no such file"),
+        ("train quickstart reward.prune=true", "reward.prune needs grpo.advantage=zscore"),
+        ("train quickstart roles=llm", "roles=llm needs llm.model"),
+        ("train quickstart graph={graph} proxy.model=.", "proxy.model: "),
+        ("train quickstart trees=.", "no finished collection"),
+        ("ask Why? llm.api_base=https://me:secret@host/v1", "llm.api_base: String should match"),
+        ("ask Why? --agent .", "not an agent folder"),
+        ("ask --graph {graph}", "give a question"),
+        ("ask Why? --colour", "No such option"),
+        ("eval --graph {graph} --questions {graph}", "expected the columns question and answers"),
+        ("data download imagenet", "no such data set"),
+        ("report .", "is not a run"),
+    ],
+)
+def test_bad_input_is_refused_in_one_line_and_leaves_nothing_behind(run, generated, tmp_path, words, message):
+    status, output, errors = run(*words.format(graph=generated).split())
+    (line,) = errors.splitlines()
+    assert (status != 0, output, message in line, "secret" in line, list(tmp_path.iterdir())) == (
+        True,
+        "",
+        True,
+        False,
+        [],
+    )
+
+
+def test_ask_prints_evidence_and_imports_nothing_heavy(clinic):
+    code = "import sys, atexit; from sse_ray.cli import main; atexit.register(lambda: print({'torch', 'ray', 'litellm'} & set(sys.modules))); main()"
+    output = subprocess.check_output(
+        [sys.executable, "-c", code, "ask", "Which drugs treat asthma?", "--graph", clinic["graph"]], text=True
+    )
+    assert "Salbutamol -[indication]-> asthma (pmid 101; 102)" in output
+    assert "the policy is fixed at kg" in output
+    assert output.endswith("Not for diagnosis or treatment.\nset()\n")
+
+
+def test_a_graph_is_described_and_an_edited_vocabulary_is_never_overwritten(run, clinic):
+    assert "drug_protein:target  drug     gene/protein      4" in run("data", "describe", clinic["graph"])[1]
+    assert [run("data", "vocabulary", clinic["graph"], "--out", "words.yaml")[0] for _ in range(2)] == [0, 1]
+
+
+def test_values_that_look_like_other_things_stay_text():
+    config = load_config(
+        parse_overrides(["columns.head=no", "columns.tail=007", "policy=none", "llm.usd_per_million=[1, 2]", "seed=3"])
+    )
+    assert (config.columns.head, config.columns.tail, config.policy, config.llm.usd_per_million, config.seed) == (
+        "no",
+        "007",
+        "none",
+        (1, 2),
+        3,
+    )
+
+
+@pytest.mark.parametrize("file", sorted((ROOT / "jobs").rglob("*.yaml")), ids=lambda file: file.stem)
+def test_every_shipped_config_loads_and_survives_being_written(file, tmp_path):
+    rows = read_study(file, {})[1].values() if file.parent.name == "studies" else [[load_config(read_layer(file))]]
+    for config in (each for row in rows for each in row):
+        (tmp_path / "again.yaml").write_text(config.to_yaml())
+        assert load_config(read_layer(tmp_path / "again.yaml")) == config
+
+
+def test_every_setting_is_in_the_manual():
+    from sse_ray.config import Config, flatten
+
+    manual = (ROOT / "docs" / "settings.md").read_text()
+    keys = [
+        key
+        for key, _ in flatten(Config().model_dump())
+        if not key.startswith(("llm.manager", "llm.dev", "llm.critic", "columns."))
+    ]
+    assert [key for key in keys if f"`{key}`" not in manual] == []
+
+
+def test_a_run_of_format_1_opens_whole(run, clinic, tmp_path):
+    stored = shutil.copytree(STORED / "run-1", tmp_path / "run")
+    forest = read_forest(Place(str(stored / "trees")))
+    assert (len(forest.train) > 0, forest.held_out[0].nodes[0].branches[1].action) == (True, "kg")
+    answer = sse_ray.load(stored / "agent", graph=clinic["graph"]).ask("Which drugs treat asthma?")
+    assert (answer.policy, len(answer.answers)) == ("proxy", 2)
+    assert "Per-state best" in run("report", stored)[1]
+
+
+def test_an_agent_folder_of_a_later_format_is_refused_and_cannot_redirect_calls_or_run_code(tmp_path, clinic):
+    agent = shutil.copytree(STORED / "run-1" / "agent", tmp_path / "agent")
+    manifest = json.loads((agent / "agent.json").read_text())
+
+    def load(changes=None, **settings):
+        (agent / "agent.json").write_text(
+            json.dumps(manifest | {"settings": manifest["settings"] | settings} | (changes or {}))
+        )
+        return sse_ray.load(agent, graph=clinic["graph"])
+
+    with pytest.raises(InputError, match="format version 2"):
+        load({"format": 2})
+    with pytest.raises(InputError, match="trained with llm.api_base=https://other.example"):
+        load(roles="llm", llm={"model": "openai/x", "api_base": "https://other.example"})
+    assert load(proxy={"vllm": {"trust_remote_code": True}}).world.settings.proxy.vllm == {}
+    (agent / "model" / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    (agent / "model" / "config.json").write_text(
+        json.dumps({"model_type": "own", "auto_map": {"AutoConfig": "own.C", "AutoModelForCausalLM": "own.M"}})
+    )
+    with pytest.raises(InputError, match="cannot be loaded"):
+        load().ask("Which drugs treat asthma?")
+    assert not (tmp_path / "ran").exists()

@@ -1,0 +1,258 @@
+"""Each fault is caused for real, and the run must end as an unbroken one does."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import urllib.request
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+from moto.server import ThreadedMotoServer
+
+from sse_ray.launch import free_ports, local_cluster
+from tests.jobs import Job, actors, assert_same_agent, kill, steps, wait_for
+from tests.provider import Provider, completion, failure
+from tests.samples import KEY, cli
+
+pytestmark = pytest.mark.slow
+
+
+def harm(job, line, victims, how=psutil.Process.kill):
+    """Hold the driver still at `line`, so that the harm lands at that point however fast the steps are."""
+    job.until(line).process.suspend()
+    for victim in actors(victims):
+        how(victim)
+    job.process.resume()
+
+
+def test_a_paid_collection_survives_its_faults_within_its_cap_and_leaks_no_key(job, generated, tmp_path, cluster):
+    def collect(name, provider, *more):
+        words = [
+            "split.drawn=48",
+            "stop_after=collect",
+            "llm.concurrency=4",
+            "llm.api_key_env=TEST_API_KEY",
+            "llm.usd_per_million=[0,1]",
+            "llm.max_tokens=200",
+        ]
+        return Job(
+            "train",
+            job,
+            f"run_dir={tmp_path / name}",
+            *provider.words(tmp_path / f"{name}-calls"),
+            *words,
+            *more,
+            env=cluster,
+        )
+
+    with Provider({"graph": generated}) as provider:
+        with collect("unbroken", provider) as unbroken:
+            unbroken.finish()
+        needed = len(provider.requests)
+    with Provider({"graph": generated}, delay=0.01) as provider:
+        provider.script = lambda *_: failure(401, f"bad key {KEY}")
+        with collect("run", provider) as refused:
+            assert "bad key <TEST_API_KEY>" in refused.finish(status=1)
+        assert len(provider.requests) <= 12
+        provider.script = lambda *_: completion("", "length", tokens=(0, 0))
+        with collect("run", provider) as cut:
+            assert "can be resumed" in cut.finish(status=1)
+        provider.requests.clear()
+        provider.script = lambda *_: None
+        with collect("run", provider, "budget.usd=0.004") as capped:
+            assert "budget.usd=0.004 is reached" in capped.finish(status=1)
+        assert 0.003 < json.loads((tmp_path / "run" / "spend.json").read_text())["usd"] <= 0.9 * 0.004
+
+        with collect("run", provider, "budget.usd=1") as run:
+            for victim, how in (("RolloutWorker", "died"), ("LedgerActor", "died")):
+                wait_for(lambda mark=len(provider.requests) + 60: len(provider.requests) > mark)  # noqa: B008
+                kill(actors(victim))
+                run.until(how)
+            outage = []
+            provider.script = lambda form, data, body: outage.append(body) or failure(503) if len(outage) < 8 else None
+            run.finish()
+        assert len(outage) == 8
+        assert needed <= len(provider.requests) - len(outage) <= needed + 4
+    for name in ("templates.json", "train-00000.parquet", "held_out-00000.parquet"):
+        assert (tmp_path / "run" / "trees" / name).read_bytes() == (tmp_path / "unbroken" / "trees" / name).read_bytes()
+    logs = Path(
+        next(
+            part
+            for process in actors("")
+            for part in [process.parent().cmdline()]
+            for part in part
+            if part.startswith("--session_dir=")
+        ).split("=")[1]
+    )
+    for folder in (tmp_path, logs / "logs"):
+        assert not [file for file in folder.rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()]
+
+
+def test_training_survives_dead_and_hung_actors_a_killed_driver_and_another_number_of_ranks(
+    trained, job, tmp_path, cluster
+):
+    run = tmp_path / "run"
+    words = ["train", job, f"run_dir={run}", "cluster.stall_s=40"]
+    with Job(*words, env=cluster) as first:
+        first.until("Proxy:")
+        assert "in use by another run" in cli(*words, env=cluster, status=1).stderr
+        harm(first, "SFT 4/", "RayTrainWorker")
+        first.until("Resumed after step 3")
+        harm(first, "GRPO 1/", "ScorerActor")  # It is found dead as it is sent new weights.
+        first.until("Resumed after step 6")
+        harm(first, "GRPO 2/", "RayTrainWorker", psutil.Process.suspend)
+        first.until("gave no answer in 40 s").until("Resumed after step 6")
+        # The driver alone writes the mark that makes a checkpoint whole, so it is stopped before it can.
+        first.until("GRPO 3/")
+        wait_for((run / "checkpoints" / "step-000009").exists, every=0.0005)
+        first.process.kill()
+    (run / "checkpoints" / "step-000009" / "progress.json").unlink(missing_ok=True)  # In case it was quicker.
+    with Job(*words, "learner.ranks=2", env=cluster) as second:
+        second.until("Resumed after step 6").process.send_signal(signal.SIGUSR1)
+        assert "stopped at a checkpoint" in second.finish(status=75)
+    cli(*words, "learner.ranks=2", env=cluster)
+    assert steps(run) == list(range(1, 13))
+    assert_same_agent(trained[0], run)
+
+
+def test_a_run_in_an_object_store_survives_its_whole_cluster_and_ctrl_c_leaves_no_process(
+    trained, job, monkeypatch, cluster
+):
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    address = "http://{}:{}".format(*server.get_host_and_port())
+    credentials = {
+        "AWS_ENDPOINT_URL": address,
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    for name, value in credentials.items():
+        monkeypatch.setenv(name, value)
+    urllib.request.urlopen(urllib.request.Request(f"{address}/runs", method="PUT")).close()
+    words = ["submit", job, "run_dir=s3://runs/small"]
+    try:
+        with Job(*words) as interrupted:
+            family = interrupted.until("Trees, train").family()
+            interrupted.process.send_signal(signal.SIGINT)
+            interrupted.finish(status=130)
+            assert not [each for each in family if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
+        with Job(*words) as lost:
+            kill(lost.until("SFT 5/").family())
+        assert "Resumed after step" in cli(*words).stdout
+        assert_same_agent(trained[0], "s3://runs/small")
+        assert json.loads(
+            cli("ask", "Which genes underlie Syndrome 1?", "--agent", "s3://runs/small/agent", "--json").stdout
+        )["answers"]
+    finally:
+        server.stop()
+    cli("train", job, "--dry-run", env=cluster)  # The other cluster on this machine was left alone.
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="mounting a small disk needs root")
+def test_a_full_disk_ends_the_run_in_one_line_and_it_resumes_once_there_is_room(trained, job, tmp_path, cluster):
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", tmp_path], check=True)
+    try:
+        words = ["train", job, f"run_dir={tmp_path / 'run'}"]
+        (line,) = cli(*words, env=cluster, status=1).stderr.splitlines()
+        assert "No space left on device" in line
+        subprocess.run(["mount", "-o", "remount,size=64m", tmp_path], check=True)
+        assert "Resumed after step 3" in cli(*words, env=cluster).stdout
+        assert_same_agent(trained[0], tmp_path / "run")
+    finally:
+        subprocess.run(["umount", tmp_path], check=True)
+
+
+def test_a_loss_that_is_never_finite_stops_the_run_before_any_such_weights_are_kept(trained, job, tmp_path, cluster):
+    done = cli("train", job, f"run_dir={tmp_path}", f"trees={trained[0]}", "grpo.kl=1e300", env=cluster, status=1)
+    assert ("update was skipped" in done.stdout, "not finite in 3 updates" in done.stderr) == (True, True)
+    assert [each.name for each in (tmp_path / "checkpoints").glob("step-*")] == ["step-000006"]
+
+
+def test_a_job_brings_nodes_up_trains_across_them_survives_losing_one_and_lets_them_go(trained, job, tmp_path):
+    def raylets():
+        return [
+            each
+            for each in psutil.Process().children(recursive=True)
+            if each.name() == "raylet" and each.status() != psutil.STATUS_ZOMBIE
+        ]
+
+    node_types = {
+        "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+        "worker": {
+            "resources": {"CPU": 2, "object_store_memory": 200_000_000},
+            "node_config": {},
+            "min_workers": 0,
+            "max_workers": 3,
+        },
+    }
+    unused = (
+        "initialization_commands",
+        "setup_commands",
+        "head_setup_commands",
+        "worker_setup_commands",
+        "head_start_ray_commands",
+        "worker_start_ray_commands",
+        "cluster_synced_files",
+    )
+    scaling = {
+        "cluster_name": "fake",
+        "max_workers": 3,
+        "idle_timeout_minutes": 0.1,
+        "upscaling_speed": 5,
+        "provider": {
+            "type": "fake_multinode",
+            "use_node_id_as_ip": True,
+            "disable_node_updaters": True,
+            "disable_launch_config_check": True,
+            "gcs_address": "127.0.0.1:PORT",
+        },
+        "available_node_types": node_types,
+        "head_node_type": "ray.head.default",
+        **{
+            "auth": {},
+            "docker": {},
+            "file_mounts": {},
+            "file_mounts_sync_continuously": False,
+            "rsync_exclude": [],
+            "rsync_filter": [],
+        },
+        **{key: [] for key in unused},
+    }
+    (port,) = free_ports(1)
+    (tmp_path / "scaling.yaml").write_text(yaml.safe_dump(scaling).replace("PORT", str(port)))
+    options = ["--num-cpus=0", f"--port={port}", f"--autoscaling-config={tmp_path / 'scaling.yaml'}"]
+    variables = {
+        "RAY_FAKE_CLUSTER": "1",
+        "RAY_enable_autoscaler_v2": "0",
+        "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+        "AUTOSCALER_HEARTBEAT_TIMEOUT_S": "10",
+    }
+    with (
+        tempfile.TemporaryDirectory(prefix="sse") as scratch,
+        local_cluster(Path(scratch), *options, **variables) as environment,
+    ):
+        idle = raylets()
+        words = [
+            "submit",
+            job,
+            f"run_dir={tmp_path / 'run'}",
+            "learner.ranks=2",
+            "learner.cpus=1.5",
+            "cluster.autoscaling=true",
+            "cluster.stall_s=120",
+        ]
+        with Job(*words, env=environment) as run:
+            wait_for((tmp_path / "run" / "metrics.jsonl").exists, 240, 0.005)
+            nodes = {rank.parent() for rank in actors("RayTrainWorker")}
+            assert len(nodes) == 2
+            assert nodes.isdisjoint(idle)
+            kill([lost := nodes.pop(), *lost.children(recursive=True)])
+            assert "Starting the stage again" in run.finish()
+        wait_for(lambda: set(raylets()) == set(idle), 90, 1)
+    assert_same_agent(trained[0], tmp_path / "run")

@@ -1,0 +1,184 @@
+"""Whole jobs, on a real Ray cluster."""
+
+import json
+import os
+import re
+import shutil
+from importlib.util import find_spec
+
+import pytest
+import yaml
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from sse_ray.evaluation.metrics import averages
+from sse_ray.evaluation.results import read_results
+from sse_ray.storage import Place
+from tests.jobs import assert_same_agent, steps
+from tests.provider import Provider
+from tests.samples import cli
+
+
+def test_a_submitted_job_shows_its_progress_and_leaves_a_whole_run(trained):
+    run, output = trained
+    assert re.search(r"GRPO 6/6 +reward \S+ +kl \S+ +entropy \S+ +clipped", output)
+    for title in (
+        "Untrained Proxy",
+        "SFT",
+        "GRPO",
+        "Fixed none",
+        "Fixed kg",
+        "Fixed template",
+        "Fixed both",
+        "Per-state best",
+    ):
+        assert re.search(rf"^{title}( +-?[\d.]+){{4}}$", output, re.MULTILINE)
+    assert {"config.yaml", "metrics.jsonl", "trees", "checkpoints", "report.html", "agent"} <= {
+        each.name for each in run.iterdir()
+    }
+    assert steps(run) == list(range(1, 13))
+    assert len(list((run / "checkpoints").glob("step-*"))) <= 2
+    assert [event.step for event in EventAccumulator(str(run / "tensorboard")).Reload().Scalars("grpo/kl")] == list(
+        range(7, 13)
+    )
+
+
+def test_the_agent_folder_stands_alone_and_does_live_what_replay_said(trained, tmp_path):
+    agent = shutil.copytree(trained[0] / "agent", tmp_path / "moved")
+    summary = json.loads(cli("eval", "--agent", agent, "--json", "hidden_edges=0.3").stdout)
+    replayed = read_results(Place(str(trained[0])))["grpo"]
+    with open(summary["predictions"]) as lines:  # noqa: PTH123
+        live = {row["id"]: ([each["action"] for each in row["rounds"]], row["marks"]) for row in map(json.loads, lines)}
+    assert live == {each.id: (list(each.actions), list(each.marks)) for each in replayed}
+    assert (summary["policy"], summary["setting"], summary["split"]) == ("proxy", "hidden edges (30%)", "held_out")
+    assert "trained on" in cli("eval", "--agent", agent, "--split", "all", status=1).stderr
+
+
+def test_an_agent_says_when_it_is_used_with_another_graph(trained, clinic):
+    answer = json.loads(
+        cli(
+            "ask",
+            "Which drugs treat asthma?",
+            "--agent",
+            trained[0],
+            "--graph",
+            clinic["graph"],
+            "policy=both",
+            "--json",
+        ).stdout
+    )
+    assert (len(answer["answers"]), answer["notes"]) == (2, ["This agent was trained on another graph: generated.csv."])
+
+
+def test_memory_is_listed_shown_and_exported(trained):
+    templates = json.loads(cli("memory", "export", trained[0]).stdout)
+    assert templates[0]["history"][0]["question"] in cli("memory", "history", trained[0] / "agent", 1).stdout
+    assert len(cli("memory", "list", trained[0]).stdout.strip().splitlines()) == 2 + len(templates)
+
+
+def test_resuming_with_other_settings_or_data_is_refused_by_name(trained, job, generated, tmp_path, cluster):
+    run = f"run_dir={trained[0]}"
+    assert "grpo.kl was 0.002 and is now 0.5" in cli("train", job, run, "grpo.kl=0.5", env=cluster, status=1).stderr
+    (tmp_path / "edited.csv").write_text(generated.read_text() + "\ngene,NEW1,underlies,disease,Syndrome 1")
+    assert (
+        "its graph changed" in cli("train", job, run, f"graph={tmp_path / 'edited.csv'}", env=cluster, status=1).stderr
+    )
+
+
+def test_a_job_that_the_cluster_cannot_hold_says_so_and_fails(job, tmp_path, cluster):
+    output = cli("submit", job, f"run_dir={tmp_path / 'run'}", "learner.ranks=5", env=cluster, status=1).stdout
+    assert "5 learner ranks of 1 CPU" in output
+    assert "at most 4 CPU and 0 GPU" in output
+
+
+def test_a_run_in_which_no_branch_does_better_says_so(job, tmp_path, cluster):
+    assert (
+        "nothing to learn"
+        in cli("train", job, f"run_dir={tmp_path / 'run'}", "hidden_edges=0.9999", env=cluster, status=1).stderr
+    )
+
+
+@pytest.mark.slow
+def test_stored_trees_alone_give_the_same_agent_on_two_ranks_that_score_for_themselves(trained, job, tmp_path, cluster):
+    trees = shutil.copytree(trained[0] / "trees", tmp_path / "trees")
+    cli(
+        "train",
+        job,
+        f"run_dir={tmp_path / 'run'}",
+        f"trees={trees}",
+        "graph=gone.csv",
+        "learner.ranks=2",
+        "proxy.scorer=learner",
+        env=cluster,
+    )
+    assert_same_agent(trained[0], tmp_path / "run")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not find_spec("vllm") and not os.environ.get("CI"), reason="vLLM is not installed")
+def test_a_job_with_vllm_as_the_scorer_gives_the_same_agent(trained, job, tmp_path, cluster):
+    assert "scorer: vllm" in cli("submit", job, f"run_dir={tmp_path / 'run'}", "proxy.scorer=auto", env=cluster).stdout
+    assert_same_agent(trained[0], tmp_path / "run")
+
+
+@pytest.mark.slow
+def test_the_paper_s_settings_run_with_lora_and_model_roles_and_the_agent_is_evaluated_on_ray(
+    job, generated, tmp_path, cluster
+):
+    paper = yaml.safe_load(open("jobs/paper.yaml"))  # noqa: PTH123, SIM115
+    words = [f"{key}={json.dumps(paper[key])}" for key in ("reward",)] + [
+        "later_rounds=policy",
+        "grpo.advantage=zscore",
+        "learner.lora_rank=4",
+    ]
+    with Provider({"graph": generated}) as provider:
+        cli(
+            "submit",
+            job,
+            f"run_dir={tmp_path / 'run'}",
+            "split.drawn=48",
+            "grpo.max_steps=2",
+            *words,
+            *provider.words(tmp_path / "calls"),
+            env=cluster,
+        )
+        assert provider.repeats() == 0
+        made = len(provider.requests)
+        evaluation = [
+            "eval",
+            "--agent",
+            tmp_path / "run",
+            "--json",
+            "hidden_edges=0.3",
+            f"llm.cache={tmp_path / 'calls'}",
+        ]
+        summary = json.loads(cli(*evaluation, "cluster.workers=2", "proxy.scorer=transformers", env=cluster).stdout)
+        assert len(provider.requests) == made
+    replayed = averages(read_results(Place(str(tmp_path / "run")))["grpo"])
+    assert summary["per_question"] == pytest.approx(
+        {name: replayed[name] for name in summary["per_question"]}, abs=1e-3
+    )
+
+
+@pytest.mark.slow
+def test_a_study_shares_its_trees_and_marks_rows_that_were_not_run(job, tmp_path, cluster):
+    rows = [
+        {"name": "Both", "policy": "both"},
+        {"name": "Nothing", "policy": "none", "paper": 10.62},
+        {"name": "PPO", "policy": "ppo", "set": {"ppo.iterations": 6, "ppo.steps": 1024}},
+        {"name": "Skipped"},
+    ]
+    study = {
+        "title": "T",
+        "job": str(job),
+        "set": {"run_dir": str(tmp_path), "rounds": 2},
+        "metric": "reward",
+        "baseline": "Both",
+        "rows": rows,
+    }
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    output = cli("study", tmp_path / "study.yaml", "--only=Both", "--only=Nothing", "--only=PPO", env=cluster).stdout
+    assert re.search(r"^Nothing +-0.0200 ± 0.0000 +-0.\d+ ± 0.\d+ +\S+e-\d+ .* 10.62$", output, re.MULTILINE)
+    assert re.search(r"^Skipped +not run", output, re.MULTILINE)
+    both, ppo = (float(re.search(rf"^{name} +(\S+) ±", output, re.MULTILINE)[1]) for name in ("Both", "PPO"))
+    assert ppo > both - 0.1
+    assert len(list(tmp_path.glob("*/trees"))) == 1
