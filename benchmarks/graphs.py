@@ -29,7 +29,7 @@ EDGES = [
 
 
 def write_primekg_like(path: Path, scale: float = 1.0) -> dict[str, np.ndarray]:
-    """Write `kg.csv`, each edge in both directions. Return each relation's edges as pairs of numbers within their types."""
+    """Write `kg.csv`, each edge in both directions. Return each relation's pairs of node numbers."""
     random, sizes, drawn = np.random.default_rng(0), {kind: round(count * scale) for kind, count in NODES.items()}, {}
 
     def end(side: str, kind: str, numbers: np.ndarray) -> dict[str, pa.Array]:

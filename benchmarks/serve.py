@@ -41,7 +41,7 @@ class Empty:
 def measure(scratch: Path) -> dict[str, Any]:
     questions, memory = asyncio.run(questions_and_memory(4000))
     texts, port = iter(cycle(dict.fromkeys(each.query.text for each in questions))), free_ports(1)[0]
-    # The base model costs what a trained one does, and needs no run. It seldom retrieves, so its episodes have one round.
+    # Without a trained agent, the base model stands in for one round. It costs the same to run.
     seal(
         Place(str(scratch / "agent")),
         Manifest(settings={"rounds": 1}, graph_name="hpo", graph_fingerprint="", trained_on=[]),

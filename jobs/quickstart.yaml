@@ -9,6 +9,6 @@ rounds: 2
 split: {drawn: 2400, max_train: 640, max_held_out: 400}
 matching: {threshold: 1}  # Rule-based roles answer with the graph's own names.
 memory: {share: 1, wave: 160}
-sft: {batch: 32, max_steps: 16, learning_rate: 1.0e-4}
+sft: {batch: 32, max_steps: 36, learning_rate: 1.0e-4}
 grpo: {batch: 16, max_steps: 10, learning_rate: 2.0e-5, entropy: 0.01}
-learner: {checkpoint_every: 16}
+learner: {checkpoint_every: 50}

@@ -8,7 +8,6 @@ from typing import Any, Literal, Self
 import yaml
 from pydantic import (
     Field,
-    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -34,7 +33,7 @@ MODEL_KEYS = ("proxy.model", "retrieval.encoder", "matching.encoder")
 
 class ClusterSettings(Settings):
     workers: PositiveInt | None = Field(None, description="Rollout actors: by default 1 in training, none in eval.")
-    worker_cpus: NonNegativeFloat = 0.25
+    worker_cpus: PositiveFloat = 0.25
     autoscaling: bool = Field(False, description="Wait for nodes even if the cluster does not say that it can grow.")
     stall_s: PositiveFloat = Field(3600, description="How long an actor may take to start or to answer.")
     restarts: NonNegativeInt = Field(3, description="How many times in a row a stage may fail without progress.")

@@ -17,6 +17,7 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from platform import python_version
 
 import psutil
 
@@ -61,7 +62,7 @@ async def _follow(job: str) -> int:
     try:
         async for text in client.tail_job_logs(job):
             print(RAY_PREAMBLE.sub("", text), end="", flush=True)
-        while not (info := client.get_job_info(job)).status.is_terminal():  # noqa: ASYNC110
+        while not (info := client.get_job_info(job)).status.is_terminal():
             await asyncio.sleep(1)
     except (KeyboardInterrupt, asyncio.CancelledError):
         client.stop_job(job)
@@ -78,9 +79,7 @@ def check_machine(config: Config) -> None:
     compiler = shutil.which(os.environ.get("CXX", "c++"))
     if not compiler and (config.learner.compile or shutil.which("nvidia-smi")):
         raise InputError("a C++ compiler is needed on a GPU and for learner.compile; install g++")
-    print(
-        f"Python {sys.version.split()[0]}, {os.cpu_count()} cores, {memory:.0f} GB, compiler {compiler or 'none (not needed)'}"
-    )
+    print(f"Python {python_version()}, {os.cpu_count()} cores, {memory:.0f} GB, compiler {compiler or 'not needed'}")
     print(f"Back ends: roles {config.roles}, scorer {engine_name(config.proxy)}, learner DeepSpeed ZeRO-3", flush=True)
 
 

@@ -28,17 +28,20 @@ class Provider:
         app = web.Application()
         app.router.add_post("/{path:.*}", self._handle)
         self._runner = web.AppRunner(app, shutdown_timeout=0.1, access_log=None)
-        self._loop.run_until_complete(self._runner.setup())
-        self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start())
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
+        self._wait(self._runner.setup())
+        self._wait(web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start())
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
         return self
 
     def __exit__(self, *_):
-        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._wait(self._runner.cleanup())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
+
+    def _wait(self, work):
+        asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     def settings(self, cache, **llm):
         return {"roles": "llm", "llm": {"model": "openai/local", "api_base": self.url, "cache": str(cache), **llm}}

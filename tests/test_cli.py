@@ -64,7 +64,10 @@ def test_bad_input_is_refused_in_one_line_and_leaves_nothing_behind(run, generat
 
 
 def test_ask_prints_evidence_and_imports_nothing_heavy(clinic):
-    code = "import sys, atexit; from sse_ray.cli import main; atexit.register(lambda: print({'torch', 'ray', 'litellm'} & set(sys.modules))); main()"
+    code = (
+        "import sys, atexit; from sse_ray.cli import main; "
+        "atexit.register(lambda: print({'torch', 'ray', 'litellm'} & set(sys.modules))); main()"
+    )
     output = subprocess.check_output(
         [sys.executable, "-c", code, "ask", "Which drugs treat asthma?", "--graph", clinic["graph"]], text=True
     )

@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 import yaml
 
-from sse_ray.cli import _job_config
+from sse_ray.cli.options import job_config
 from sse_ray.config import load_config
 
 ROOT, BIN = Path(__file__).parents[1], Path(sys.executable).parent
@@ -47,7 +47,7 @@ def test_the_commands_inside_the_manifests_are_ours():
     from ray.serve.schema import ServeDeploySchema
 
     _, _, _, command, job, *overrides = shlex.split(manifest("rayjob")["spec"]["entrypoint"])
-    assert (command, _job_config(Path(job), overrides).run_dir) == ("train", "/data/runs/gh200-7b")
+    assert (command, job_config(Path(job), overrides).run_dir) == ("train", "/data/runs/gh200-7b")
     (application,) = ServeDeploySchema(**yaml.safe_load(manifest("rayservice")["spec"]["serveConfigV2"])).applications
     assert load_config({key: value for key, value in application.args.items() if key != "agent"}).proxy.gpus == 1
 

@@ -29,7 +29,7 @@ class ActorFault(SseRayError):
 
 class Need(NamedTuple):
     name: str
-    count: int
+    number: int
     cpus: float
     gpus: float = 0
 
@@ -57,6 +57,13 @@ def connected() -> Iterator[None]:
         ray.shutdown()
 
 
+def actor(kind: type, cpus: float = 0, **options: Any) -> Any:
+    """An asyncio actor of a plain class. One that needs no CPU stays beside the driver, safe from scaling down."""
+    if not cpus:
+        options["label_selector"] = {ray._raylet.RAY_NODE_ID_KEY: ray.get_runtime_context().get_node_id()}
+    return ray.remote(num_cpus=cpus, max_concurrency=100_000, **options)(kind)
+
+
 def gpus_now() -> float:
     return ray.cluster_resources().get("GPU", 0)
 
@@ -65,7 +72,7 @@ def check_fit(needs: Sequence[Need], autoscaling: bool) -> None:
     """Place each actor, largest first, on the nodes that the cluster has or can ever add."""
     nodes = [dict(node["Resources"]) for node in ray.nodes() if node["Alive"]]
     if config := ray._private.state.state.get_cluster_config():
-        most = sum(need.count for need in needs)
+        most = sum(need.number for need in needs)
         groups = [
             (dict(group.resources), most if group.max_count < 0 else group.max_count)
             for group in config.node_group_configs
@@ -77,7 +84,7 @@ def check_fit(needs: Sequence[Need], autoscaling: bool) -> None:
         layouts = [nodes]
     if not any(_fits(needs, layout) for layout in layouts):
         asked = ", ".join(
-            f"{need.count} {need.name} of {need.cpus:g} CPU and {need.gpus:g} GPU" for need in needs if need.count
+            f"{need.number} {need.name} of {need.cpus:g} CPU and {need.gpus:g} GPU" for need in needs if need.number
         )
         cpus, gpus = (max(sum(node.get(key, 0) for node in layout) for layout in layouts) for key in ("CPU", "GPU"))
         raise InputError(f"the job needs {asked}, but the cluster can give at most {cpus:g} CPU and {gpus:g} GPU")
@@ -86,7 +93,7 @@ def check_fit(needs: Sequence[Need], autoscaling: bool) -> None:
 def _fits(needs: Sequence[Need], layout: list[dict[str, float]]) -> bool:
     free = [[node.get("CPU", 0), node.get("GPU", 0)] for node in layout]
     for need in sorted(needs, key=lambda need: (-need.gpus, -need.cpus)):
-        for _ in range(need.count):
+        for _ in range(need.number):
             if not (
                 node := next(
                     (each for each in free if each[0] >= need.cpus - 1e-9 and each[1] >= need.gpus - 1e-9), None

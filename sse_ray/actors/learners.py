@@ -10,7 +10,7 @@ from typing import Any
 
 import ray
 
-from sse_ray.actors.cluster import TENSOR_ENV, ActorFault, answer_of, last_line, use_cores
+from sse_ray.actors.cluster import TENSOR_ENV, ActorFault, actor, answer_of, last_line, use_cores
 from sse_ray.actors.scorer import parcel
 from sse_ray.config import Config
 from sse_ray.errors import SseRayError
@@ -19,7 +19,6 @@ from sse_ray.proxy.prompt import Prompter
 from sse_ray.storage import Place
 
 
-@ray.remote(num_cpus=0, max_concurrency=1000)
 class Mailbox:
     """Gives every rank the same orders in the same order."""
 
@@ -40,8 +39,8 @@ class Mailbox:
                     raise replies[rank]
             return replies[0]
 
-    async def join(self, rank: int, actor: Any) -> tuple[Any, ...]:
-        self._ranks.append(actor)
+    async def join(self, rank: int, handle: Any) -> tuple[Any, ...]:
+        self._ranks.append(handle)
         return await self._orders[rank].get()
 
     async def reply(self, rank: int, reply: Any) -> tuple[Any, ...]:
@@ -102,8 +101,7 @@ def _take_orders(given: dict[str, Any]) -> None:
 class Learners:
     def __init__(self, config: Config) -> None:
         self._stall_s = config.cluster.stall_s
-        here = {ray._raylet.RAY_NODE_ID_KEY: ray.get_runtime_context().get_node_id()}
-        self.mailbox = Mailbox.options(label_selector=here).remote(config.learner.ranks)  # type: ignore[attr-defined]
+        self.mailbox = actor(Mailbox).remote(config.learner.ranks)
         self._ended: Future[None] = Future()
         self._ended.set_running_or_notify_cancel()
         threading.Thread(target=self._fit, args=(config,), daemon=True).start()

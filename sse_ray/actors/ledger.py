@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import ray
-
 from sse_ray.actors.cluster import answer_of
 from sse_ray.llm.calls import Completion, Request, Usage
 from sse_ray.llm.purse import Purse
@@ -12,7 +10,6 @@ from sse_ray.llm.settings import BudgetSettings, LlmSettings
 from sse_ray.storage import Place
 
 
-@ray.remote(num_cpus=0, max_concurrency=100_000)
 class LedgerActor:
     def __init__(
         self, settings: LlmSettings, budget: BudgetSettings, shelves: list[Place], spend: Place | None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import ray
 
-from sse_ray.actors.cluster import TENSOR_ENV, answer_of, gpus_now, use_cores
+from sse_ray.actors.cluster import TENSOR_ENV, actor, answer_of, gpus_now, use_cores
 from sse_ray.domain import Scores, State
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter, Tokens
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 SCORER_CPUS = 0.25
 
 
-@ray.remote(max_concurrency=100_000)
 class ScorerActor:
     def __init__(self, settings: ProxySettings, model: str, mailbox: Any = None) -> None:
         self._scorer = Scorer(partial(LearnerEngine, mailbox) if mailbox else partial(_start, model, settings))
@@ -39,8 +38,8 @@ class ScorerActor:
 def start_scorer(settings: ProxySettings, model: str, mailbox: Any = None) -> Any:
     """With a learner's `mailbox`, the actor only batches, and the learner's ranks score."""
     gpus = 0 if mailbox else min(gpus_now(), 1) if settings.gpus is None else settings.gpus
-    actor = ScorerActor.options(num_cpus=SCORER_CPUS, num_gpus=gpus, runtime_env={"env_vars": TENSOR_ENV})  # type: ignore[attr-defined]
-    return actor.remote(settings, model, mailbox)
+    kind = actor(ScorerActor, SCORER_CPUS, num_gpus=gpus, runtime_env={"env_vars": TENSOR_ENV})
+    return kind.remote(settings, model, mailbox)
 
 
 def _start(model: str, settings: ProxySettings) -> Engine:

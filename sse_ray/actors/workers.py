@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import ray
 
-from sse_ray.actors.cluster import ActorFault, answer_of, use_cores
+from sse_ray.actors.cluster import ActorFault, actor, answer_of, use_cores
 from sse_ray.actors.ledger import LedgerActor, RemoteLedger
 from sse_ray.agent.world import World, open_world, shared_calls
 from sse_ray.config import Config
@@ -19,11 +19,11 @@ from sse_ray.questions.question import Question
 from sse_ray.rollout.episodes import attempt
 from sse_ray.storage import Place
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 RUN_PATIENCE_S = 900
 
 
-@ray.remote(max_concurrency=100_000)
 class RolloutWorker:
     def __init__(self, config: Config, ledger: RemoteLedger | None) -> None:
         self._config, self._ledger = config, ledger
@@ -49,12 +49,8 @@ class Crew:
         if config.roles != "graph":
             llm = config.llm.model_copy(update={"patience_s": RUN_PATIENCE_S} if config.llm.patience_s is None else {})
             shelves = [*([run / "calls"] if run else []), shared_calls(config)]
-            # Beside the driver, where scaling down cannot take it.
-            here = {ray._raylet.RAY_NODE_ID_KEY: ray.get_runtime_context().get_node_id()}
-            self._ledger = LedgerActor.options(label_selector=here).remote(
-                llm, config.budget, shelves, run and run / "spend.json"
-            )  # type: ignore[attr-defined]
-        worker = RolloutWorker.options(num_cpus=config.cluster.worker_cpus)  # type: ignore[attr-defined]
+            self._ledger = actor(LedgerActor).remote(llm, config.budget, shelves, run and run / "spend.json")
+        worker = actor(RolloutWorker, config.cluster.worker_cpus)
         self._load = {worker.remote(config, self._ledger and RemoteLedger(self._ledger)): 0 for _ in range(count)}
         self._room = asyncio.Semaphore(max(2 * config.llm.concurrency, 16 * count))
 

@@ -1,8 +1,9 @@
 """An agent that is ready to be asked."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
 from dataclasses import dataclass, field
 
 from sse_ray.agent.answer import Answer, RoundReport, report, report_round
@@ -30,7 +31,7 @@ class Agent:
         proxy: Policy | None = None,
         caller: Caller | None = None,
     ) -> "Agent":
-        """Use a fixed policy if one is set or there is no folder, else `proxy`, else the folder's model in this process."""
+        """Use a fixed policy if one is set or there is no folder, else `proxy`, else the folder's own model."""
         world, notes = open_world(settings, folder.memory if folder else None, caller), []
         if not folder:
             notes.append(
@@ -63,14 +64,15 @@ class Agent:
         assert isinstance(answer, Answer)
         return answer
 
-    async def stream(self, query: Query, usage: Usage | None = None) -> AsyncIterator[RoundReport | Answer]:
+    async def stream(self, query: Query, usage: Usage | None = None) -> AsyncGenerator[RoundReport | Answer, None]:
         """Yield each round as it ends, and then the answer."""
-        usage, episodes = usage or Usage(), play(query, self.policy, self.world)
-        while True:
-            with metered(usage):
-                episode = await anext(episodes)
-            if episode.rounds:
-                yield report_round(episode.rounds[-1])
-            if episode.finished:
-                yield report(episode, self.world, usage, self.policy_name, self.notes)
-                return
+        usage = usage or Usage()
+        async with aclosing(play(query, self.policy, self.world)) as episodes:
+            while True:
+                with metered(usage):
+                    episode = await anext(episodes)
+                if episode.rounds:
+                    yield report_round(episode.rounds[-1])
+                if episode.finished:
+                    break
+        yield report(episode, self.world, usage, self.policy_name, self.notes)

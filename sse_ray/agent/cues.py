@@ -7,19 +7,17 @@ from typing import Literal, NamedTuple
 from sse_ray.knowledge.vocabulary import Phrases, Vocabulary
 from sse_ray.knowledge.words import stem, words
 
-ARTICLES = frozenset(["a", "an", "one"])
+ARTICLES = frozenset(words("a an one"))
 AUXILIARIES = frozenset(
-    ["is", "are", "was", "were", "be", "been", "being", "do", "does", "did", "has", "have", "had", "can", "could", "may", "might", "should", "would"]
+    words("is are was were be been being do does did has have had can could may might should would")
 )
-PREPOSITIONS = frozenset(["of", "for", "to", "with", "in", "on", "by", "from", "as", "against", "about", "at"])
-FILLERS = (
-    ARTICLES
-    | AUXILIARIES
-    | PREPOSITIONS
-    | frozenset(
-        ["what", "which", "that", "who", "whose", "how", "name", "list", "give", "show", "tell", "find", "return", "identify", "me", "us", "i", "we", "you", "please", "want", "like", "know", "need", "the", "all", "every", "any", "some", "each", "also", "there", "known", "called", "named", "available", "possible", "reported", "currently", "example", "examples", "patient", "patients", "people", "person", "someone"]
-    )
-)
+PREPOSITIONS = frozenset(words("of for to with in on by from as against about at"))
+ASKING = """
+    what which that who whose how name list give show tell find return identify me us i we you please want
+    like know need the all every any some each also there known called named available possible reported
+    currently example examples patient patients people person someone
+"""
+FILLERS = ARTICLES | AUXILIARIES | PREPOSITIONS | frozenset(words(ASKING))
 """Words that do not change what is asked. Any word that is neither these nor the vocabulary's is part of a name."""
 ANY_RELATION = ("associated", "related", "linked", "connected", "involved", "tied")
 

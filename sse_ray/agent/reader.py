@@ -11,10 +11,10 @@ from sse_ray.agent.parsing import explain
 from sse_ray.domain import Cardinality, Pattern, TaskType, describe
 from sse_ray.knowledge import wording
 from sse_ray.knowledge.linking import MATCHES, Link, Linker
-from sse_ray.knowledge.words import WORD
+from sse_ray.knowledge.words import WORD, words
 
-NEGATIONS = frozenset(["not", "no", "never", "without", "except", "excluding", "neither", "nor", "non", "t", "cannot", "unless"])
-CONDITIONS = frozenset(["and", "or", "but", "both", "only", "than", "if", "when", "while", "why", "where", "many", "most", "same"])
+NEGATIONS = frozenset(words("not no never without except excluding neither nor non t cannot unless"))
+CONDITIONS = frozenset(words("and or but both only than if when while why where many most same"))
 MAX_WORDS = 120
 REACH = 5
 """How many ordinary words a name may begin or end with, as "drug" begins "drug allergy"."""
@@ -115,27 +115,27 @@ class Reader:
 
     def _unknown(self, sentence: Sentence, start: int, stop: int) -> Reading:
         """Tell a name that the graph lacks from a question that says more than can be read."""
-        mention, words = sentence.quote(start, stop), sentence.tokens[start:stop]
+        mention, said = sentence.quote(start, stop), sentence.tokens[start:stop]
         before = self._lexicon.cues(sentence.tokens[:start]) or ()
         if not _is_labelled(before):
-            if NEGATIONS.intersection(words):
+            if NEGATIONS.intersection(said):
                 return _declined(f'It holds a negation in "{mention}".')
-            if CONDITIONS.intersection(words) or self._says_more(words, before):
+            if CONDITIONS.intersection(said) or self._says_more(said, before):
                 return _declined(f'"{mention}" holds a second condition, or words that the vocabulary lacks.')
         if not (patterns := self._patterns(sentence.tokens, start, stop)):
             return _declined(f"No chain of {self._linker.graph.name}'s relations fits its words.")
         return self._reading(Lookup(Link(mention), patterns[0]), sentence.tokens[:start])
 
-    def _says_more(self, words: list[str], before: tuple[Cue, ...]) -> bool:
+    def _says_more(self, said: list[str], before: tuple[Cue, ...]) -> bool:
         """Whether a known name stands among the words, joined to the rest by grammar and not as part of a name."""
-        inner = (sense for word in words[1:-1] for cue in self._lexicon.cues([word]) or () for sense in cue.senses)
-        joined = bool(FILLERS.intersection(words[1:-1])) or not all(sense.is_noun for sense in inner)
+        inner = (sense for word in said[1:-1] for cue in self._lexicon.cues([word]) or () for sense in cue.senses)
+        joined = bool(FILLERS.intersection(said[1:-1])) or not all(sense.is_noun for sense in inner)
         verbless = not before or (
             before[-1].senses[0].role == "type" and not set(before[-1].after) & {"of", "for", "with"}
         )
-        spans = (words[first:last] for first in range(len(words)) for last in range(first + 1, len(words) + 1))
+        spans = (said[first:last] for first in range(len(said)) for last in range(first + 1, len(said) + 1))
         return (joined or verbless) and any(
-            span[0] not in FILLERS and self._linker.knows(" ".join(span)) for span in spans if span != words
+            span[0] not in FILLERS and self._linker.knows(" ".join(span)) for span in spans if span != said
         )
 
     def _reading(self, lookup: Lookup, opening: list[str]) -> Reading:

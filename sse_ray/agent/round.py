@@ -1,6 +1,6 @@
 """The one round function. Training calls it four times a state; evaluation and serving call it once."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from dataclasses import replace
 
 from sse_ray.agent.episode import Episode, Evidence, Lookup, Reading, Round
@@ -56,7 +56,7 @@ async def choose(episode: Episode, policy: Policy, world: World) -> tuple[Action
     return best_action(probabilities), probabilities
 
 
-async def play(query: Query, policy: Policy, world: World) -> AsyncIterator[Episode]:
+async def play(query: Query, policy: Policy, world: World) -> AsyncGenerator[Episode, None]:
     """Yield the episode as it begins, and after each round."""
     yield (episode := await begin(query, world))
     while not episode.finished:

@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from string import Template
 
-from sse_ray.domain import ACTIONS, NOTICE
+from sse_ray.domain import ACTIONS, NOTICE, Scores
 from sse_ray.errors import InputError
 from sse_ray.evaluation.results import AFTER, BEFORE, read_results, read_shown, table, takeaway
 from sse_ray.memory.memory import Memory
@@ -64,9 +64,9 @@ def write_report(run: Place) -> None:
 
 
 def _unrolled(
-    tree: Tree, paths: list[TreePath], depth: int, chances: dict[int, dict[str, object]], reward: RewardSettings
+    tree: Tree, paths: list[TreePath], depth: int, chances: dict[int, dict[str, Scores | None]], reward: RewardSettings
 ) -> dict[str, object]:
-    """A node as the viewer shows it. Siblings that share a subtree each get their own copy, since their prices differ."""
+    """A node for the viewer. Siblings that share a subtree each get a copy, since their prices differ."""
     node, branches = paths[0][depth].node, []
     for branch in tree.nodes[node].branches:
         below = [path for path in paths if path[depth].branch.action is branch.action]

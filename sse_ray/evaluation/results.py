@@ -79,7 +79,7 @@ def takeaway(rows: list[dict[str, Any]], about: dict[str, Any]) -> list[str]:
     elif AFTER in by_policy:
         gain, room = (by_policy[name]["reward"] - fixed["reward"] for name in (AFTER, BEST))
         lines.append(
-            f"Against the best fixed action, {fixed['policy']}, GRPO gains {gain:+.4f} of the {room:+.4f} that hindsight would."
+            f"Against the best fixed action, {fixed['policy']}, GRPO gains {gain:+.4f}; hindsight, {room:+.4f}."
         )
     return lines
 

@@ -41,7 +41,8 @@ def choose_questions(config: Config, folder: AgentFolder | None, part: Part, all
     # A split by row, as in the paper, leaks by design, so its held-out part is taken as it is.
     if (part, config.split.by) != ("held_out", "row") and (seen := sum(each.key in trained for each in questions)):
         raise InputError(
-            f"the agent trained on {seen:,} of these {len(questions):,} questions; pass --split held_out or --allow-trained"
+            f"the agent trained on {seen:,} questions of these {len(questions):,}; "
+            "pass --split held_out or --allow-trained"
         )
     return questions
 

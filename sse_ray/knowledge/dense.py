@@ -17,14 +17,14 @@ BLOCK = 50_000
 
 
 class TripletIndex:
-    """One faiss index for each kind of edge, so that the schema filters before the cut and unused kinds cost nothing."""
+    """One faiss index for each kind of edge, so the schema filters before the cut and unused kinds cost nothing."""
 
     def __init__(self, linker: Linker, encoder: Encoder) -> None:
         self._graph, self._linker, self._encoder = linker.graph, linker, encoder
         self._indexes: dict[int, tuple[Any, Ints]] = {}
 
     def search(self, gap: str, pattern: Pattern, most: int, held: Sequence[int] = ()) -> list[int]:
-        """The best edges that are not yet `held`, of the kinds that `pattern` follows, or of any kind if it is empty."""
+        """The best edges not yet `held`, of the kinds that `pattern` follows, or of any kind if it is empty."""
         schema = self._graph.schema
         kinds = {lane // 2 for hop in pattern for lane in schema.lanes[hop]} or range(len(schema.kinds))
         query, hits = self._encoder.encode([gap]), list[tuple[float, int]]()

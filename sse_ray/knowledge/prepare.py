@@ -64,8 +64,8 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
         edges.append(np.stack([head[first], tail[first]], axis=1))
         edge_of_row[rows] = count + inverse
         label = label_names[labels[rows[0]]]
-        ends = type_names[head_type], type_names[tail_type]
-        kinds.append(Kind(label["relation"], label["subtype"], *ends, mirrored, count, count + len(first)))
+        pair = type_names[head_type], type_names[tail_type]
+        kinds.append(Kind(label["relation"], label["subtype"], *pair, mirrored, count, count + len(first)))
         count += len(first)
 
     save_table(folder / "nodes.arrow", nodes)
@@ -99,7 +99,7 @@ def _distinct(head: Ints, tail: Ints, same_type: bool) -> tuple[Ints, Ints, bool
     return first, inverse, mirrored
 
 
-def _save_adjacency(folder: Path, kinds: list[Kind], edges: list[Ints], nodes: int) -> None:
+def _save_adjacency(folder: Path, kinds: list[Kind], edges: Sequence[Ints], nodes: int) -> None:
     """Write the neighbours of each (kind, direction, node) slot as one run of an array."""
     slots, sizes, neighbours, through = [], [], [], []
     for index, (kind, ends) in enumerate(zip(kinds, edges, strict=True)):

@@ -102,7 +102,7 @@ def _nouns(name: str) -> tuple[str, ...]:
     known = [(key, nouns) for shipped in _shipped() for key, nouns in shipped.types.items()]
     exact = (nouns for key, nouns in known if key == name)
     alike = ((_spoken(name), *nouns) for _, nouns in known if _spoken(name) in nouns)
-    return tuple(dict.fromkeys(next(exact, None) or next(alike, (_spoken(name),))))
+    return tuple(dict.fromkeys([*exact, *alike, (_spoken(name),)][0]))
 
 
 def _relation(name: str, borrow: bool) -> Relation:

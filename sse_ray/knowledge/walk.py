@@ -44,7 +44,7 @@ def walk(
 
     An answer is stronger for each path to it, and a path through a hub counts for less.
     """
-    nodes, strengths, truncated = np.array([start]), np.ones(1), False
+    nodes, strengths, truncated = np.array([start]), np.array([1.0]), False
     crossings, bridges = [], nodes[:0]
     for depth, hop in enumerate(pattern):
         crossing, cut = graph.follow(nodes, hop, budget.max_edges if within is None else None)

@@ -23,4 +23,4 @@ def name_key(name: str) -> str:
 
 def stem(word: str) -> str:
     """Drop an English inflection: treats, treated and treating are one word, and treatment another."""
-    return re.sub(r"(?<=..)(ing|ed|es|(?<!s)s|e)$", "", re.sub(r"(?<=..)ie[sd]$", "y", word))
+    return re.sub(r"(?<=..)(ing|ed|es|(?<!s)s|e)$", "", re.sub(r"(?<=..)ie[sd]?$", "y", word))

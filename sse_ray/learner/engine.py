@@ -140,7 +140,8 @@ class Learner:
                 set_z3_leaf_module(layer, True)  # One gather for each layer, not one for each of its parts.
                 if settings.compile:
                     layer.forward = torch.compile(layer.forward, dynamic=True)
-        model.enable_input_require_grads()  # With a frozen embedding, a layer would be released before its backward pass.
+        # With a frozen embedding, a layer would otherwise be released before its backward pass.
+        model.enable_input_require_grads()
         needed = settings.activation_checkpointing
         if self._is_short_of_memory(model, settings) if needed is None else needed:
             # DeepSpeed's hooks upset the non-reentrant form's check of saved shapes.

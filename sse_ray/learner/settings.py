@@ -37,7 +37,7 @@ class LearnerSettings(Settings):
     checkpoint_every: PositiveInt = Field(20, description="Steps. GRPO's checkpoints are also validated.")
 
     def bytes_per_parameter(self) -> tuple[int, int]:
-        """On the device and in main memory, over all ranks: the weights, and in fp32 a copy, gradients and two moments."""
+        """On the device and in main memory: the weights, and in fp32 a copy, gradients and two moments."""
         weight = 2 if self.gpus else 4
         state = 0 if self.lora_rank else 16  # LoRA's own state is under 1% of the model's.
         if self.offload == "none":

@@ -26,7 +26,7 @@ def shards(tensors: Iterable[tuple[str, Tensor]]) -> Iterator[dict[str, Tensor]]
 
 def write_shards(tensors: Iterable[tuple[str, Tensor]], folder: Place) -> None:
     """Write the layout of a sharded Hugging Face model."""
-    files, size = {}, 0
+    files, size = dict[str, str](), 0
     for number, shard in enumerate(shards(tensors), 1):
         name = f"model-{number:05}.safetensors"
         with (folder / name).writing() as file:

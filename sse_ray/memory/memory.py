@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -95,12 +96,6 @@ def _revise(
         for name, text in after.items()
         if text and text != before[name]
     )
-    texts = before | {change.field: change.after for change in changes}
-    return Template(
-        template.id,
-        template.task_type,
-        *(texts[name] for name in FIELDS),
-        fallback=proposal.fallback if "reasoning_flow" in after else template.fallback,
-        successes=template.successes,
-        history=template.history + changes,
-    )  # type: ignore[misc]
+    texts: dict[str, Any] = {change.field: change.after for change in changes}
+    fallback = proposal.fallback if "reasoning_flow" in after else template.fallback
+    return replace(template, **texts, fallback=fallback, history=template.history + changes)

@@ -16,6 +16,9 @@ class Splits(NamedTuple):
     validation: list[Question]
     held_out: list[Question]
 
+    def __str__(self) -> str:
+        return "{:,} to train on, {:,} to validate, {:,} held out".format(*map(len, self))
+
 
 def split(questions: Sequence[Question], settings: SplitSettings, seed: int) -> Splits:
     """Each part is shuffled by row, so that a pair stays together and any prefix is a fair sample."""

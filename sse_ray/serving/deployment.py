@@ -158,6 +158,8 @@ def _options(settings: ServeSettings, least: int, most: int) -> dict[str, Any]:
         # Far more than the service admits, so that the excess reaches it and is refused at once, with a reason.
         "max_ongoing_requests": 16 * (settings.concurrency + settings.queue),
         "max_queued_requests": 16 * (settings.concurrency + settings.queue),
+        "backpressure_config": {"status_code": 429},
+        "max_surge_percent": 100,  # A new agent's replicas are ready before the old ones go.
         "graceful_shutdown_timeout_s": settings.timeout_s + 5,
         "graceful_shutdown_wait_loop_s": 0.5,
         "logging_config": QUIET,

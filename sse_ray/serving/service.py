@@ -59,8 +59,8 @@ class Service:
             async with asyncio.timeout_at(deadline):
                 await asyncio.sleep(0)  # Rule-based roles never wait, so those behind must be let in to be counted.
                 await self._slots.acquire()
+            events = self.agent.stream(query, usage)
             try:
-                events = self.agent.stream(query, usage)
                 while True:
                     async with asyncio.timeout_at(deadline):
                         event = await anext(events, None)
@@ -69,6 +69,7 @@ class Service:
                     yield event
             finally:
                 self._slots.release()
+                await events.aclose()
         finally:
             self._admitted -= 1
 

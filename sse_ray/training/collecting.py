@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -71,9 +70,7 @@ async def collect(config: Config, splits: Splits, run: Place) -> None:
             shards[part] = await _collect_part(config, part, questions, crew, folder, provenance)
     if config.roles != "graph":
         usage = crew.usage
-        say(
-            f"Model calls: {usage.calls:,} made, {usage.cached_calls:,} reused, {usage.tokens:,} tokens; ${crew.spent:.4f} in all"
-        )
+        say(f"Model calls: {usage.calls:,} made, {usage.cached_calls:,} reused, ${crew.spent:.4f} spent in all")
     graph = open_graph(config).graph
     manifest = Manifest(
         provenance=provenance,
@@ -120,7 +117,7 @@ def read_forest(folder: Place) -> Forest:
 async def _evolve(config: Config, train: Sequence[Question], crew: Crew, folder: Place) -> tuple[Memory, Growth]:
     """Waves run in parallel on a frozen snapshot, and their lessons are learnt in question order."""
     questions, draft = train[: round(config.memory.share * len(train))], folder / EVOLVING
-    growth, text = json.loads(draft.read()) if draft.exists() else ([], "[]")
+    growth, text = json.loads(draft.read() if draft.exists() else '[[], "[]"]')
     memory, encoder = Memory.from_json(text), encoder_named(config.retrieval.encoder)
     for start in range(growth[-1][0] if growth else 0, len(questions), config.memory.wave):
         await crew.remember(memory)
@@ -129,7 +126,9 @@ async def _evolve(config: Config, train: Sequence[Question], crew: Crew, folder:
         for lesson in lessons:
             if lesson and not isinstance(lesson, CallError):
                 try:
-                    memory = await memory.learn(lesson, partial(crew.run, write_template), encoder, config.memory)
+                    memory = await memory.learn(
+                        lesson, lambda *what: crew.run(write_template, *what), encoder, config.memory
+                    )
                 except CallError as error:
                     say(f"A template was not written: {error}")
         edits = sum(change.kind == "edit" for template in memory.templates for change in template.history)

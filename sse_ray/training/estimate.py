@@ -16,7 +16,7 @@ INPUT_TOKENS, OUTPUT_TOKENS = 600, 100
 def estimate(config: Config) -> Iterator[str]:
     inputs = check_inputs(config)
     if splits := inputs.splits:
-        yield f"Questions: {len(splits.train):,} to train on, {len(splits.validation):,} to validate, {len(splits.held_out):,} held out"
+        yield f"Questions: {splits}"
     yield from _calls(config, splits) if splits and config.roles != "graph" else ["Model calls: none, $0"]
     if parameters := inputs.parameters / 1e9:
         device, host = (parameters * each / config.learner.ranks for each in config.learner.bytes_per_parameter())
@@ -50,4 +50,5 @@ def _calls(config: Config, splits: Splits) -> Iterator[str]:
     else:
         each = sum(filter(None, prices)) / len(prices)
         cap = "no cap is set" if config.budget.usd is None else f"the cap is ${config.budget.usd:,.2f}"
-        yield f"Dollars: ${least * each:,.2f} to ${most * each:,.2f} at {INPUT_TOKENS} + {OUTPUT_TOKENS} tokens a call, and more if the models think; {cap}"
+        yield f"Dollars: ${least * each:,.2f} to ${most * each:,.2f}; {cap}"
+        yield f"  That is at {INPUT_TOKENS} + {OUTPUT_TOKENS} tokens a call. Models that think cost more."

@@ -40,7 +40,7 @@ def check_signal(train: Sequence[Group]) -> None:
     earning = (group.paths for group in train if any(each.outcome or each.support for each in group.paths))
     if not any(len({each.reward for each in paths}) > 1 for paths in earning):
         raise SseRayError(
-            f"there is nothing to learn: in each of the {len(train):,} training trees every branch earns the same reward, "
+            f"there is nothing to learn: in all {len(train):,} training trees every branch earns the same reward, "
             "or none. See with `sse-ray ask` whether the graph and the roles can answer these questions"
         )
 
@@ -79,10 +79,10 @@ class Fitting:
 
     async def _sft(self, train: Sequence[Group]) -> int:
         settings = self.config.sft
-        examples = [(group.tree.nodes[term.state].state, term.action) for group in train for term in labels(group)]
+        examples = [[(each.tree.nodes[term.state].state, term.action) for term in labels(each)] for each in train]
         batches = schedule(examples, settings.batch, settings.epochs, settings.max_steps, self.config.seed)
         if not self.progress.step:
-            counts = Counter(action for _, action in examples)
+            counts = Counter(action for family in examples for _, action in family)
             say(f"SFT labels: {', '.join(f'{action} {counts[at]:,}' for at, action in enumerate(ACTIONS))}")
         for step in range(self.progress.step, len(batches)):
             await self._step(
@@ -140,7 +140,9 @@ class Fitting:
 
     def _grpo_batches(self, train: Sequence[Group]) -> list[list[Group]]:
         settings = self.config.grpo
-        return schedule(train, settings.batch, settings.epochs, settings.max_steps, self.config.seed)
+        return schedule(
+            [[group] for group in train], settings.batch, settings.epochs, settings.max_steps, self.config.seed
+        )
 
     def _has_reference(self, group: Group, reference: dict[Tokens, Scores]) -> bool:
         """A call that failed the first time and succeeds now can open states that the SFT policy never scored."""

@@ -18,10 +18,11 @@ T = TypeVar("T")
 Metrics = dict[str, float]
 
 
-def schedule(items: Sequence[T], batch: int, epochs: int, most: int | None, seed: int) -> list[list[T]]:
+def schedule(families: Sequence[Sequence[T]], batch: int, epochs: int, most: int | None, seed: int) -> list[list[T]]:
+    """Shuffle the families and cut them into batches. One tree's states stay together, since they share a prefix."""
     batches = []
     for epoch in range(epochs):
-        order = random.Random(f"{seed}/{epoch}").sample(items, len(items))
+        order = [item for family in random.Random(f"{seed}/{epoch}").sample(families, len(families)) for item in family]
         batches += [order[start : start + batch] for start in range(0, len(order), batch)]
     return batches[:most]
 

@@ -39,12 +39,8 @@ def train(config: Config, stop: Event | None = None) -> None:
 
 async def _stages(config: Config, inputs: Inputs, run: Place, stop: Event) -> None:
     if splits := inputs.splits:
-        say(
-            f"Questions: {len(splits.train):,} to train on, {len(splits.validation):,} to validate, {len(splits.held_out):,} held out"
-        )
-        say(
-            f"Roles: {config.roles}; retrieval: {config.retrieval.retriever}; rollout workers: {config.cluster.workers or 1}"
-        )
+        say(f"Questions: {splits}")
+        say(f"Roles: {config.roles}; retrieval: {config.retrieval.retriever}")
         await _persevere(config, lambda: collect(config, splits, run), inputs.trees.names)
     forest = read_forest(inputs.trees)
     _describe(config, forest, run)
@@ -54,7 +50,8 @@ async def _stages(config: Config, inputs: Inputs, run: Place, stop: Event) -> No
             check_signal(groups(forest.train, config.reward))
             device = "GPU" if config.learner.gpus else "CPU"
             say(
-                f"Proxy: {config.proxy.model}; learner: DeepSpeed ZeRO-3 on {config.learner.ranks} {device} rank(s); scorer: {config.proxy.scorer}"
+                f"Proxy: {config.proxy.model}; scorer: {config.proxy.scorer}; "
+                f"learner: DeepSpeed ZeRO-3 on {config.learner.ranks} {device} rank(s)"
             )
             await _persevere(config, lambda: _fit(config, inputs, forest, run, stop), (run / "checkpoints").names)
     if config.ppo.iterations and not (run / "results" / f"{PPO}.json").exists():

@@ -152,6 +152,15 @@ def test_questions_drawn_from_any_graph_are_read_back(tmp_path, relations):
         ), question
 
 
+def test_every_form_of_a_verb_is_one_word(generated):
+    agent = sse_ray.load(graph=generated)
+    answers = [
+        names(agent.ask(f"Which {words} Syndrome 1?"))
+        for words in ("genes underlie", "gene underlies", "genes are underlying")
+    ]
+    assert answers[0] == answers[1] == answers[2] != set()
+
+
 def test_real_graphs_answer_as_their_files_say(shared):
     data = shared / "data"
     primekg = sse_ray.load(graph=data / "primekg_edges.tsv.gz", aliases=data / "aliases.tsv.gz")

@@ -70,7 +70,5 @@ async def test_a_small_local_model_plays_every_role(clinic, tmp_path):
         server.terminate()
         server.wait()
     failed = len(QUESTIONS) - finished
-    print(
-        f"{usage.calls} replies, {usage.repairs} repaired, {failed} failed for good; {finished} of {len(QUESTIONS)} episodes finished"
-    )
+    print(f"{usage.calls} replies, {usage.repairs} repaired, {failed} failed for good")
     assert finished

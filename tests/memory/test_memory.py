@@ -50,8 +50,13 @@ async def test_an_edit_changes_only_the_named_field_and_keeps_its_history():
     (template,) = Memory.from_json(edited.to_json()).templates
     assert (template.task_type, list(template.texts().values())) == (TREATS, ["old", "old", "old", "new"])
     assert vars(template.history[-1]) == {
-        "question": LESSON.question, "comment": "<entity> was backed.", "kind": "edit", "field": "failure_warning", "before": "old", "after": "new"
-    }  # fmt: skip
+        "question": LESSON.question,
+        "comment": "<entity> was backed.",
+        "kind": "edit",
+        "field": "failure_warning",
+        "before": "old",
+        "after": "new",
+    }
 
 
 async def test_the_rewriting_ablation_changes_every_field():

@@ -46,13 +46,13 @@ async def test_grpo_recovers_from_a_wrong_sft_start_and_beats_every_fixed_action
                 scores = await proxy.score_states([each.nodes[0].state for each in held_out])
                 return sum(best_action(each) is ACTIONS[at % 4] for at, each in enumerate(scores)) / len(scores)
 
-            for batch in schedule([(state, (at + 1) % 4) for at, state in enumerate(states)], 32, 2, None, 0):
+            for batch in schedule([[(state, (at + 1) % 4)] for at, state in enumerate(states)], 32, 2, None, 0):
                 await sft_step(proxy, batch, 1e-3)
             assert await share_best() < 0.1
             prompts = [proxy.prompt(state) for state in states]
             reference, batches = (
                 dict(zip(prompts, await proxy.score(prompts), strict=True)),
-                schedule(groups(train, config.reward), 32, 10, None, 0),
+                schedule([[each] for each in groups(train, config.reward)], 32, 10, None, 0),
             )
             await proxy.reset_optimizer()
             for step, batch in enumerate(batches):

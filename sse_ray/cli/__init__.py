@@ -7,17 +7,16 @@ import sys
 import threading
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from sse_ray import terminal
-from sse_ray.errors import InputError, SseRayError
+from sse_ray.cli.data import data
+from sse_ray.cli.memory import memory
+from sse_ray.cli.options import AgentDir, GraphName, Job, Json, Overrides, job_config, settings_of, shipped
+from sse_ray.errors import SseRayError
 from sse_ray.storage import Place
-
-if TYPE_CHECKING:
-    from sse_ray.config import Config
-    from sse_ray.memory.memory import Memory
 
 app = typer.Typer(
     help="Train, evaluate and serve a biomedical QA agent that learns when to retrieve.",
@@ -26,18 +25,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-data = typer.Typer(help="Download and inspect graphs and question sets.", no_args_is_help=True)
-memory = typer.Typer(help="Inspect an agent's or a run's templates.", no_args_is_help=True)
 app.add_typer(data, name="data")
 app.add_typer(memory, name="memory")
 
-Job = Annotated[Path, typer.Argument(help="A YAML file of settings, or a shipped job's name such as quickstart.")]
-Overrides = Annotated[list[str] | None, typer.Argument(help="Settings, as key=value.", metavar="[KEY=VALUE]...")]
-AgentDir = Annotated[
-    str | None, typer.Option("--agent", help="A trained agent's folder. Without one, the policy is fixed at kg.")
-]
-GraphName = Annotated[str | None, typer.Option("--graph", help="An edge table, or hpo or primekg.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 RESUMABLE = 75
 """The exit status of a run that stopped at a checkpoint because it was sent SIGUSR1."""
 
@@ -49,7 +39,7 @@ def train(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and estimate, and spend nothing.")] = False,
 ) -> None:
     """Run or resume a training job in this process's cluster."""
-    config = _job_config(job, overrides)
+    config = job_config(job, overrides)
     if dry_run:
         from sse_ray.training.estimate import estimate
 
@@ -74,7 +64,7 @@ def submit(job: Job, overrides: Overrides = None) -> None:
     from sse_ray.launch import submit
 
     _end_on_signals()
-    raise typer.Exit(submit(_job_config(job, overrides), job.with_suffix(".yaml").name))
+    raise typer.Exit(submit(job_config(job, overrides), job.with_suffix(".yaml").name))
 
 
 @app.command()
@@ -88,7 +78,7 @@ def study(
     from sse_ray.config import parse_overrides
     from sse_ray.training.study import run_study
 
-    title, headers, rows = run_study(_shipped(file), parse_overrides(overrides or []), only if run else [])
+    title, headers, rows = run_study(shipped(file), parse_overrides(overrides or []), only if run else [])
     terminal.show("", *title, "")
     terminal.show_table(headers, rows)
 
@@ -115,7 +105,7 @@ def ask(
 
     question, *overrides = ["", *(words or [])] if entity or not words else words
     with redirect_stdout(sys.stderr):
-        answer = Agent.open(*configure(agent, _layer(overrides, graph=graph))).ask(
+        answer = Agent.open(*configure(agent, settings_of(overrides, graph=graph))).ask(
             question, entity=entity, path=path or (), entity_type=entity_type
         )
     print(answer.model_dump_json()) if as_json else terminal.show(*prose(answer))
@@ -144,7 +134,7 @@ def evaluate(
     from sse_ray.evaluation.run import choose_questions, evaluate
     from sse_ray.opening import configure
 
-    layer = _layer(overrides, graph=graph, questions=questions)
+    layer = settings_of(overrides, graph=graph, questions=questions)
     config, folder = configure(agent, layer)
     part = split or ("held_out" if folder and "questions" not in layer else "all")
     with redirect_stdout(sys.stderr):
@@ -167,7 +157,7 @@ def serve(
 
     _end_on_signals()
     options = [f"serve.{name}={value}" for name, value in (("port", port), ("host", host)) if value is not None]
-    run_server(agent, _layer([*(overrides or []), *options], graph=graph))
+    run_server(agent, settings_of([*(overrides or []), *options], graph=graph))
 
 
 @app.command()
@@ -177,107 +167,6 @@ def report(run: Annotated[str, typer.Argument(help="A run's folder.")]) -> None:
 
     write_report(place := Place.named(run))
     terminal.show_run(place)
-
-
-@data.command()
-def download(names: Annotated[list[str], typer.Argument(help="primekg, biohopr")]) -> None:
-    """Fetch public data sets into the cache, checking their checksums."""
-    from sse_ray.knowledge.datasets import DATA_SETS, locate
-
-    if unknown := [name for name in names if name not in DATA_SETS]:
-        raise InputError(f"{unknown[0]}: no such data set; there are {', '.join(DATA_SETS)}")
-    for name in names:
-        terminal.show(f"{locate(name)}: {DATA_SETS[name].credit}")
-
-
-@data.command()
-def describe(graph: str, overrides: Overrides = None) -> None:
-    """Print a graph's types, relations and counts."""
-    from sse_ray.config import load_config
-    from sse_ray.knowledge.sources import open_graph
-
-    terminal.show_graph(open_graph(load_config(_layer(overrides, graph=graph))).graph)
-
-
-@data.command()
-def vocabulary(
-    graph: str,
-    overrides: Overrides = None,
-    out: Annotated[Path | None, typer.Option(help="A new file. By default, standard output.")] = None,
-) -> None:
-    """Write the words for a graph's types and relations, to be edited and passed as vocabulary=FILE."""
-    from sse_ray.config import load_config
-    from sse_ray.knowledge.sources import open_graph
-
-    _write_new(out, open_graph(load_config(_layer(overrides, graph=graph))).graph.schema.vocabulary.to_yaml())
-
-
-@memory.command("list")
-def list_templates(folder: str) -> None:
-    """List the templates."""
-    terminal.show_templates(_memory(folder).templates)
-
-
-@memory.command()
-def history(folder: str, template: int) -> None:
-    """Show a template, and each change with the question and the Critic's comment behind it."""
-    if not (found := [each for each in _memory(folder).templates if each.id == template]):
-        raise InputError(f"{folder} has no template {template}")
-    terminal.show_history(found[0])
-
-
-@memory.command()
-def export(
-    folder: str, out: Annotated[Path | None, typer.Option(help="A new file. By default, standard output.")] = None
-) -> None:
-    """Write the templates, with their history, as JSON."""
-    _write_new(out, _memory(folder).to_json() + "\n")
-
-
-def _layer(overrides: list[str] | None, **options: str | None) -> dict[str, Any]:
-    from sse_ray.config import parse_overrides
-
-    return parse_overrides(overrides or []) | {name: value for name, value in options.items() if value is not None}
-
-
-def _shipped(job: Path) -> Path:
-    """A job that is not a file here may be one of ours, which a wheel keeps inside the package."""
-    name = Path(*job.with_suffix(".yaml").parts[job.parts[0] == "jobs" :]) if job.name else job
-    places = [job, Path(__file__).parent / "jobs" / name, Path(__file__).parent.parent / "jobs" / name]
-    return next((place for place in places if place.is_file()), job)
-
-
-def _job_config(job: Path, overrides: list[str] | None) -> "Config":
-    from sse_ray.config import load_config, read_layer
-
-    config = load_config(read_layer(_shipped(job)), _layer(overrides))
-    here = Path.cwd()
-    if "runtime_resources" in here.parts and Path(config.run_dir).is_relative_to(here):
-        # Ray deletes an uploaded working directory when the job ends, and would take the run with it.
-        return config.model_copy(
-            update={"run_dir": str(Path.home() / "sse-ray" / Path(config.run_dir).relative_to(here))}
-        )
-    return config
-
-
-def _memory(folder: str) -> "Memory":
-    from sse_ray.memory.memory import Memory
-
-    for file in (
-        Place.named(folder) / name for name in ("templates.json", "agent/templates.json", "trees/templates.json")
-    ):
-        if file.exists():
-            return Memory.from_json(file.read())
-    raise InputError(f"{folder} is not an agent folder, a run or a folder of trees")
-
-
-def _write_new(file: Path | None, text: str) -> None:
-    if not file:
-        sys.stdout.write(text)
-    elif file.exists():
-        raise InputError(f"{file} exists, and is left as it is")
-    else:
-        file.write_text(text, encoding="utf-8")
 
 
 def _end_on_signals() -> None:

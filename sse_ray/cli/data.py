@@ -1,0 +1,45 @@
+"""`sse-ray data`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sse_ray import terminal
+from sse_ray.cli.options import Overrides, settings_of, write_new
+from sse_ray.errors import InputError
+
+data = typer.Typer(help="Download and inspect graphs and question sets.", no_args_is_help=True)
+
+
+@data.command()
+def download(names: Annotated[list[str], typer.Argument(help="primekg, biohopr")]) -> None:
+    """Fetch public data sets into the cache, checking their checksums."""
+    from sse_ray.knowledge.datasets import DATA_SETS, locate
+
+    if unknown := [name for name in names if name not in DATA_SETS]:
+        raise InputError(f"{unknown[0]}: no such data set; there are {', '.join(DATA_SETS)}")
+    for name in names:
+        terminal.show(f"{locate(name)}: {DATA_SETS[name].credit}")
+
+
+@data.command()
+def describe(graph: str, overrides: Overrides = None) -> None:
+    """Print a graph's types, relations and counts."""
+    from sse_ray.config import load_config
+    from sse_ray.knowledge.sources import open_graph
+
+    terminal.show_graph(open_graph(load_config(settings_of(overrides, graph=graph))).graph)
+
+
+@data.command()
+def vocabulary(
+    graph: str,
+    overrides: Overrides = None,
+    out: Annotated[Path | None, typer.Option(help="A new file. By default, standard output.")] = None,
+) -> None:
+    """Write the words for a graph's types and relations, to be edited and passed as vocabulary=FILE."""
+    from sse_ray.config import load_config
+    from sse_ray.knowledge.sources import open_graph
+
+    write_new(out, open_graph(load_config(settings_of(overrides, graph=graph))).graph.schema.vocabulary.to_yaml())

@@ -1,0 +1,55 @@
+"""The arguments that commands share, and what they mean."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sse_ray.errors import InputError
+
+if TYPE_CHECKING:
+    from sse_ray.config import Config
+
+Job = Annotated[Path, typer.Argument(help="A YAML file of settings, or a shipped job's name such as quickstart.")]
+Overrides = Annotated[list[str] | None, typer.Argument(help="Settings, as key=value.", metavar="[KEY=VALUE]...")]
+AgentDir = Annotated[
+    str | None, typer.Option("--agent", help="A trained agent's folder. Without one, the policy is fixed at kg.")
+]
+GraphName = Annotated[str | None, typer.Option("--graph", help="An edge table, or hpo or primekg.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def settings_of(overrides: list[str] | None, **options: str | None) -> dict[str, Any]:
+    from sse_ray.config import parse_overrides
+
+    return parse_overrides(overrides or []) | {name: value for name, value in options.items() if value is not None}
+
+
+def shipped(job: Path) -> Path:
+    """A job that is not a file here may be one of ours, which a wheel keeps inside the package."""
+    name = Path(*job.with_suffix(".yaml").parts[job.parts[0] == "jobs" :]) if job.name else job
+    places = [job, Path(__file__).parents[1] / "jobs" / name, Path(__file__).parents[2] / "jobs" / name]
+    return next((place for place in places if place.is_file()), job)
+
+
+def job_config(job: Path, overrides: list[str] | None) -> "Config":
+    from sse_ray.config import load_config, read_layer
+
+    config = load_config(read_layer(shipped(job)), settings_of(overrides))
+    here = Path.cwd()
+    if "runtime_resources" in here.parts and Path(config.run_dir).is_relative_to(here):
+        # Ray deletes an uploaded working directory when the job ends, and would take the run with it.
+        return config.model_copy(
+            update={"run_dir": str(Path.home() / "sse-ray" / Path(config.run_dir).relative_to(here))}
+        )
+    return config
+
+
+def write_new(file: Path | None, text: str) -> None:
+    if not file:
+        sys.stdout.write(text)
+    elif file.exists():
+        raise InputError(f"{file} exists, and is left as it is")
+    else:
+        file.write_text(text, encoding="utf-8")
