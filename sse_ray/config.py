@@ -19,7 +19,7 @@ from sse_ray.agent.settings import AgentSettings
 from sse_ray.errors import InputError
 from sse_ray.knowledge.datasets import DATA_SETS
 from sse_ray.learner.settings import GrpoSettings, LearnerSettings, SftSettings
-from sse_ray.llm.settings import BudgetSettings
+from sse_ray.llm.settings import ROLES, BudgetSettings
 from sse_ray.memory.settings import MemorySettings
 from sse_ray.questions.settings import MatchingSettings, SplitSettings
 from sse_ray.rollout.settings import RewardSettings
@@ -94,7 +94,7 @@ class Config(AgentSettings):
 
 def load_config(*layers: Layer) -> Config:
     """Later layers win. Paths become absolute, so that they mean the same in every process."""
-    merged: dict[str, Any] = {}
+    merged: dict[str, Any] = {"run_dir": Config.model_fields["run_dir"].default}
     for layer in layers:
         if layer.get("graph") and _absolute("graph", layer["graph"]) != _absolute(
             "graph", merged.get("graph", layer["graph"])
@@ -102,6 +102,10 @@ def load_config(*layers: Layer) -> Config:
             merged = {
                 key: value for key, value in merged.items() if key not in GRAPH_KEYS
             }  # They described the old one.
+        for key in ("llm", *(f"llm.{role}" for role in ROLES)):
+            model, before = (dict(flatten(each)).get(f"{key}.model") for each in (layer, merged))
+            if model and before and model != before:  # The old model's price would undo the cap.
+                merged = _merge(merged, nest(f"{key}.usd_per_million", None))
         merged = _merge(merged, layer)
     for key, value in list(flatten(merged)):
         if key in PATH_KEYS + MODEL_KEYS and isinstance(value, str | int | Path):
@@ -172,4 +176,8 @@ def _absolute(key: str, value: object) -> str:
     known = key in ("graph", "questions") and text in ("hpo", *DATA_SETS)
     if known or "://" in text or (key in MODEL_KEYS and not path.is_dir()):
         return text
-    return str(path.resolve())
+    path, here = path.resolve(), Path.cwd()
+    if key in ("run_dir", "llm.cache") and "runtime_resources" in here.parts and path.is_relative_to(here):
+        # Ray deletes an uploaded working directory when the job ends, and would take the run with it.
+        return str(Path.home() / "sse-ray" / path.relative_to(here))
+    return str(path)

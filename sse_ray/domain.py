@@ -52,7 +52,7 @@ class Hop(NamedTuple):
     target: str
     subtype: str = ""
     backward: bool = False
-    """Against the arrow of a directed relation between nodes of one type."""
+    """Against the arrow of a relation that can run either way between these types."""
 
     @property
     def label(self) -> str:

@@ -13,6 +13,14 @@ class CallError(SseRayError):
     """A model call that failed for good. It is never a wrong answer."""
 
 
+class OutageError(CallError):
+    """The provider was busy or down, so the same call may succeed later. After a time-out it may have charged."""
+
+    def __init__(self, message: str, wait_s: float = 0, maybe_charged: bool = False) -> None:
+        super().__init__(message)
+        self.wait_s, self.maybe_charged = wait_s, maybe_charged
+
+
 class ReplyError(CallError):
     """A reply that was still not valid after its repair."""
 

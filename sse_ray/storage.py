@@ -160,6 +160,6 @@ class Place:
 def _file_system(root: str) -> Any:
     from pyarrow.fs import FileSystem, S3FileSystem
 
-    if root.startswith("s3://") and os.environ.get("AWS_ENDPOINT_URL"):
-        return S3FileSystem()  # A bucket's region is otherwise looked up at Amazon, even for a store of one's own.
+    if root.startswith("s3://") and (endpoint := os.environ.get("AWS_ENDPOINT_URL")):
+        return S3FileSystem(endpoint_override=endpoint)  # Arrow would otherwise go to Amazon.
     return FileSystem.from_uri(root)[0]

@@ -102,6 +102,16 @@ def test_every_shipped_config_loads_and_survives_being_written(file, tmp_path):
         assert load_config(read_layer(tmp_path / "again.yaml")) == config
 
 
+def test_a_price_does_not_outlive_its_model_and_a_run_outlives_ray_s_working_directory(tmp_path, monkeypatch):
+    assert (
+        load_config({"llm": {"model": "a", "usd_per_million": [0, 0]}}, {"llm": {"model": "b"}}).llm.usd_per_million
+        is None
+    )
+    (tmp_path / "runtime_resources").mkdir()
+    monkeypatch.chdir(tmp_path / "runtime_resources")
+    assert load_config().run_dir == str(Path.home() / "sse-ray" / "runs" / "run")
+
+
 def test_every_setting_is_in_the_manual():
     from sse_ray.config import Config, flatten
 

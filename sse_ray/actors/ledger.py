@@ -24,6 +24,9 @@ class LedgerActor:
     async def forget(self, key: str) -> None:
         await self._ledger.forget(key)
 
+    async def calls(self) -> int:
+        return self._ledger.usage.calls
+
     async def set_evaluating(self, evaluating: bool) -> None:
         self._ledger.purse.evaluating = evaluating
 

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from math import exp
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ray
 
 from sse_ray.actors.cluster import TENSOR_ENV, actor, answer_of, gpus_now, use_cores
+from sse_ray.agent.folder import MODEL, open_folder
 from sse_ray.domain import Scores, State
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter, Tokens
@@ -44,7 +46,12 @@ def start_scorer(settings: ProxySettings, model: str, mailbox: Any = None) -> An
 
 def _start(model: str, settings: ProxySettings) -> Engine:
     use_cores()
-    return start_engine(model_folder(model), settings)
+    return start_engine(_folder(model), settings)
+
+
+def _folder(model: str, weights: bool = True) -> Path:
+    """Each node fetches for itself a model that is in an object store, inside its agent folder."""
+    return open_folder(model.removesuffix(MODEL)).model if "://" in model else model_folder(model, weights)
 
 
 class LearnerEngine:
@@ -91,4 +98,4 @@ class RemoteProxy:
 
 @cache
 def _prompter(model: str, max_tokens: int) -> Prompter:
-    return Prompter(model_folder(model, weights=False), max_tokens)
+    return Prompter(_folder(model, weights=False), max_tokens)

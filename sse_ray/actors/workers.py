@@ -63,9 +63,16 @@ class Crew:
         async with self._room:
             worker = min(self._load, key=self._load.__getitem__)
             self._load[worker] += 1
+            answer = asyncio.ensure_future(answer_of("rollout worker", worker.run.remote(work, *args)))
             try:
-                return await answer_of("rollout worker", worker.run.remote(work, *args), self._stall_s)
+                # Under a rate limit a tree can take any time, so it has hung only if no call ends meanwhile.
+                calls = None if self._ledger else 0
+                while not (await asyncio.wait([answer], timeout=self._stall_s))[0]:
+                    if calls == (calls := await self._calls()):
+                        raise ActorFault(f"the rollout worker gave no answer in {self._stall_s:g} s (cluster.stall_s)")
+                return answer.result()
             finally:
+                answer.cancel()
                 self._load[worker] -= 1
 
     async def each(
@@ -73,6 +80,9 @@ class Crew:
     ) -> list[T | CallError]:
         """Run `work(world, question, *args)` for each question. A call that failed for good costs only its question."""
         return await together([self.run(attempt, work, question, self._config.oracle, *args) for question in questions])
+
+    async def _calls(self) -> int:
+        return await answer_of("ledger", self._ledger.calls.remote(), self._stall_s) if self._ledger else 0
 
     async def set_evaluating(self, evaluating: bool) -> None:
         if self._ledger:

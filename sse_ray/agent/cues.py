@@ -15,7 +15,7 @@ PREPOSITIONS = frozenset(words("of for to with in on by from as against about at
 ASKING = """
     what which that who whose how name list give show tell find return identify me us i we you please want
     like know need the all every any some each also there known called named available possible reported
-    currently example examples patient patients people person someone
+    currently example examples patient patients people person someone my commonly usually typically thanks thank
 """
 FILLERS = ARTICLES | AUXILIARIES | PREPOSITIONS | frozenset(words(ASKING))
 """Words that do not change what is asked. Any word that is neither these nor the vocabulary's is part of a name."""
@@ -28,6 +28,8 @@ class Sense(NamedTuple):
     role: Role
     name: str = ""
     subtype: str = ""
+    takes_of: bool = False
+    """A verb such as "is part of"."""
 
     @property
     def is_noun(self) -> bool:
@@ -37,6 +39,7 @@ class Sense(NamedTuple):
 class Cue(NamedTuple):
     senses: tuple[Sense, ...]
     plural: bool
+    participle: bool
     before: tuple[str, ...]
     """The filler words since the last cue, or since the entity."""
     after: tuple[str, ...]
@@ -68,7 +71,13 @@ class Lexicon:
         stops, starts = [0, *(stop for _, stop, _ in found)], [*(start for start, _, _ in found), len(tokens)]
         gaps = [tuple(tokens[stop:start]) for stop, start in zip(stops, starts, strict=True)]
         return tuple(
-            Cue(senses, tokens[stop - 1].endswith("s") and not tokens[stop - 1].endswith("ss"), gaps[at], gaps[at + 1])
+            Cue(
+                senses,
+                tokens[stop - 1].endswith("s") and not tokens[stop - 1].endswith("ss"),
+                tokens[stop - 1].endswith(("ed", "ing")),
+                gaps[at],
+                gaps[at + 1],
+            )
             for at, (_, stop, senses) in enumerate(found)
         )
 
@@ -102,7 +111,7 @@ class Lexicon:
             for verb in verbs:
                 # "Is treated by" is "treats" in the passive, which is recognised in the question itself.
                 active = forward != (words(verb)[-1:] == ["by"])
-                self._add(verb, Sense("forward" if active else "backward", relation, subtype))
+                self._add(verb, Sense("forward" if active else "backward", relation, subtype, "of" in words(verb)))
 
     def _add(self, phrase: str, sense: Sense) -> None:
         if stems := tuple(stem(word) for word in words(phrase) if word not in FILLERS):

@@ -4,8 +4,9 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from sse_ray.errors import InputError
 from sse_ray.memory.memory import Memory
@@ -17,6 +18,8 @@ MANIFEST, TEMPLATES, MODEL = "agent.json", "templates.json", "model"
 
 class Manifest(BaseModel):
     format: int = FORMAT
+    id: str = Field(default_factory=lambda: uuid4().hex)
+    """New for each export, so that a copy of an older agent at the same address is never taken for this one."""
     settings: dict[str, Any]
     graph_name: str
     graph_fingerprint: str
@@ -26,7 +29,9 @@ class Manifest(BaseModel):
 
 @dataclass(frozen=True)
 class AgentFolder:
+    place: Place
     path: Path
+    """The same folder on this node."""
     manifest: Manifest
     memory: Memory
 
@@ -49,7 +54,9 @@ def open_folder(location: str | Path) -> AgentFolder:
         text = (place / MANIFEST).read()
         check_format(place, json.loads(text).get("format"), FORMAT)
         path = place.mirror(digest(text))
-        return AgentFolder(path, Manifest.model_validate_json(text), Memory.from_json((path / TEMPLATES).read_bytes()))
+        return AgentFolder(
+            place, path, Manifest.model_validate_json(text), Memory.from_json((path / TEMPLATES).read_bytes())
+        )
     except ValidationError as error:
         raise InputError(f"{place} is a damaged agent folder: {error.errors()[0]['msg']}") from None
     except (OSError, ValueError, AttributeError) as error:

@@ -30,39 +30,45 @@ def explain(schema: Schema, before: Sequence[Cue], after: Sequence[Cue]) -> list
     """Every pattern that gives each cue before and after the entity a place, and has no hop that was not asked for."""
     if not 0 < len(before) + len(after) <= MAX_CUES:
         return []
+    if any({"all", "every", "each"}.intersection(cue.after) for cue in before):
+        return []  # "Targeted by all drugs that …" asks for an intersection.
     named = {(sense.name, sense.subtype) for cue in (*before, *after) for sense in cue.senses}
     hops = [hop for hop in schema.lanes if (hop.relation, hop.subtype) in named or _goes_unsaid(schema, hop)]
-    return [
-        pattern
-        for length in range(1, min(MAX_HOPS, len(before) + len(after)) + 1)
-        for pattern in schema.patterns(length, hops)
-        if _fits(schema, pattern[::-1], before, after)
+    lengths = range(1, min(MAX_HOPS, len(before) + len(after)) + 1)
+    found = [
+        each for length in lengths for each in schema.patterns(length, hops) if _fits(schema, each[::-1], before, after)
     ]
+    # Types usually settle which way a verb runs. Where they leave a choice ("What causes X?"), its voice does.
+    voiced = [each for each in found if _fits(schema, each[::-1], before, after, by_voice=True)]
+    settled = {(each[0].source, len(each)) for each in voiced}
+    return [each for each in found if each in voiced or (each[0].source, len(each)) not in settled]
 
 
-def _fits(schema: Schema, hops: Pattern, before: Sequence[Cue], after: Sequence[Cue]) -> bool:
+def _fits(schema: Schema, hops: Pattern, before: Sequence[Cue], after: Sequence[Cue], by_voice: bool = False) -> bool:
     options = []
     for at, cue in enumerate((*before, *after)):
         # A verb after the entity has it for its subject, unless another noun has come between them.
         inverted = at >= len(before) and not any(
             each.senses[0].role == "type" and each.plural for each in after[: at - len(before)]
         )
-        if not (seats := {seat for sense in cue.senses for seat in _seats(schema, hops, cue, sense, inverted)}):
+        if not (
+            seats := {seat for sense in cue.senses for seat in _seats(schema, hops, cue, sense, inverted, by_voice)}
+        ):
             return False
         options.append(seats)
     return any(
-        _says_every_hop(schema, hops, seats) and _is_grammatical(2 * len(hops), before, after, seats)
+        _says_every_hop(schema, hops, before, seats) and _is_grammatical(2 * len(hops), before, after, seats)
         for seats in product(*options)
     )
 
 
-def _seats(schema: Schema, hops: Pattern, cue: Cue, sense: Sense, inverted: bool) -> Iterator[Seat]:
+def _seats(schema: Schema, hops: Pattern, cue: Cue, sense: Sense, inverted: bool, by_voice: bool) -> Iterator[Seat]:
     if sense.role == "type":
         types = [*(hop.target for hop in hops), hops[-1].source]
         yield from (Seat(2 * at) for at, kind in enumerate(types) if kind == sense.name)
         return
     for at, hop in enumerate(hops):
-        directed = hop.source == hop.target and not schema.vocabulary.relations[hop.relation].symmetric
+        directed = schema.is_directed(hop)
         to_head = schema.leads_to_head(hop)
         if sense.role == "any":
             if len(_relations_between(schema, hop)) == 1:
@@ -79,14 +85,29 @@ def _seats(schema: Schema, hops: Pattern, cue: Cue, sense: Sense, inverted: bool
             # "Side effects of X" looks towards the entity; "has the side effect X" back towards the answer.
             if (either or (sense.role == "head") != to_head) and cue.after[:1] not in (("of",), ("for",)):
                 yield Seat(2 * at + 2, names)
-        elif not directed or to_head == ((sense.role == "forward") ^ (cue.after[:1] == ("by",)) ^ inverted):
+        elif not (directed or by_voice) or _runs_to_head(cue, sense, inverted) == to_head:
             yield Seat(2 * at + 1, names)
 
 
-def _says_every_hop(schema: Schema, hops: Pattern, seats: Sequence[Seat]) -> bool:
+def _runs_to_head(cue: Cue, sense: Sense, inverted: bool) -> bool | None:
+    """Whether the verb makes the answer's side the head. "X-regulating" and "the cause of X" do not say."""
+    passive = cue.after[:1] == ("by",)
+    if (inverted and cue.participle and not cue.after) or (cue.after[:1] == ("of",) and not sense.takes_of):
+        return None
+    return (sense.role == "forward") ^ passive ^ inverted
+
+
+def _says_every_hop(schema: Schema, hops: Pattern, before: Sequence[Cue], seats: Sequence[Seat]) -> bool:
     places, named = {seat.place for seat in seats}, {seat.names for seat in seats}
+    purposes = {seat.place for cue, seat in zip(before, seats, strict=False) if {"for", "against"} & set(cue.after)}
+
+    def is_implied(at: int, hop: Hop) -> bool:
+        # "Drugs for nausea" are not those that cause it, even where that is the only relation.
+        default = schema.vocabulary.relations[hop.relation].default
+        return _goes_unsaid(schema, hop) and (default or 2 * at not in purposes or not schema.leads_to_head(hop))
+
     return all(
-        (at in named and (at == 0 or 2 * at in places)) or (2 * at in places and _goes_unsaid(schema, hop))
+        (at in named and (at == 0 or 2 * at in places)) or (2 * at in places and is_implied(at, hop))
         for at, hop in enumerate(hops)
     )
 
@@ -114,7 +135,8 @@ def _is_grammatical(entity: int, before: Sequence[Cue], after: Sequence[Cue], se
             if seat.place == entity:
                 fine = label
             elif compound:  # "asthma drugs"
-                fine = not label and seat.place <= inner
+                alone = cue is after[-1] and all(each.place == entity for _, each in early)
+                fine = not label and seat.place <= inner and (seat.place > 0 or alone)
             else:  # "For asthma, which drugs …"
                 fine = seat.place == 0 and not nouns
             if not fine:

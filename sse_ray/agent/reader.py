@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 
@@ -56,6 +57,8 @@ class Reader:
             return _declined(f"The question has {len(tokens)} words, and 1 to {MAX_WORDS} can be read.")
         if tokens[0] in AUXILIARIES and tokens[1:2] not in (["you"], ["i"], ["there"]) and "what" not in tokens:
             return _declined("It asks for a yes or a no.")
+        if tokens[0] == "how" and tokens[1:2] in (["do"], ["does"]) and tokens[2:3] not in (["i"], ["you"], ["we"]):
+            return _declined("It asks for an explanation.")
         core, misfit = self._core(sentence), None
         for start, stop in self._spans(sentence, core):
             if self._linker.knows(" ".join(tokens[start:stop])) and (patterns := self._patterns(tokens, start, stop)):
@@ -63,7 +66,7 @@ class Reader:
                 lookups = [Lookup(self._linker.link(mention, pattern[0].source), pattern) for pattern in patterns]
                 if linked := [lookup for lookup in lookups if lookup.link.nodes]:
                     return self._choose(linked, tokens[:start])
-                misfit = misfit or self._misfit(lookups[0], tokens[:start])
+                misfit = misfit or self._misfit(lookups, tokens[:start])
         return misfit or (self._unknown(sentence, *core) if core else _declined("It names no entity."))
 
     def _core(self, sentence: Sentence) -> tuple[int, int] | None:
@@ -103,20 +106,23 @@ class Reader:
             return _declined(f"It could mean {' or '.join(rivals[:4])}.")
         return self._reading(best, opening)
 
-    def _misfit(self, lookup: Lookup, opening: list[str]) -> Reading:
+    def _misfit(self, lookups: list[Lookup], opening: list[str]) -> Reading:
         """The name is known, but not as the type that the words call for."""
-        other, wanted = self._linker.link(lookup.link.mention), lookup.pattern[-1].target
-        if len(lookup.pattern) == 1 and other.match == "name" and not _is_labelled(self._lexicon.cues(opening) or ()):
-            kind = self._linker.graph.entity(other.nodes[0]).type
-            if choices := [hop for hop in self._schema.hops_from(kind) if hop.target == wanted]:
-                verbs = ", ".join(f'"{wording.verb(self._schema, hop, False)}"' for hop in choices)
-                return _declined(f"Its words fit no relation from {wanted} to {kind}; those are {verbs}.")
-        return self._reading(lookup, opening)
+        other = self._linker.link(lookups[0].link.mention)
+        if other.match != "name" or _is_labelled(self._lexicon.cues(opening) or ()):
+            return self._reading(lookups[0], opening)
+        entity = self._linker.graph.entity(other.nodes[0])
+        choices = (
+            wording.gap(self._schema, "X", hop) for hop in self._schema.hops_from(entity.type) if not hop.subtype
+        )
+        return _declined(f"{entity.name} is a {entity.type} here, of which one can ask: {'; '.join(choices)}.")
 
     def _unknown(self, sentence: Sentence, start: int, stop: int) -> Reading:
         """Tell a name that the graph lacks from a question that says more than can be read."""
         mention, said = sentence.quote(start, stop), sentence.tokens[start:stop]
         before = self._lexicon.cues(sentence.tokens[:start]) or ()
+        if list(self._linker.graph.types) == ["entity"] and len(said) > 1 and self._says_more(said, ()):
+            return _declined('The graph has no types: ask "What …", or set columns.head_type and tail_type.')
         if not _is_labelled(before):
             if NEGATIONS.intersection(said):
                 return _declined(f'It holds a negation in "{mention}".')
@@ -124,7 +130,9 @@ class Reader:
                 return _declined(f'"{mention}" holds a second condition, or words that the vocabulary lacks.')
         if not (patterns := self._patterns(sentence.tokens, start, stop)):
             return _declined(f"No chain of {self._linker.graph.name}'s relations fits its words.")
-        return self._reading(Lookup(Link(mention), patterns[0]), sentence.tokens[:start])
+        reading = self._reading(Lookup(Link(mention), patterns[0]), sentence.tokens[:start])
+        typed = len({each[0].source for each in patterns if len(each) == len(patterns[0])}) == 1
+        return reading if typed else replace(reading, lookups=(Lookup(Link(mention)),))
 
     def _says_more(self, said: list[str], before: tuple[Cue, ...]) -> bool:
         """Whether a known name stands among the words, joined to the rest by grammar and not as part of a name."""

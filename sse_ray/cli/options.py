@@ -36,14 +36,7 @@ def shipped(job: Path) -> Path:
 def job_config(job: Path, overrides: list[str] | None) -> "Config":
     from sse_ray.config import load_config, read_layer
 
-    config = load_config(read_layer(shipped(job)), settings_of(overrides))
-    here = Path.cwd()
-    if "runtime_resources" in here.parts and Path(config.run_dir).is_relative_to(here):
-        # Ray deletes an uploaded working directory when the job ends, and would take the run with it.
-        return config.model_copy(
-            update={"run_dir": str(Path.home() / "sse-ray" / Path(config.run_dir).relative_to(here))}
-        )
-    return config
+    return load_config(read_layer(shipped(job)), settings_of(overrides))
 
 
 def write_new(file: Path | None, text: str) -> None:

@@ -72,6 +72,9 @@ def takeaway(rows: list[dict[str, Any]], about: dict[str, Any]) -> list[str]:
     by_policy = {row["policy"]: row for row in rows}
     fixed = max((by_policy[action] for action in ACTIONS), key=lambda row: row["reward"])
     lines = [f"{len(about['failed']):,} trees had a call that failed, and are left out."] if about["failed"] else []
+    for row in rows:
+        if missing := about["held_out"] - row["questions"]:
+            lines.append(f"{row['title']} leaves out {missing:,} more questions, where a call or a partner failed.")
     if by_policy[BEST]["reward"] - fixed["reward"] < 1e-9:
         lines.append(
             f"Always choosing {fixed['policy']} is the best that any policy can do here, so a Proxy can only match it."

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from tqdm import tqdm
 
 from sse_ray.agent.agent import Agent
-from sse_ray.agent.folder import AgentFolder
+from sse_ray.agent.folder import MODEL, AgentFolder
 from sse_ray.agent.world import check_models, fingerprints, setting_name, shared_calls
 from sse_ray.config import Config
 from sse_ray.domain import Action, FixedPolicy, Policy
@@ -88,7 +88,7 @@ async def evaluate(
         name: round(value, 3) for name, value in averages(results).items() if name in ("retrievals", "rounds", "tokens")
     }
     summary = {
-        "setting": setting_name(config),
+        "setting": setting_name(config, config.oracle),
         "roles": config.roles,
         **about,
         "matching_encoder": config.matching.name,
@@ -151,7 +151,8 @@ async def _predictor(
         check_fit([Need("workers", config.cluster.workers, config.cluster.worker_cpus)], config.cluster.autoscaling)
         policy: Policy = FixedPolicy(config.policy or Action.KG)
         if folder and not config.policy:
-            policy = RemoteProxy(start_scorer(config.proxy, str(folder.model)), config.proxy, str(folder.model))
+            model = str(folder.place / MODEL)
+            policy = RemoteProxy(start_scorer(config.proxy, model), config.proxy, model)
         agent = Agent.open(config, folder, policy, ledger)
         async with start_crew(config, agent.world.memory, out) as crew:
             yield (

@@ -33,11 +33,12 @@ def index_names(graph: Graph, aliases: Iterable[tuple[str, str, str]], folder: P
     named: dict[str, list[int]] = {}
     for node, name in enumerate(names):
         named.setdefault(fold(name), []).append(node)
+    called = {kind: {"", fold(kind), *nouns} for kind, nouns in graph.schema.vocabulary.types.items()}
     others = [
         (node, alias)
         for kind, name, alias in aliases
         for node in named.get(fold(name), ())
-        if alias and fold(kind) in ("", fold(types[node]))
+        if alias and fold(kind) in called[types[node]]
     ]
     entries = {(key, node, 0) for node, key in enumerate(keys)}
     entries |= {(name_key(alias), node, 1) for node, alias in others}

@@ -1,6 +1,7 @@
 """From batches of edge rows to the arrays that a graph maps into memory."""
 
 import json
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -10,8 +11,9 @@ import pyarrow.compute as pc
 
 from sse_ray.errors import InputError
 from sse_ray.knowledge.arrays import Ints, save_arrays, save_table
-from sse_ray.knowledge.readers import EdgeBatch
+from sse_ray.knowledge.readers import UNTYPED, EdgeBatch
 from sse_ray.knowledge.schema import Kind
+from sse_ray.knowledge.vocabulary import is_shipped
 
 
 class Numbering:
@@ -22,12 +24,12 @@ class Numbering:
         self._rows: list[pa.Table] = []
 
     def number(self, table: pa.Table) -> Ints:
-        keys = pc.binary_join_element_wise(*table.select(self._key).columns, "\x1f").combine_chunks()
+        keys = pc.binary_join_element_wise(*(table[field] for field in self._key), "\x1f").combine_chunks()
         encoded, known = keys.dictionary_encode(), len(self._numbers)
-        numbers = np.array(
-            [self._numbers.setdefault(key, len(self._numbers)) for key in encoded.dictionary.to_pylist()]
-        )
-        self._rows.append(table.take(pc.index_in(encoded.dictionary.filter(numbers >= known), keys)))
+        distinct = (unicodedata.normalize("NFC", key) for key in encoded.dictionary.to_pylist())
+        numbers = np.array([self._numbers.setdefault(key, len(self._numbers)) for key in distinct])
+        found, first = np.unique(numbers, return_index=True)
+        self._rows.append(table.take(pc.index_in(encoded.dictionary.take(first[found >= known]), keys)))
         return numbers.astype(np.int32)[encoded.indices.to_numpy()]
 
     def rows(self) -> pa.Table:
@@ -35,13 +37,16 @@ class Numbering:
 
 
 def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
-    node_numbers, label_numbers = Numbering(("type", "id")), Numbering(("relation", "subtype"))
+    node_numbers, label_numbers = None, Numbering(("relation", "subtype"))
     parts, attributes = [], []
     for batch in batches:
+        # Without types, a head and a tail can have one id and be different things.
+        untyped = batch.heads["type"][0].as_py() == UNTYPED
+        node_numbers = node_numbers or Numbering(("name" if untyped else "type", "id"))
         ends = node_numbers.number(batch.heads), node_numbers.number(batch.tails)
         parts.append(np.stack([*ends, label_numbers.number(batch.labels)]))
         attributes.append(batch.attributes)
-    if not parts:
+    if not node_numbers:
         raise InputError(f"{source}: no edges")
     heads, tails, labels = np.concatenate(parts, axis=1)
     del parts
@@ -55,7 +60,16 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
 
     kinds, edges, edge_of_row = [], [], np.empty(len(heads), np.int32)
     label_names, count = label_numbers.rows().to_pylist(), 0
-    for rows in _rows_by_kind(labels, type_of[heads], type_of[tails], len(type_names)):
+    groups = [
+        part
+        for rows in _rows_by_kind(labels, type_of[heads], type_of[tails], len(type_names))
+        for part in (
+            [rows]
+            if is_shipped(label_names[labels[rows[0]]]["relation"])
+            else _by_direction(rows, heads, tails, type_of)
+        )
+    ]
+    for rows in groups:
         head, tail = heads[rows], tails[rows]
         head_type, tail_type = type_of[head[0]], type_of[tail[0]]
         flipped = type_of[head] != head_type
@@ -86,9 +100,21 @@ def _rows_by_kind(labels: Ints, head_types: Ints, tail_types: Ints, types: int) 
     return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
 
 
+def _by_direction(rows: Ints, heads: Ints, tails: Ints, type_of: Ints) -> list[Ints]:
+    """Rows that run both ways between two types are two kinds of edge, unless one way mostly mirrors the other."""
+    flipped = type_of[heads[rows]] != type_of[heads[rows[0]]]
+    there, back = rows[~flipped], rows[flipped]
+    mirrors = np.intersect1d(_pairs(heads[there], tails[there]), _pairs(tails[back], heads[back]))
+    return [rows] if not len(back) or 2 * len(mirrors) > min(len(there), len(back)) else [there, back]
+
+
+def _pairs(head: Ints, tail: Ints) -> Ints:
+    return head.astype(np.int64) << 32 | tail
+
+
 def _distinct(head: Ints, tail: Ints, same_type: bool) -> tuple[Ints, Ints, bool]:
     """Find each edge's first row. Within one type, rows are mirrors only if every row has one."""
-    pairs, reverse = head.astype(np.int64) << 32 | tail, tail.astype(np.int64) << 32 | head
+    pairs, reverse = _pairs(head, tail), _pairs(tail, head)
     ordered = np.sort(pairs)
     mirrored = same_type and bool(
         (ordered.take(ordered.searchsorted(wanted := np.sort(reverse)), mode="clip") == wanted).all()

@@ -1,6 +1,7 @@
 """The layouts of edge, node and alias tables, each read into one set of column names."""
 
 from collections.abc import Collection, Iterator
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from sse_ray.knowledge.settings import Columns
 from sse_ray.knowledge.tables import ROW, column_key, read_table, refuse_rows
 
 UNTYPED = "entity"
+OPEN_QUOTE = "runs over several lines; is a quote left open?"
 NODE_FIELDS = ("type", "name", "id", "source")
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 DATE = rf"(?i)^(\d\d?[-. ]{MONTH}(-\d+)?|{MONTH}-\d\d|\d{{4}}-\d\d-\d\d( 00:00:00)?|\d\d?/\d\d?/\d{{4}})$"
@@ -56,6 +58,9 @@ class EdgeBatch(NamedTuple):
 def read_edges(path: Path, columns: Columns, nodes: Path | None) -> Iterator[EdgeBatch]:
     named = {role: column_key(column) for role, column in columns}
     asked = {named[role] for role in named if named[role] != role}
+    for end, role in product(("head", "tail"), ("type", "id")):  # Beside a column `source`, look for `source_type`.
+        if named[f"{end}_{role}"] not in asked:
+            named[f"{end}_{role}"] = f"{named[end].removesuffix('_name')}_{role}"
     own = {"head_key": named["head"], "tail_key": named["tail"], **named}
     own |= {"head_name": own.pop("head"), "tail_name": own.pop("tail")}
     layouts = [own] if asked else [own, *map(_roles, LAYOUTS)]
@@ -70,15 +75,23 @@ def read_edges(path: Path, columns: Columns, nodes: Path | None) -> Iterator[Edg
     wanted = ", ".join(sorted({named["head"], named["relation"], named["tail"], *asked}))
     advice = "" if asked else " (or PrimeKG's or Hetionet's); name yours with columns.head= and so on"
     node_table = read_nodes(nodes) if nodes else None
+    spellings: dict[str, str] = {}  # "Drug" and "drug" are one type, spelt as it first was.
     for table in read_table(path, layout_of, f"the columns {wanted}{advice}"):
         layout = layout_of(table.column_names) or {}
         _check_names(path, table, layout["relation"])
-        blank = pa.repeat("", len(table))
+        blank, attributes = pa.repeat("", len(table)), table.drop_columns([*set(layout.values()), ROW])
+        for name in attributes.column_names:  # A cell that holds whole rows has swallowed them.
+            rows = pc.match_substring_regex(table[name], rf"\n([^\n]*[,;|\t]){{{table.num_columns - 2}}}")
+            refuse_rows(path, table, name, rows, OPEN_QUOTE)
+        for name in {layout[role] for role in ("relation", "subtype", "head_type", "tail_type") if role in layout}:
+            encoded = table[name].combine_chunks().dictionary_encode()
+            spelt = [spellings.setdefault(text.casefold(), text) for text in encoded.dictionary.to_pylist()]
+            table = table.set_column(table.column_names.index(name), name, pa.array(spelt).take(encoded.indices))
         yield EdgeBatch(
             _end(path, table, layout, "head", node_table),
             _end(path, table, layout, "tail", node_table),
             pa.table({role: table[layout[role]] if role in layout else blank for role in ("relation", "subtype")}),
-            table.drop_columns([*set(layout.values()), ROW]),
+            attributes,
         )
 
 
@@ -100,7 +113,8 @@ def read_aliases(path: Path) -> Iterator[tuple[str, str, str]]:
     """Yield each row's type (empty for any), name and alias."""
     for table in read_table(path, lambda headers: {"name", "alias"} <= set(headers), "the columns name and alias"):
         types = table["type"].to_pylist() if "type" in table.column_names else [""] * len(table)
-        yield from zip(types, table["name"].to_pylist(), table["alias"].to_pylist(), strict=True)
+        for kind, name, cell in zip(types, table["name"].to_pylist(), table["alias"].to_pylist(), strict=True):
+            yield from ((kind, name, alias.strip()) for alias in cell.split("|"))
 
 
 def _roles(layout: Layout) -> dict[str, str]:
@@ -133,7 +147,7 @@ def _check_names(path: Path, table: pa.Table, column: str) -> None:
     distinct = pc.unique(table[column])
     for pattern, fault in (
         ("^$", "is empty"),
-        ("[\r\n]", "runs over several lines; is a quote left open?"),
+        ("[\r\n]", OPEN_QUOTE),
         (DATE, "looks like a name that a spreadsheet turned into a date; restore it and import the column as text"),
     ):
         if pc.any(pc.match_substring_regex(distinct, pattern)).as_py():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sse_ray.domain import Hop, Pattern
 from sse_ray.errors import InputError
-from sse_ray.knowledge.vocabulary import Vocabulary
+from sse_ray.knowledge.vocabulary import Vocabulary, is_shipped
 
 MAX_HOPS = 3
 
@@ -27,8 +27,18 @@ class Schema:
     def __init__(self, kinds: Sequence[Kind], vocabulary: Vocabulary) -> None:
         self.kinds, self.vocabulary = kinds, vocabulary
         lanes: dict[Hop, list[int]] = defaultdict(list)
+        ways = {
+            (kind.relation, kind.head, kind.tail)
+            for kind in kinds
+            if not is_shipped(kind.relation) or kind.head == kind.tail
+        }
+        self._directed = {
+            (name, head, tail)
+            for name, head, tail in ways
+            if (name, tail, head) in ways and not vocabulary.relations[name].symmetric
+        }
         for index, kind in enumerate(kinds):
-            directed = kind.head == kind.tail and not vocabulary.relations[kind.relation].symmetric
+            directed = (kind.relation, kind.head, kind.tail) in self._directed
             subtypes = {"", kind.subtype} & {"", *vocabulary.relations[kind.relation].subtypes}
             for subtype in subtypes:
                 lanes[Hop(kind.head, kind.relation, kind.tail, subtype)].append(2 * index)
@@ -45,8 +55,12 @@ class Schema:
         for before in self.patterns(length - 1, hops) if length > 1 else [()]:
             yield from ((*before, hop) for hop in hops if not before or hop.source == before[-1].target)
 
+    def is_directed(self, hop: Hop) -> bool:
+        """Whether the hop's types alone leave open which end is the head."""
+        return (hop.relation, hop.source, hop.target) in self._directed
+
     def leads_to_head(self, hop: Hop) -> bool:
-        if hop.source == hop.target:
+        if self.is_directed(hop) or hop.source == hop.target:
             return hop.backward
         kind = self.kinds[self.lanes[hop][0] // 2]
         return hop.target == (kind.tail if self.is_turned(kind) else kind.head)

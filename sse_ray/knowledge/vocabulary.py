@@ -72,7 +72,9 @@ def vocabulary_for(types: Iterable[str], kinds: "list[Kind]", path: Path | None)
     relations = {}
     for name in names:
         its = [kind for kind in kinds if kind.relation == name]
-        relation = own.relations.get(name) or _relation(name, borrow=not any(kind.head == kind.tail for kind in its))
+        relation = own.relations.get(name) or _relation(
+            name, borrow=not any(a.head == b.tail for a in its for b in its)
+        )
         present = sorted({kind.subtype for kind in its} - {""})
         relations[name] = relation.model_copy(
             update={
@@ -92,6 +94,10 @@ def vocabulary_for(types: Iterable[str], kinds: "list[Kind]", path: Path | None)
 @cache
 def _shipped() -> list[Vocabulary]:
     return [read_vocabulary(Path(__file__).with_name("vocabularies") / f"{name}.yaml") for name in SHIPPED]
+
+
+def is_shipped(relation: str) -> bool:
+    return any(relation in shipped.relations for shipped in _shipped())
 
 
 def _spoken(name: str) -> str:
@@ -114,7 +120,7 @@ def _relation(name: str, borrow: bool) -> Relation:
     alike = (relation for _, relation in known if [stem(word) for word in words(relation.forward[0])] == said)
     if borrow and (found := next(alike, None)):
         return Relation(**found.model_dump(include={*Phrases.model_fields, "default"}))
-    return Relation()
+    return Relation(symmetric=True if said[-1:] == ["with"] else None)  # "Interacts with" holds both ways.
 
 
 def _phrases(name: str) -> Phrases:

@@ -24,7 +24,8 @@ class Request:
 
     @property
     def key(self) -> str:
-        model = self.model.model_dump(exclude={"api_key_env", "usd_per_million"}, exclude_none=True)
+        # A reply that was cut off is never kept, so the limit on its length makes no difference.
+        model = self.model.model_dump(exclude={"api_key_env", "usd_per_million", "max_tokens"}, exclude_none=True)
         return sha256(json.dumps([model, self.messages, self.schema], sort_keys=True).encode()).hexdigest()
 
     @property

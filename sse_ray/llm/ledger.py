@@ -10,7 +10,7 @@ from dataclasses import asdict, replace
 from aiolimiter import AsyncLimiter
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_before_delay, wait_exponential_jitter
 
-from sse_ray.errors import AccessError, CallError
+from sse_ray.errors import AccessError, CallError, OutageError
 from sse_ray.llm import provider
 from sse_ray.llm.calls import Completion, Request, Usage
 from sse_ray.llm.purse import Purse
@@ -68,7 +68,7 @@ class Ledger:
             return found
         patience = PATIENCE_S if self._settings.patience_s is None else self._settings.patience_s
         retrying = AsyncRetrying(
-            retry=retry_if_exception_type(provider.TransientError),
+            retry=retry_if_exception_type(OutageError),
             wait=_wait,
             stop=stop_before_delay(patience),
             reraise=True,

@@ -7,19 +7,11 @@ from typing import Any
 
 import litellm
 
-from sse_ray.errors import AccessError, CallError, InputError
+from sse_ray.errors import AccessError, CallError, InputError, OutageError
 from sse_ray.llm.calls import Completion, Request
 from sse_ray.llm.settings import ModelSettings
 
 litellm.suppress_debug_info = True
-
-
-class TransientError(CallError):
-    """Worth another try. After a time-out the provider may have charged for a reply that never came."""
-
-    def __init__(self, message: str, wait_s: float = 0, maybe_charged: bool = False) -> None:
-        super().__init__(message)
-        self.wait_s, self.maybe_charged = wait_s, maybe_charged
 
 
 def check(model: ModelSettings, needs_price: bool) -> None:
@@ -86,7 +78,7 @@ def _translate(model: ModelSettings, error: Any) -> Exception:
     if status in (408, 409, 429) or status >= 500:
         headers = getattr(error, "litellm_response_headers", None) or {}
         asked = re.search(r'^(\d+)$|"retryDelay": *"(\d+)', headers.get("retry-after") or str(error))
-        return TransientError(message, float(asked[1] or asked[2]) if asked else 0, isinstance(error, litellm.Timeout))
+        return OutageError(message, float(asked[1] or asked[2]) if asked else 0, isinstance(error, litellm.Timeout))
     return CallError(message)
 
 

@@ -43,7 +43,7 @@ async def attempt(
     try:
         return await work(world, with_oracle(world, question, oracle) if oracle else question, *args)
     except CallError as error:
-        return CallError(str(error))
+        return error.with_traceback(None)
 
 
 async def predict(world: World, question: Question, policy: Policy, matching: MatchingSettings) -> Prediction:

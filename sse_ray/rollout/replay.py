@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from sse_ray.domain import ACTIONS, Action, Cardinality, Scores, State, best_action
 from sse_ray.questions.matching import Marks
-from sse_ray.rollout.reward import Rewarded, follow, own_outcome, rewarded
+from sse_ray.rollout.reward import Rewarded, follow, own_outcome, rewarded, usable
 from sse_ray.rollout.settings import RewardSettings
-from sse_ray.rollout.tree import UNPARSED, Tree
+from sse_ray.rollout.tree import Tree
 
 ScoreStates = Callable[[Sequence[State]], Awaitable[list[Scores]]]
 
@@ -38,7 +38,8 @@ def fixed(action: Action) -> ScoreStates:
 
 async def replay(trees: Sequence[Tree], score: ScoreStates, settings: RewardSettings) -> list[Result]:
     """Walk every tree by the policy's best action, scoring one round of all the trees at a time."""
-    by_id, whole = {tree.id: tree for tree in trees}, _whole(trees)
+    pairs = usable(trees, settings, whole=True)
+    whole = [tree for tree, _ in pairs]
     actions: list[list[Action]] = [[] for _ in whole]
     waiting = {at: 0 for at, tree in enumerate(whole) if tree.nodes}
     while waiting:
@@ -51,23 +52,18 @@ async def replay(trees: Sequence[Tree], score: ScoreStates, settings: RewardSett
             else:
                 del waiting[at]
     return [
-        _result(tree, rewarded(follow(tree, taken), tree, by_id.get(tree.partner), settings))
-        for tree, taken in zip(whole, actions, strict=True)
+        _result(tree, rewarded(follow(tree, taken), tree, partner, settings))
+        for (tree, partner), taken in zip(pairs, actions, strict=True)
     ]
 
 
 def best_paths(trees: Sequence[Tree], settings: RewardSettings) -> list[Result]:
     """The best action in every state, chosen with hindsight: a ceiling, not a policy."""
-    by_id, results = {tree.id: tree for tree in trees}, []
-    for tree in _whole(trees):
-        paths = (rewarded(path, tree, by_id.get(tree.partner), settings) for path in list(tree.paths()) or [()])
+    results = []
+    for tree, partner in usable(trees, settings, whole=True):
+        paths = (rewarded(path, tree, partner, settings) for path in list(tree.paths()) or [()])
         results.append(_result(tree, max(paths, key=lambda each: each.reward)))
     return results
-
-
-def _whole(trees: Sequence[Tree]) -> list[Tree]:
-    """A branch whose reply did not parse has no value, so its tree cannot compare policies."""
-    return [tree for tree in trees if all(branch.flaw != UNPARSED for node in tree.nodes for branch in node.branches)]
 
 
 def _result(tree: Tree, taken: Rewarded) -> Result:

@@ -71,12 +71,19 @@ def follow(tree: Tree, actions: list[Action]) -> Path:
     return tuple(path)
 
 
+def usable(trees: Iterable[Tree], settings: RewardSettings, whole: bool) -> list[tuple[Tree, Tree | None]]:
+    """Each tree whose rewards are known, with its partner's."""
+    by_id = {tree.id: tree for tree in trees if tree.is_whole or not whole}
+    return [
+        (tree, by_id.get(tree.partner))
+        for tree in by_id.values()
+        if settings.outcome == "own" or not tree.partner or tree.partner in by_id
+    ]
+
+
 def groups(trees: Iterable[Tree], settings: RewardSettings) -> list[Group]:
-    by_id, result = {tree.id: tree for tree in trees}, []
-    for tree in by_id.values():
-        partner = by_id.get(tree.partner)
-        if settings.outcome == "pair" and tree.partner and not partner:
-            continue  # Its partner failed, so its outcome is unknown.
+    result = []
+    for tree, partner in usable(trees, settings, whole=not settings.prune):
         paths = list(tree.paths())
         if settings.prune:
             paths = [path for path in paths if not any(step.branch.flaw for step in path)]

@@ -68,6 +68,11 @@ class Tree:
             for rest in [()] if branch.child is None else self.paths(branch.child):
                 yield (Step(node, branch), *rest)
 
+    @property
+    def is_whole(self) -> bool:
+        """A branch whose reply did not parse has no value. Only pruning can make use of its tree."""
+        return all(branch.flaw != UNPARSED for node in self.nodes for branch in node.branches)
+
     def branches_at(self, node: int) -> bool:
         return len(self.nodes[node].branches) > 1
 

@@ -12,7 +12,7 @@ from sse_ray.actors.workers import Crew, start_crew, together
 from sse_ray.agent.world import fingerprints, setting_name
 from sse_ray.config import Config
 from sse_ray.domain import Action, FixedPolicy, Policy
-from sse_ray.errors import CallError, InputError
+from sse_ray.errors import CallError, InputError, OutageError
 from sse_ray.knowledge.encoder import encoder_named
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.memory.memory import Memory
@@ -28,6 +28,7 @@ from sse_ray.training.progress import say
 
 SHARD = 256
 SHARDS_AT_ONCE = 2
+FEW = 4
 MANIFEST, TEMPLATES, EVOLVING = "trees.json", "templates.json", "evolving.json"
 Growth = list[tuple[int, int, int]]
 """After each wave: the questions so far, the templates, and the fields edited."""
@@ -75,7 +76,7 @@ async def collect(config: Config, splits: Splits, run: Place) -> None:
     manifest = Manifest(
         provenance=provenance,
         settings=stored_settings(config),
-        setting=setting_name(config),
+        setting=setting_name(config, config.oracle),
         graph_name=graph.name,
         graph_fingerprint=graph.fingerprint,
         trained_on=sorted({question.key for question in splits.train + splits.validation}),
@@ -129,6 +130,8 @@ async def _evolve(config: Config, train: Sequence[Question], crew: Crew, folder:
                     memory = await memory.learn(
                         lesson, lambda *what: crew.run(write_template, *what), encoder, config.memory
                     )
+                except OutageError:
+                    raise
                 except CallError as error:
                     say(f"A template was not written: {error}")
         edits = sum(change.kind == "edit" for template in memory.templates for change in template.history)
@@ -162,9 +165,11 @@ async def _collect_part(
 
 
 def _check_failures(outcomes: Sequence[object]) -> None:
-    """A few failures are left out. Many are an outage, and to go on would lose those questions for good."""
+    """A few failures are left out. To go on through an outage, or through many, would lose questions for good."""
     failures = [each for each in outcomes if isinstance(each, CallError)]
-    if 2 * len(failures) > len(outcomes):
+    outages = [each for each in failures if isinstance(each, OutageError)]
+    if len(outages) > 1 or len(failures) > max(len(outcomes) / 2, FEW):
         raise CallError(
-            f"{len(failures)} of {len(outcomes)} questions failed, so the run stops and can be resumed: {failures[0]}"
+            f"{len(failures)} of {len(outcomes)} questions failed, so the run stops and can be resumed: "
+            f"{(outages or failures)[0]}"
         )

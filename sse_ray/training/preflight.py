@@ -49,6 +49,8 @@ def check_inputs(config: Config) -> Inputs:
     parameters = 0
     if not config.stop_after:
         engine_name(config.proxy)
+        if any(key.endswith("_parallel_size") and size != 1 for key, size in config.proxy.vllm.items()):
+            raise InputError("proxy.vllm: in training, score a model that needs several GPUs with proxy.scorer=learner")
         parameters = check_model(config.proxy.model)
         Prompter(model_folder(config.proxy.model, weights=False), config.proxy.max_tokens)
     return Inputs(splits, trees, data, parameters)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
@@ -18,12 +19,24 @@ from sse_ray.evaluation.results import AFTER, BEFORE, PPO, SFT, TITLES, about_li
 from sse_ray.evaluation.statistics import Observation, Sample, estimate, paired
 from sse_ray.rollout.replay import Result
 from sse_ray.settings import Settings
-from sse_ray.storage import Place, digest
+from sse_ray.storage import Place, digest, file_digest
 from sse_ray.training.progress import say
-from sse_ray.training.run_folder import PROXY_ONLY, matters
+from sse_ray.training.run_folder import PROXY_ONLY, leased, matters
 from sse_ray.training.train import train
 
-HEADERS = ("Row", "{metric}", "Against the baseline", "p", "PrecH1", "PrecH2", "Reward", "Retrievals", "Seeds", "Paper")
+HEADERS = (
+    "Row",
+    "{metric}",
+    "Against the baseline",
+    "p",
+    "PrecH1",
+    "PrecH2",
+    "Reward",
+    "Retrievals",
+    "Seeds",
+    "Questions",
+    "Paper",
+)
 
 
 class Row(Settings):
@@ -46,7 +59,7 @@ class Study(Settings):
 
 def read_study(file: Path, overrides: Layer) -> tuple[Study, dict[str, list[Config]]]:
     """Return the study and each row's configuration for each seed, all checked before any is run."""
-    own = {key: overrides[key] for key in ("seeds", "metric", "baseline") if key in overrides}
+    own = {key: overrides[key] for key in ("job", "seeds", "metric", "baseline") if key in overrides}
     try:
         study = Study(**read_layer(file) | own)
     except ValidationError as error:
@@ -85,7 +98,8 @@ def run_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> tuple
         with connected():
             for config in pending:
                 say(f"Run {config.run_dir}")
-                train(_with_remaining_budget(config))
+                with leased(Place(config.run_dir.rsplit("/", 1)[0])):  # Two at once could each spend the cap.
+                    train(_with_remaining_budget(config))
 
     results, settings = dict[str, list[list[Result]]](), dict[str, None]()
     for row in study.rows:
@@ -116,13 +130,13 @@ def _runs(config: Config, policy: str) -> list[Config]:
         settings = [
             (key, value) for key, value in flatten(changed.model_dump(mode="json")) if not key.startswith(ignored)
         ]
-        identity = digest(
-            [each for each in settings if matters(each[0]) or each[0].startswith(("graph", "questions", "ppo."))]
-        )
+        identity = digest([each for each in settings if matters(each[0]) or each[0].startswith("ppo.")], content)
         return changed.model_copy(update={"run_dir": f"{config.run_dir}/{kind}-{identity[:8]}"})
 
+    files = (config.graph, config.nodes, config.aliases, config.vocabulary, config.questions, config.trees)
+    content = [_content(str(file)) for file in files]
     no_ppo = config.ppo.model_copy(update={"iterations": 0})
-    if config.is_proxy_led:  # Its trees depend on its weights, but every call that another run has made is cached.
+    if config.is_proxy_led or config.trees:  # It has trees of its own, but shares cached calls.
         return [placed("train", (), ppo=config.ppo if policy == PPO else no_ppo)]
     trees = placed("trees", PROXY_ONLY, stop_after="collect", ppo=no_ppo)
     if policy in (BEFORE, SFT, AFTER):
@@ -134,6 +148,11 @@ def _runs(config: Config, policy: str) -> list[Config]:
     ]
 
 
+@cache
+def _content(source: str) -> str:
+    return file_digest(Path(source)) if Path(source).is_file() else source
+
+
 def _is_done(config: Config) -> bool:
     return (Place(config.run_dir) / "report.html").exists()
 
@@ -143,7 +162,7 @@ def _with_remaining_budget(config: Config) -> Config:
     if config.budget.usd is None:
         return config
     folder, own = config.run_dir.rsplit("/", 1)
-    records = [Place(folder) / name / "spend.json" for name in Place(folder).names() if name != own]
+    records = [Place(folder) / name / "spend.json" for name in Place(folder).names() if name not in (own, "lease.json")]
     others = sum(json.loads(record.read())["usd"] for record in records if record.exists())
     return config.model_copy(
         update={"budget": config.budget.model_copy(update={"usd": max(config.budget.usd - others, 0)})}
@@ -167,7 +186,7 @@ def _sample(study: Study, seeds: list[list[Result]]) -> Sample:
 def _row(study: Study, row: Row, seeds: list[list[Result]], baseline: Sample) -> list[str]:
     paper, digits = "" if row.paper is None else f"{row.paper:.2f}", 4 if study.metric == "reward" else 2
     if not (sample := _sample(study, seeds)):
-        return [row.name, "no one-answer pairs; use metric=reward" if seeds else "not run", *[""] * 7, paper]
+        return [row.name, "no one-answer pairs; use metric=reward" if seeds else "not run", *[""] * 8, paper]
     own, difference = estimate(sample), paired(sample, baseline) if row.name != study.baseline else None
     results = [each for seed in seeds for each in seed]
     both, mean = pairs(results, Cardinality.ONE), averages(results)
@@ -183,5 +202,6 @@ def _row(study: Study, row: Row, seeds: list[list[Result]], baseline: Sample) ->
         f"{mean['reward']:.4f}",
         f"{mean['retrievals']:.2f}",
         str(len(seeds)),
+        f"{len(results):,}",
         paper,
     ]

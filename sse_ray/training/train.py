@@ -19,7 +19,7 @@ from sse_ray.rollout.replay import best_paths, fixed, replay
 from sse_ray.rollout.reward import groups
 from sse_ray.rollout.tree import Tree
 from sse_ray.storage import Place
-from sse_ray.training.collecting import Forest, collect, grow, read_forest
+from sse_ray.training.collecting import EVOLVING, Forest, collect, grow, read_forest
 from sse_ray.training.fitting import Fitting, check_signal
 from sse_ray.training.preflight import Inputs, check_inputs, place_on_cluster
 from sse_ray.training.progress import say
@@ -41,7 +41,7 @@ async def _stages(config: Config, inputs: Inputs, run: Place, stop: Event) -> No
     if splits := inputs.splits:
         say(f"Questions: {splits}")
         say(f"Roles: {config.roles}; retrieval: {config.retrieval.retriever}")
-        await _persevere(config, lambda: collect(config, splits, run), inputs.trees.names)
+        await _persevere(config, lambda: collect(config, splits, run), lambda: _stored(run, "trees"))
     forest = read_forest(inputs.trees)
     _describe(config, forest, run)
     if not (run / "agent" / MANIFEST).exists():
@@ -53,7 +53,9 @@ async def _stages(config: Config, inputs: Inputs, run: Place, stop: Event) -> No
                 f"Proxy: {config.proxy.model}; scorer: {config.proxy.scorer}; "
                 f"learner: DeepSpeed ZeRO-3 on {config.learner.ranks} {device} rank(s)"
             )
-            await _persevere(config, lambda: _fit(config, inputs, forest, run, stop), (run / "checkpoints").names)
+            await _persevere(
+                config, lambda: _fit(config, inputs, forest, run, stop), lambda: _stored(run, "checkpoints")
+            )
     if config.ppo.iterations and not (run / "results" / f"{PPO}.json").exists():
         from sse_ray.training.ppo import train_ppo
 
@@ -89,6 +91,7 @@ def _describe(config: Config, forest: Forest, run: Place) -> None:
         "graph": made.graph_name,
         "matching_encoder": MatchingSettings(**made.settings["matching"]).name,
         "failed": forest.failures,
+        "held_out": len(forest.held_out),
         "growth": made.growth,
         "reward": config.reward.model_dump(),
     }
@@ -107,3 +110,9 @@ async def _persevere(config: Config, stage: Callable[[], Awaitable[None]], progr
             if failures > config.cluster.restarts:
                 raise
             say(f"Starting the stage again, since {fault}")
+
+
+def _stored(run: Place, folder: str) -> object:
+    """Changes whenever a stage stores more: a shard, a checkpoint, a wave of memory or a paid call."""
+    records = (run / "spend.json", run / "trees" / EVOLVING)
+    return (run / folder).names(), [record.read() for record in records if record.exists()]

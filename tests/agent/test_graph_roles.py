@@ -30,6 +30,9 @@ def names(answer):
         ("Can you list all the medications indicated for asthma?", ASTHMA),
         ("How is asthma treated?", ASTHMA),
         ("asthma drugs", ASTHMA),
+        ("Which drugs can I take for asthma? Thanks!", ASTHMA),
+        ("What do asthma drugs treat?", {"allergic asthma"}),
+        ("What are the contraindications of hypertension drugs?", {"asthma", "bronchitis"}),
         ("Which drugs are contraindicated in asthma?", {"Propranolol"}),
         ("For asthma, which drugs should be avoided?", {"Propranolol"}),
         ("What is metformin used for?", {"type 2 diabetes"}),
@@ -70,6 +73,10 @@ def test_everyday_wordings_are_read(agent, text, expected):
         "How many drugs treat asthma?",
         "What is the capital of France?",
         "???",
+        "Which genes are targeted by all drugs that treat asthma?",
+        "How do drugs treat asthma?",
+        "Drugs for tremor",
+        "What are the side effects of asthma?",
     ],
 )
 def test_what_cannot_be_read_is_declined(agent, text):
@@ -83,6 +90,7 @@ def test_what_cannot_be_read_is_declined(agent, text):
     [
         ("Which drugs are metabolised by CYP2C19?", "CYP2C9"),
         ("Which drugs treat type 1 diabetes?", "type 2 diabetes"),
+        ("Which drugs target ABL1- ?", "ABL1"),
         ("Which drugs treat hepatitis A?", "hepatitis"),
         ("What are the targets of (S)-imatinib?", "Imatinib"),
         ("What are the targets of (-)-imatinib?", "Imatinib"),
@@ -150,6 +158,12 @@ def test_questions_drawn_from_any_graph_are_read_back(tmp_path, relations):
         assert found == set(question.answers) or (
             question.cardinality == "one" and len(found) == 1 and found <= set(question.answers)
         ), question
+
+
+def test_a_verb_s_voice_chooses_between_relations():
+    agent = sse_ray.load(graph="hpo")
+    assert names(agent.ask("What causes Marfan syndrome?")) == {"FBN1"}
+    assert "Ectopia lentis" in names(agent.ask("What does Marfan syndrome cause?"))
 
 
 def test_every_form_of_a_verb_is_one_word(generated):

@@ -58,11 +58,12 @@ def test_parquet_gives_the_same_graph(tmp_path):
         (CLEAN.replace("ERBB2", "2-Sep"), r"row 17: y_name '2-Sep' .* spreadsheet"),
         (CLEAN.replace("Metformin", "Met,formin"), "Row #9"),
         (CLEAN.replace("Metformin", '"Metformin').replace("Tamoxifen", 'Tamoxifen"'), "row 9: .* quote"),
+        (CLEAN.replace(",101", ',"101'), "row 2: pmid .* quote"),
         ("a,b,c\n1,2,3", "columns.head="),
         ("", "is empty"),
         (HEADER, "no edges"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_faulty_file_is_refused_with_its_cause_and_row(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
@@ -124,6 +125,25 @@ def test_a_relation_within_one_type_keeps_its_direction_unless_every_row_is_mirr
     }.items():
         assert [item.name for item in agent.ask(text).answers] == names, text
     assert len(agent.world.linker.graph.ends) == 4
+
+
+def test_a_relation_that_runs_both_ways_between_two_types_keeps_each_direction(tmp_path):
+    table = (
+        "source,source_type,relation,target,target_type\n"
+        "TP53,Gene,upregulates,miR-34a,mirna\nmiR-21,mirna,Upregulates,TP53,gene"
+    )
+    agent = sse_ray.load(graph=write(tmp_path / "g.csv", table), columns={"head": "source", "tail": "target"})
+    assert [item.name for item in agent.ask("Which mirnas upregulate TP53?").answers] == ["miR-21"]
+    assert [item.name for item in agent.ask("Which mirnas does TP53 upregulate?").answers] == ["miR-34a"]
+    assert agent.ask("By which mirnas is TP53 upregulated?").status == "declined"
+
+
+def test_a_head_and_a_tail_with_one_id_are_two_entities(tmp_path):
+    table = write(
+        tmp_path / "g.csv", "head,head_id,relation,tail,tail_id\nAspirin,1,treats,Headache,1\nNaproxen,2,treats,Fever,2"
+    )
+    assert list(map(str, triplets(table))) == ["Aspirin | treats | Headache", "Naproxen | treats | Fever"]
+    assert "no types" in sse_ray.load(graph=table).ask("Which drugs treat fever?").reason
 
 
 def test_an_edited_vocabulary_is_used_and_a_mistake_in_it_is_named(tmp_path, clinic):

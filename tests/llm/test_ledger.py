@@ -34,7 +34,7 @@ async def test_equal_requests_are_made_once_in_flight_and_across_restarts(provid
     provider.delay, first = 0.05, ledger(tmp_path, concurrency=3)
     done = await asyncio.gather(*(first.complete(request(provider, str(at % 10))) for at in range(30)))
     assert (len(provider.requests), sum(not each.cached for each in done), provider.most_in_flight) == (10, 10, 3)
-    assert (await ledger(tmp_path).complete(request(provider, "3"))).cached
+    assert (await ledger(tmp_path).complete(request(provider, "3", max_tokens=9999))).cached
     assert not (await ledger(tmp_path).complete(request(provider, "3", temperature=1))).cached
 
 

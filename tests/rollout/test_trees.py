@@ -15,6 +15,7 @@ from sse_ray.rollout.environment import TreeEnvironment
 from sse_ray.rollout.episodes import attempt, find_lesson, predict
 from sse_ray.rollout.growing import Branching, grow_tree
 from sse_ray.rollout.replay import best_paths, replay
+from sse_ray.rollout.reward import groups
 from sse_ray.rollout.settings import RewardSettings
 from sse_ray.rollout.store import Shard, read_shard, write_shard
 from sse_ray.storage import Place
@@ -91,7 +92,8 @@ async def test_under_pruning_a_reply_that_does_not_parse_costs_only_its_path(cli
     provider.script = lambda form, data, body: "Hmm." if form == "Plan" and "groups" not in data else None
     tree = await grow_tree(world_of(clinic, provider.settings(tmp_path)), ASTHMA, replace(PLAN, prune=True))
     assert [branch.flaw for branch in tree.nodes[0].branches][:3] == ["does not parse", "", "does not parse"]
-    assert best_paths([tree], RewardSettings()) == []
+    assert best_paths([tree], RewardSettings()) == groups([tree], RewardSettings()) == []
+    assert groups([tree], RewardSettings(prune=True))[0].paths
 
 
 async def test_the_oracle_hands_over_the_gold_path_s_triplets_alone(clinic):

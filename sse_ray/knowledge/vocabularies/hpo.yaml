@@ -5,6 +5,7 @@ types:
 relations:
   underlies:
     head: gene
+    default: true
     forward: [underlies, causes, is implicated in, is involved in, is mutated in]
     backward: [is associated with]
   presents:
@@ -13,5 +14,6 @@ relations:
     backward: [occurs in, is seen in]
   contributes:
     head: gene
+    default: true
     forward: [contributes to, causes, is implicated in, is involved in]
     backward: [is linked to]

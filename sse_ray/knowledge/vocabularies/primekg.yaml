@@ -13,7 +13,7 @@ relations:
   indication:
     head: drug
     default: true
-    forward: [treats, is indicated for, is used for, is prescribed for, is approved for, is given for, is taken for, helps with, works against, treatment of]
+    forward: [treats, is indicated for, is used for, is prescribed for, is approved for, is given for, is taken for, take for, helps with, works against, is effective against, treatment of]
     backward: [is treated by]
     heads: [treatment, therapy, treatment option, remedy]
     tails: [indication]
@@ -34,7 +34,7 @@ relations:
     backward: [is associated with]
     subtypes:
       target: {forward: [targets, acts on], backward: [is targeted by], tails: [target, drug target, molecular target]}
-      enzyme: {forward: [is metabolised by, is metabolized by], backward: [metabolises], tails: [enzyme]}
+      enzyme: {forward: [is metabolised by, is metabolized by], backward: [metabolises], heads: [substrate], tails: [enzyme]}
       transporter: {forward: [is transported by], backward: [transports], tails: [transporter]}
       carrier: {forward: [is carried by], backward: [carries], tails: [carrier]}
   drug_effect:
