@@ -34,16 +34,14 @@ RAY_PREAMBLE = re.compile(r"^(.* -- Runtime env is setting up.|Running entrypoin
 def submit(config: Config, name: str) -> int:
     """Return the job's exit status."""
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sse")))
         if not os.environ.get("RAY_ADDRESS"):
             check_machine(config)
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sse")))
             os.environ.update(stack.enter_context(local_cluster(scratch)))
-        # Only the resolved settings are uploaded. Data and the run folder stay where they are.
-        (scratch / "job").mkdir()
-        (scratch / "job" / name).write_text(config.to_yaml(), encoding="utf-8")
+        # The resolved settings travel in the command. Nothing is uploaded: data and the run stay where they are.
         job, python = f"sse-ray-{secrets.token_hex(4)}", f'"$(command -v {shlex.quote(sys.executable)} || echo python)"'
-        entry = f"exec {python} -m sse_ray train {shlex.quote(name)}"
-        options = ["--no-wait", "--submission-id", job, "--working-dir", str(scratch / "job")]
+        entry = f"printf %s {shlex.quote(config.model_dump_json())} | {python} -m sse_ray train /dev/stdin"
+        options = ["--no-wait", "--submission-id", job]
         print(f"ray job submit {name}, as {job} on {os.environ['RAY_ADDRESS']}", flush=True)
         sent = subprocess.run(
             [*RAY, "job", "submit", *options, "--", "sh", "-c", entry], capture_output=True, text=True

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from sse_ray.actors.cluster import connected
-from sse_ray.config import Config, Layer, flatten, load_config, nest, read_layer
+from sse_ray.config import Config, Layer, PpoSettings, flatten, load_config, nest, read_layer
 from sse_ray.domain import Cardinality
 from sse_ray.errors import InputError
 from sse_ray.evaluation.metrics import PAIR_METRICS, averages, pairs
@@ -135,7 +135,7 @@ def _runs(config: Config, policy: str) -> list[Config]:
 
     files = (config.graph, config.nodes, config.aliases, config.vocabulary, config.questions, config.trees)
     content = [_content(str(file)) for file in files]
-    no_ppo = config.ppo.model_copy(update={"iterations": 0})
+    no_ppo = PpoSettings()
     if config.is_proxy_led or config.trees:  # It has trees of its own, but shares cached calls.
         return [placed("train", (), ppo=config.ppo if policy == PPO else no_ppo)]
     trees = placed("trees", PROXY_ONLY, stop_after="collect", ppo=no_ppo)

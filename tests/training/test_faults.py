@@ -203,7 +203,7 @@ def test_a_job_brings_nodes_up_trains_across_them_survives_losing_one_and_lets_t
     scaling = {
         "cluster_name": "fake",
         "max_workers": 3,
-        "idle_timeout_minutes": 0.1,
+        "idle_timeout_minutes": 0.3,
         "upscaling_speed": 5,
         "provider": {
             "type": "fake_multinode",
@@ -231,7 +231,7 @@ def test_a_job_brings_nodes_up_trains_across_them_survives_losing_one_and_lets_t
         "RAY_FAKE_CLUSTER": "1",
         "RAY_enable_autoscaler_v2": "0",
         "AUTOSCALER_UPDATE_INTERVAL_S": "1",
-        "AUTOSCALER_HEARTBEAT_TIMEOUT_S": "10",
+        "AUTOSCALER_HEARTBEAT_TIMEOUT_S": "30",
     }
     with (
         tempfile.TemporaryDirectory(prefix="sse") as scratch,

@@ -125,7 +125,8 @@ def test_the_paper_s_settings_run_with_lora_and_model_roles_and_the_agent_is_eva
     job, generated, tmp_path, cluster
 ):
     paper = yaml.safe_load(open("jobs/paper.yaml"))  # noqa: PTH123, SIM115
-    words = [f"{key}={json.dumps(paper[key])}" for key in ("reward",)] + [
+    words = [
+        f"reward={json.dumps(paper['reward'])}",
         "later_rounds=policy",
         "grpo.advantage=zscore",
         "learner.lora_rank=4",
