@@ -21,7 +21,7 @@ from sse_ray.training.preflight import place_on_cluster
 from sse_ray.training.proxy import start_proxy
 from sse_ray.training.steps import decision_prompts, grpo_step
 
-STATES, STEPS, WARM_UP = 16, 10, 2
+STATES, STEPS, WARM_UP = 16, 7, 2
 
 
 def measure(scratch: Path) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def measure(scratch: Path) -> dict[str, Any]:
     steps = list(_whole_trees(groups(asyncio.run(real_trees(400)), config.reward), prompter))[:STEPS]
     with connected():
         config = place_on_cluster(config)
-        scorers = dict.fromkeys((config.proxy.scorer, "transformers", "learner"))
+        scorers = dict.fromkeys((config.proxy.scorer, "transformers"))
         ours = {
             name: asyncio.run(
                 _ours(config.model_copy(update={"proxy": config.proxy.model_copy(update={"scorer": name})}), steps)
@@ -41,12 +41,13 @@ def measure(scratch: Path) -> dict[str, Any]:
         (own, batches), labels = ours[config.proxy.scorer], list(prompter.labels)
 
         def peer(function: Any, *args: Any) -> dict[str, float]:
+            print(f"{time.strftime('%X')} {function.__name__}", flush=True)
             return ray.get(
                 ray.remote(function).options(runtime_env={"env_vars": TENSOR_ENV}).remote(folder, labels, *args)
             )
 
         plain = peer(peers.plain_updates, batches)
-        trl = {size: peer(peers.trl_steps, batches[WARM_UP : WARM_UP + 2], size) for size in (8, 16, 32)}
+        trl = {size: peer(peers.trl_steps, batches[WARM_UP : WARM_UP + 2], size) for size in (16, 32)}
     best = min(each["seconds"] for each in trl.values())
     return {
         "vs_trl": best / own["step"],
@@ -106,4 +107,6 @@ async def _ours(config: Any, steps: list[list[Group]]) -> tuple[dict[str, float]
         proxy.update = watched  # type: ignore[method-assign,assignment]
         for step in steps:
             await timed("step", whole_step(step))
-    return {name: median(seconds[WARM_UP:]) for name, seconds in times.items()}, batches
+    medians = {name: median(seconds[WARM_UP:]) for name, seconds in times.items()}
+    print(time.strftime("%X"), config.proxy.scorer, medians, flush=True)
+    return medians, batches

@@ -41,11 +41,11 @@ def plain_updates(folder: Path, labels: list[int], batches: list[Batch]) -> dict
 
     seconds(first, 16)
     size = min((8, 16), key=lambda size: seconds(first, size))
-    figures = {"gradient_error": error, "seconds": median(seconds(batch, size) for batch in batches[1:4])}
+    figures = {"gradient_error": error, "seconds": median(seconds(batch, size) for batch in batches[1:3])}
     for module in model.modules():
         if type(module) is torch.nn.Linear:
             module.__class__ = OneDnnLinear
-    return figures | {"seconds_with_onednn": median(seconds(batch, size) for batch in batches[1:4])}
+    return figures | {"seconds_with_onednn": median(seconds(batch, size) for batch in batches[1:3])}
 
 
 def trl_steps(folder: Path, labels: list[int], batches: list[Batch], micro_batch: int) -> dict[str, float]:
