@@ -18,7 +18,7 @@ LOOPBACK_ENV = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": 
 """Keeps a cluster of one machine off the network. Ray reads the first when it is imported."""
 TENSOR_ENV = {
     # Tensors reuse freed memory. Otherwise a third of a CPU step goes on faulting in fresh pages.
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=1073741824",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
 }
 

@@ -15,7 +15,7 @@ TRIES = 20
 
 
 def draw_questions(linker: Linker, count: int, seed: int) -> list[Question]:
-    """Draw about `count` questions, or as many as the graph has, with every pattern equally likely."""
+    """Draw about `count` questions, or as many as the graph has. Patterns are tried equally often."""
     graph, random, budget = linker.graph, np.random.default_rng(seed), RetrievalSettings()
     chains = list(graph.schema.patterns(2))
     onward = [chain for chain in chains if (chain[0].relation, chain[0].source) != (chain[1].relation, chain[1].target)]
