@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 # Signs tell stereoisomers and cell types apart, so they are words. A possessive's ending is not.
-WORD = re.compile(r"(\([-+±]\)|\+|(?<=\w)[-\u2212](?!\S)|[^\W_]+)(?:['\u2019]s\b)?", re.IGNORECASE)
+WORD = re.compile(r"(\([-+±]\)|\+|(?<=\w)[-\u2212](?![^\s.,;?!])|[^\W_]+)(?:['\u2019]s\b)?", re.IGNORECASE)
 SUFFIX = re.compile(r"\s*\(disease\)\s*$", re.IGNORECASE)
 
 

@@ -90,7 +90,7 @@ def test_what_cannot_be_read_is_declined(agent, text):
     [
         ("Which drugs are metabolised by CYP2C19?", "CYP2C9"),
         ("Which drugs treat type 1 diabetes?", "type 2 diabetes"),
-        ("Which drugs target ABL1- ?", "ABL1"),
+        ("Which drugs target ABL1-?", "ABL1"),
         ("Which drugs treat hepatitis A?", "hepatitis"),
         ("What are the targets of (S)-imatinib?", "Imatinib"),
         ("What are the targets of (-)-imatinib?", "Imatinib"),
