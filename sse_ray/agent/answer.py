@@ -1,6 +1,7 @@
 """The object that `ask` and the service return."""
 
 from functools import lru_cache
+from itertools import islice
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -183,7 +184,7 @@ def _edge(graph: Graph, number: int) -> Edge:
 
 def _candidates(linker: Linker, lookup: Lookup) -> list[Named]:
     mention, kind = lookup.link.mention, lookup.pattern[0].source if lookup.pattern else None
-    nodes = lookup.link.nodes or dict.fromkeys([*linker.link(mention).nodes, *linker.alike(mention, kind, 70, OFFERED)])
+    nodes = lookup.link.nodes or dict.fromkeys([*linker.link(mention).nodes, *linker.alike(mention, kind, OFFERED)])
     return [Named(**linker.graph.entity(node)._asdict()) for node in nodes]
 
 
@@ -191,6 +192,5 @@ def _candidates(linker: Linker, lookup: Lookup) -> list[Named]:
 def _similar(linker: Linker, lookup: Lookup) -> list[Similar]:
     """Closely named entities that have answers of their own, which this answer leaves out."""
     graph, own, hop = linker.graph, lookup.link.nodes[0], lookup.pattern[0]
-    alike = (node for node in linker.alike(graph.entity(own).name, hop.source, 90, 10 * OFFERED) if node != own)
-    counts = [(node, count) for node in alike if (count := len(graph.neighbours(node, hop)))]
-    return [Similar(edges=count, **graph.entity(node)._asdict()) for node, count in counts[:OFFERED]]
+    counts = ((node, count) for node in linker.namesakes(own) if (count := len(graph.neighbours(node, hop))))
+    return [Similar(edges=count, **graph.entity(node)._asdict()) for node, count in islice(counts, OFFERED)]

@@ -47,7 +47,7 @@ def briefing(episode: Episode, linker: Linker, template: bool = True) -> dict[st
             {"group": number, "count": len(trail.answers)} | {key: cell for key, cell in group.items() if cell}
         )
     unlinked = {
-        link.mention: some(link.nodes or linker.alike(link.mention, pattern[0].source if pattern else None, 70, 3))
+        link.mention: some(link.nodes or linker.alike(link.mention, pattern[0].source if pattern else None, 3))
         for link, pattern in episode.lookups
         if len(link.nodes) != 1 and evidence.searched
     }

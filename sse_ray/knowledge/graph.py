@@ -3,7 +3,7 @@
 import json
 from bisect import bisect_right
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,10 +42,12 @@ class Graph:
         )
         self.visible = np.random.default_rng(seed).random(len(self.ends)) >= hidden if hidden else None
         self._columns = [self.nodes[field].chunk(0) for field in Entity._fields]
+        self.entity = lru_cache(1 << 17)(self._entity)
+        self._cells = {name: self._attributes[name].chunk(0) for name in self._attributes.column_names}
         self._starts = [kind.start for kind in kinds]
 
-    def entity(self, node: int) -> Entity:
-        return Entity(*(column[node].as_py() for column in self._columns))
+    def _entity(self, node: int) -> Entity:
+        return Entity(*[column[node].as_py() for column in self._columns])
 
     def names(self, nodes: Sequence[int]) -> list[str]:
         return [self._names[node] for node in nodes]
@@ -57,9 +59,12 @@ class Graph:
     def triplet(self, edge: int) -> Triplet:
         kind = self.schema.kinds[bisect_right(self._starts, edge) - 1]
         head, tail = self.ends[edge].tolist()[:: -1 if self.schema.is_turned(kind) else 1]
-        first, last = self._attribute_edges.searchsorted(np.array([edge, edge + 1], np.int32))
-        rows = self._attributes.slice(first, last - first).to_pydict() if last > first else {}
-        attributes = {name: "; ".join(dict.fromkeys(filter(None, cells))) for name, cells in rows.items() if any(cells)}
+        rows = range(*self._attribute_edges.searchsorted(np.array([edge, edge + 1], np.int32)).tolist())
+        attributes = {
+            name: text
+            for name, cells in self._cells.items()
+            if (text := "; ".join(dict.fromkeys(filter(None, [cells[row].as_py() for row in rows]))))
+        }
         subtype = kind.subtype if kind.subtype in self.schema.vocabulary.relations[kind.relation].subtypes else ""
         return Triplet(self.entity(head), kind.relation, self.entity(tail), subtype, attributes)
 

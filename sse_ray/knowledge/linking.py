@@ -1,8 +1,10 @@
 """From a name in a question to the graph's entities. Only an exact name, alias or id links; the rest are offered."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -53,6 +55,7 @@ class Linker:
     def __init__(self, graph: Graph, folder: Path) -> None:
         self.graph, self.fingerprint, self._folder = graph, folder.name, folder
         self._hashes, self._entries = map_array(folder, "hashes"), map_array(folder, "entries")
+        self._by_word: dict[str, dict[str, list[int]]] = {}
 
     def knows(self, key: str) -> bool:
         return bool(self._lookup(key))
@@ -72,15 +75,29 @@ class Linker:
                     return Link(mention, tuple(literal), MATCHES[best])
         return Link(mention, tuple(nodes), MATCHES[best])
 
-    def alike(self, mention: str, kind: str | None, cutoff: int, most: int) -> list[int]:
-        """The entities whose names are spelt most like `mention`, or hold all its words."""
+    def alike(self, mention: str, kind: str | None, most: int) -> list[int]:
+        """The entities whose names are spelt most like an unknown one, or hold all its words."""
+        nodes = self.graph.types[kind] if kind else range(len(self.graph.nodes))
+        return self._closest(TUMOUR.sub("cancer", name_key(mention)), nodes, 70)[:most]
+
+    def namesakes(self, node: int) -> list[int]:
+        """Entities of the same type with nearly the same name. Each shares one of its two rarest words."""
+        kind = self.graph.entity(node).type
+        if kind not in self._by_word:
+            self._by_word[kind] = defaultdict(list)
+            for each in self.graph.types[kind]:
+                for word in self._keys[each].split():
+                    self._by_word[kind][word].append(each)
+        rarest = sorted((self._by_word[kind][word] for word in self._keys[node].split()), key=len)[:2]
+        return self._closest(self._keys[node], sorted(set(chain(*rarest)) - {node}), 90)
+
+    def _closest(self, key: str, nodes: Sequence[int], cutoff: int) -> list[int]:
         from rapidfuzz import fuzz, process
 
-        nodes = self.graph.types[kind] if kind else range(len(self.graph.nodes))
-        key, keys = TUMOUR.sub("cancer", name_key(mention)), self._keys[nodes.start : nodes.stop]
+        keys = [self._keys[node] for node in nodes]
         close = process.extract(key, keys, scorer=fuzz.token_set_ratio, score_cutoff=cutoff, limit=None)
         close.sort(key=lambda hit: -hit[1] - fuzz.ratio(key, hit[0]))
-        return [nodes[int(place)] for _, _, place in close[:most]]
+        return [nodes[int(place)] for _, _, place in close]
 
     @cached_property
     def aliases(self) -> dict[int, list[str]]:
