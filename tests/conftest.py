@@ -65,7 +65,9 @@ def cluster():
     from sse_ray.launch import local_cluster
 
     with tempfile.TemporaryDirectory(prefix="sse") as scratch:
-        with local_cluster(Path(scratch), "--num-cpus=4", TEST_API_KEY=samples.KEY) as environment:
+        with local_cluster(
+            Path(scratch), "--num-cpus=4", TEST_API_KEY=samples.KEY, TEST_RAY_DIR=scratch
+        ) as environment:
             yield environment
 
 

@@ -76,7 +76,7 @@ class Provider:
         if form == "Task":
             reading = self._reader.read(data["question"])
             lookups = [
-                lookup(link.mention, pattern[0].source, *(hop.label for hop in pattern))
+                lookup(link.mention, pattern[0].source if pattern else "", *(hop.label for hop in pattern))
                 for link, pattern in reading.lookups
             ]
             return {

@@ -78,3 +78,10 @@ def test_a_model_that_cannot_be_loaded_is_refused(tmp_path):
         check_model(str(folder))
     with pytest.raises(InputError, match="not a causal model"):
         check_model("sentence-transformers/all-MiniLM-L6-v2")
+
+
+def test_the_gpu_benchmark_s_two_sides_agree_on_a_small_shape():
+    from benchmarks.gpu import compare
+
+    shape = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    assert compare(shape | {"vocab_size": 1000}, torch.device("cpu"), trees=4, budget=256)["score_error"] < 0.05

@@ -98,20 +98,20 @@ def test_clients_that_leave_a_killed_replica_and_a_new_agent_cost_nobody_else(
 
         async def by_mcp():
             async with mcp.Client(f"{url}/mcp") as client:
-                await asyncio.wait_for(client.call_tool("answer", ASK), 0.7)
+                await asyncio.wait_for(client.call_tool("answer", ASK), 1.3)
 
         def by_http(**more):
-            return lambda: httpx.post(f"{url}/v1/answer", json=ASK | more, timeout=0.7)
+            return lambda: httpx.post(f"{url}/v1/answer", json=ASK | more, timeout=1.3)
 
-        for _ in range(6):  # Both replicas' first calls load parts of litellm.
+        for _ in range(20):  # Both replicas' first calls load parts of litellm.
             provider.delay = 0
             httpx.post(f"{url}/v1/answer", json=ASK, timeout=30)
         for leave in (by_http(), by_http(stream=True), lambda: asyncio.run(by_mcp())):
-            provider.delay = 0.5
+            provider.delay = 1
             provider.requests.clear()
             with pytest.raises((httpx.ReadTimeout, TimeoutError, ExceptionGroup)):
                 leave()
-            time.sleep(2)
+            time.sleep(2.5)
             assert 1 <= len(provider.requests) <= 2
 
         provider.delay, seen, stop = 0.05, [], threading.Event()

@@ -68,10 +68,10 @@ def test_a_paid_collection_survives_its_faults_within_its_cap_and_leaks_no_key(j
         assert 0.003 < json.loads((tmp_path / "run" / "spend.json").read_text())["usd"] <= 0.9 * 0.004
 
         with collect("run", provider, "budget.usd=1") as run:
-            for victim, how in (("RolloutWorker", "died"), ("LedgerActor", "died")):
+            for victim in ("RolloutWorker", "LedgerActor"):
                 wait_for(lambda mark=len(provider.requests) + 60: len(provider.requests) > mark)  # noqa: B008
                 kill(actors(victim))
-                run.until(how)
+                run.until("died")
             outage = []
             provider.script = lambda form, data, body: outage.append(body) or failure(503) if len(outage) < 8 else None
             run.finish()
@@ -79,16 +79,8 @@ def test_a_paid_collection_survives_its_faults_within_its_cap_and_leaks_no_key(j
         assert needed <= len(provider.requests) - len(outage) <= needed + 4
     for name in ("templates.json", "train-00000.parquet", "held_out-00000.parquet"):
         assert (tmp_path / "run" / "trees" / name).read_bytes() == (tmp_path / "unbroken" / "trees" / name).read_bytes()
-    logs = Path(
-        next(
-            part
-            for process in actors("")
-            for part in [process.parent().cmdline()]
-            for part in part
-            if part.startswith("--session_dir=")
-        ).split("=")[1]
-    )
-    for folder in (tmp_path, logs / "logs"):
+    for folder in (tmp_path, Path(cluster["TEST_RAY_DIR"]) / "session_latest" / "logs"):
+        assert folder.is_dir()
         assert not [file for file in folder.rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()]
 
 
@@ -98,8 +90,9 @@ def test_training_survives_dead_and_hung_actors_a_killed_driver_and_another_numb
     run = tmp_path / "run"
     words = ["train", job, f"run_dir={run}", "cluster.stall_s=40"]
     with Job(*words, env=cluster) as first:
-        first.until("Proxy:")
+        first.until("Proxy:").process.suspend()
         assert "in use by another run" in cli(*words, env=cluster, status=1).stderr
+        first.process.resume()
         harm(first, "SFT 4/", "RayTrainWorker")
         first.until("Resumed after step 3")
         harm(first, "GRPO 1/", "ScorerActor")  # It is found dead as it is sent new weights.
