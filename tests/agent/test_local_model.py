@@ -1,5 +1,6 @@
 """The whole loop on a real model behind vLLM's own server: pytest -m local_model -s"""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -8,15 +9,21 @@ from pathlib import Path
 import httpx
 import pytest
 
-import sse_ray
+from sse_ray.agent.agent import Agent
+from sse_ray.config import load_config
 from sse_ray.domain import Query
 from sse_ray.errors import CallError
 from sse_ray.launch import free_ports
 from sse_ray.llm.calls import Usage
+from sse_ray.llm.ledger import Ledger
 from tests.jobs import wait_for
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 QUESTIONS = [
+    "What causes tremor?",
+    "Which genes are linked to leukemia?",
+    "Which drugs treat hypertension?",
+    "What does Tamoxifen treat?",
     "Which drugs treat asthma?",
     "Name a disease that is treated by Metformin.",
     "What does Gleevec target?",
@@ -54,21 +61,21 @@ async def test_a_small_local_model_plays_every_role(clinic, tmp_path):
         llm = {
             "model": f"hosted_vllm/{MODEL}",
             "api_base": f"http://127.0.0.1:{port}/v1",
-            "temperature": 0,
-            "max_tokens": 300,
+            "temperature": 0.5,
+            "max_tokens": 160,
             "cache": tmp_path,
         }
-        agent, usage, finished = sse_ray.load(**clinic, roles="llm", llm=llm, rounds=1), Usage(), 0
-        for question in QUESTIONS:
-            try:
-                answer = await agent.answer(Query(question), usage)
-                finished += 1
-                print(question, answer.status, [(item.name, item.support) for item in answer.answers])
-            except CallError as error:
-                print(question, error)
+        config = load_config(clinic, {"roles": "llm", "llm": llm, "rounds": 1})
+        ledger, usage = Ledger(config.llm), Usage()
+        agent = Agent.open(config, None, caller=ledger)
+        outcomes = await asyncio.gather(
+            *(agent.answer(Query(each), usage) for each in QUESTIONS), return_exceptions=True
+        )
     finally:
         server.terminate()
         server.wait()
-    failed = len(QUESTIONS) - finished
-    print(f"{usage.calls} replies, {usage.repairs} repaired, {failed} failed for good")
-    assert finished
+    failed = [each for each in outcomes if isinstance(each, CallError)]
+    for question, each in zip(QUESTIONS, outcomes, strict=True):
+        print(question, each if each in failed else (each.status, [(item.name, item.support) for item in each.answers]))
+    print(f"{ledger.usage.calls - usage.repairs - len(failed)} of {ledger.usage.calls} replies were valid")
+    assert len(failed) < len(QUESTIONS)
