@@ -5,11 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import create_model
+
 from sse_ray.agent.briefing import briefing, draft_summary, schema_menu
 from sse_ray.agent.episode import Combination, Episode, Lookup, Reading, Review, Selection
 from sse_ray.domain import Cardinality, Query, TaskType
 from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Linker
+from sse_ray.knowledge.schema import Schema
 from sse_ray.llm.calls import Caller, R, Reply, T, ask
 from sse_ray.llm.settings import LlmSettings, Role
 from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
@@ -72,6 +75,7 @@ class LlmRoles:
         self._linker, self._caller = linker, caller
         self._models = {role: settings.of(role) for role in ("manager", "dev", "critic")}
         menu = schema_menu(linker.graph.schema)
+        self._task, self._verdict = _forms_for(linker.graph.schema)
         self._prompts = {
             name: f"{PERSONAS[settings.system_prompt]} {text}\n{PROMPTS['data']}".strip().replace("{schema}", menu)
             for name, text in PROMPTS.items()
@@ -84,7 +88,7 @@ class LlmRoles:
             task = TaskType(pattern, Cardinality(reply.wanted), "" if pattern else reply.topic[:100] or "other")
             return Reading(task, reply.information_gap or query.text, lookups)
 
-        return await self._ask("manager", "read", {"question": query.text}, Task, use)
+        return await self._ask("manager", "read", {"question": query.text}, self._task, use)
 
     async def plan(self, episode: Episode) -> str:
         return await self._ask("manager", "plan", briefing(episode, self._linker), Plan, lambda reply: reply.plan)
@@ -107,7 +111,7 @@ class LlmRoles:
             return Review(reply.accepted, reply.feedback, reply.information_gap, lookups, faults)
 
         data = briefing(episode, self._linker) | {"answer": draft_summary(episode.draft)}
-        return await self._ask("critic", "review", data, Verdict, use)
+        return await self._ask("critic", "review", data, self._verdict, use)
 
     async def write_template(self, lesson: Lesson, old: Template | None, fields: tuple[FieldName, ...]) -> Proposal:
         # Neither the question nor the evidence is shown, so that their text cannot dictate a template.
@@ -167,6 +171,19 @@ class DirectRoles(LlmRoles):
 
     async def review(self, episode: Episode) -> Review:
         return Review(True, "Not reviewed.")
+
+
+def _forms_for(schema: Schema) -> tuple[type[Task], type[Verdict]]:
+    """Name the graph's own types and steps in the replies' schemas, so that a server can rule out any other."""
+    choice: Any = Literal
+    types = tuple(schema.vocabulary.types)
+    steps = tuple(dict.fromkeys(step for kind in types for step in schema.steps_from(kind)))
+    sequence: Any = list
+    lookup = create_model("Lookup", __base__=LookupReply, type=choice[(*types, "")], path=sequence[choice[steps]])
+    return (
+        create_model("Task", __base__=Task, lookups=sequence[lookup]),
+        create_model("Verdict", __base__=Verdict, lookups=sequence[lookup]),
+    )
 
 
 def _is_near_miss(mention: str, name: str) -> bool:
