@@ -9,6 +9,7 @@ from pydantic import create_model
 
 from sse_ray.agent.briefing import briefing, draft_summary, schema_menu
 from sse_ray.agent.episode import Combination, Episode, Lookup, Reading, Review, Selection
+from sse_ray.agent.reader import Reader
 from sse_ray.domain import Cardinality, Query, TaskType
 from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Linker
@@ -72,7 +73,7 @@ class LlmRoles:
     needs_link = False
 
     def __init__(self, linker: Linker, settings: LlmSettings, caller: Caller) -> None:
-        self._linker, self._caller = linker, caller
+        self._linker, self._caller, self._reader = linker, caller, Reader(linker)
         self._models = {role: settings.of(role) for role in ("manager", "dev", "critic")}
         menu = schema_menu(linker.graph.schema)
         self._task, self._verdict = _forms_for(linker.graph.schema)
@@ -84,6 +85,9 @@ class LlmRoles:
     async def read(self, query: Query) -> Reading:
         def use(reply: Task) -> Reading:
             lookups = () if query.passages else self._lookups(reply.lookups)
+            # Rules read a question only when they account for its every word, and are then surer than a model.
+            ruled = () if query.passages else self._reader.read(query.text).lookups
+            lookups = ruled if ruled and len(ruled[0].link.nodes) == 1 else lookups
             pattern = lookups[0].pattern if len(lookups) == 1 else ()
             task = TaskType(pattern, Cardinality(reply.wanted), "" if pattern else reply.topic[:100] or "other")
             return Reading(task, reply.information_gap or query.text, lookups)

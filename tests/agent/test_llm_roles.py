@@ -63,6 +63,11 @@ def test_dev_combines_groups_for_a_question_with_two_conditions(agent, provider,
     assert (item.name, len(item.paths)) == (expected, 2 if combine == "intersection" else 1)
 
 
+def test_a_model_that_misreads_a_plain_question_cannot_offer_a_contraindicated_drug(agent, provider):
+    script(provider, Task={"lookups": [lookup("asthma", "disease", "contraindication")]})
+    assert claims(agent.ask(ASK)) == [("Budesonide", "graph"), ("Salbutamol", "graph")]
+
+
 def test_the_model_s_name_for_an_entity_is_shown_as_its_guess_and_a_near_miss_is_refused(agent, provider):
     script(provider, Task={"lookups": [lookup("high blood pressure", "disease", "indication", name="hypertension")]})
     (link,) = agent.ask("What helps high blood pressure?").linked
