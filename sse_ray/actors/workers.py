@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import ray
 
-from sse_ray.actors.cluster import ActorFault, actor, answer_of, use_cores
+from sse_ray.actors.cluster import TENSOR_ENV, ActorFault, actor, answer_of, use_cores
 from sse_ray.actors.ledger import LedgerActor, RemoteLedger
 from sse_ray.agent.world import World, open_world, shared_calls
 from sse_ray.config import Config
@@ -50,7 +50,8 @@ class Crew:
             llm = config.llm.model_copy(update={"patience_s": RUN_PATIENCE_S} if config.llm.patience_s is None else {})
             shelves = [*([run / "calls"] if run else []), shared_calls(config)]
             self._ledger = actor(LedgerActor).remote(llm, config.budget, shelves, run and run / "spend.json")
-        worker = actor(RolloutWorker, config.cluster.worker_cpus)
+        encodes = {"runtime_env": {"env_vars": TENSOR_ENV}} if config.retrieval.retriever == "dense" else {}
+        worker = actor(RolloutWorker, config.cluster.worker_cpus, **encodes)
         self._load = {worker.remote(config, self._ledger and RemoteLedger(self._ledger)): 0 for _ in range(count)}
         self._room = asyncio.Semaphore(max(2 * config.llm.concurrency, 16 * count))
 

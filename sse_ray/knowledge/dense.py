@@ -1,6 +1,7 @@
 """The paper's retrieval: triplets ranked by cosine to the information gap."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,17 +23,14 @@ class TripletIndex:
     def __init__(self, linker: Linker, encoder: Encoder) -> None:
         self._graph, self._linker, self._encoder = linker.graph, linker, encoder
         self._indexes: dict[int, tuple[Any, Ints]] = {}
+        self._nearest = lru_cache(1 << 14)(self._search_kind)  # A tree's branches search for the same gaps.
 
     def search(self, gap: str, pattern: Pattern, most: int, held: Sequence[int] = ()) -> list[int]:
         """The best edges not yet `held`, of the kinds that `pattern` follows, or of any kind if it is empty."""
         schema = self._graph.schema
         kinds = {lane // 2 for hop in pattern for lane in schema.lanes[hop]} or range(len(schema.kinds))
-        query, hits = self._encoder.encode([gap]), list[tuple[float, int]]()
-        for kind in kinds:
-            index, edges = self._index(kind)
-            # Within a kind, a pair of entities has at most two edges: one each way.
-            cosines, places = index.search(query, 2 * (most + len(held)))
-            hits += [(-cosine, int(edges[at])) for cosine, at in zip(cosines[0], places[0], strict=True) if at >= 0]
+        # Within a kind, a pair of entities has at most two edges: one each way.
+        hits = [hit for kind in kinds for hit in self._nearest(gap, kind, 2 * (most + len(held)))]
         ranked = self._one_for_each_pair([*held, *(edge for _, edge in sorted(hits))])
         return [edge for edge in ranked if edge not in held][:most]
 
@@ -42,6 +40,11 @@ class TripletIndex:
             return self._one_for_each_pair(edges)
         cosines = self._encoder.encode([self._text(edge) for edge in edges]) @ self._encoder.encode([gap])[0]
         return self._one_for_each_pair(edges[place] for place in np.argsort(-cosines, kind="stable"))[:most]
+
+    def _search_kind(self, gap: str, kind: int, most: int) -> list[tuple[float, int]]:
+        index, edges = self._index(kind)
+        cosines, places = index.search(self._encoder.encode([gap]), most)
+        return [(-cosine, int(edges[at])) for cosine, at in zip(cosines[0], places[0], strict=True) if at >= 0]
 
     def _one_for_each_pair(self, edges: Iterable[int]) -> list[int]:
         first: dict[frozenset[int], int] = {}

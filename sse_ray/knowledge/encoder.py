@@ -28,18 +28,23 @@ class Encoder:
         return np.stack([self._known[text] for text in texts])
 
     def encode_once(self, texts: Sequence[str]) -> Vectors:
+        batch = 32 if self._model.device.type == "cpu" else 512  # On a CPU, larger batches fall out of its cache.
         return self._model.encode(
-            list(texts), batch_size=128, normalize_embeddings=True, show_progress_bar=len(texts) > 5000
+            list(texts), batch_size=batch, normalize_embeddings=True, show_progress_bar=len(texts) > 5000
         )
 
     @cached_property
     def _model(self) -> Any:
         from sentence_transformers import SentenceTransformer
 
+        from sse_ray.onednn import use_onednn
+
         try:
-            return SentenceTransformer(self.name)
+            model = SentenceTransformer(self.name)
         except (OSError, ValueError) as error:
             raise InputError(f"the encoder {self.name} cannot be loaded: {error}") from None
+        use_onednn(model)
+        return model
 
 
 def check_encoder(name: str) -> None:

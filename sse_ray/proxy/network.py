@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from transformers import AttentionInterface, AutoModelForCausalLM
 
 from sse_ray.errors import InputError
+from sse_ray.onednn import use_onednn
 from sse_ray.proxy.packing import Pack, Tokens, micro_batches, pack
 
 
@@ -21,14 +22,7 @@ class ProxyNetwork(nn.Module):
         super().__init__()
         self.model, self.labels = model, list(labels)
         model.set_attn_implementation("prefix_tree")
-        if (
-            model.device.type == "cpu"
-            and model.dtype == torch.float32
-            and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-        ):
-            for module in model.modules():
-                if type(module) is nn.Linear:
-                    module.__class__ = OneDnnLinear
+        use_onednn(model)
 
     def forward(self, pack: Pack) -> Tensor:
         """Return [prompts, 4]."""
@@ -89,30 +83,3 @@ def tree_attention(
 
 
 AttentionInterface.register("prefix_tree", tree_attention)
-
-
-class OneDnnLinear(nn.Linear):
-    """The same fp32 arithmetic through oneDNN. PyTorch's default, MKL, runs at half speed on AMD processors."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        output = _Product.apply(input.flatten(0, -2), self.weight).unflatten(0, input.shape[:-1])
-        return output if self.bias is None else output + self.bias
-
-
-def _times_transposed(left: Tensor, right: Tensor) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
-
-
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, input: Tensor, weight: Tensor) -> Tensor:
-        ctx.save_for_backward(input, weight)
-        return _times_transposed(input, weight)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        input, weight = ctx.saved_tensors
-        return (
-            _times_transposed(gradient, weight.T) if ctx.needs_input_grad[0] else None,
-            _times_transposed(gradient.T, input.T) if ctx.needs_input_grad[1] else None,
-        )

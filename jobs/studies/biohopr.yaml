@@ -1,0 +1,13 @@
+# Every policy on BioHopR, with rule-based roles: no GPU and no key. As it stands, the setting is the full graph.
+# Add hidden_edges=0.3 or retrieval.retriever=dense for the other two.
+extends: laptop.yaml
+title: Does a learned Proxy beat fixed retrieval on BioHopR?
+metric: both_cor
+set:
+  run_dir: runs/biohopr-study
+  graph: primekg
+  questions: biohopr
+  hidden_edges: 0
+  split.max_train: 1200
+  split.max_held_out: 1000
+  proxy.scorer: transformers  # On a CPU it is faster than vLLM.

@@ -1,0 +1,38 @@
+"""The same fp32 arithmetic through oneDNN. PyTorch's default, MKL, runs at half speed on AMD processors."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def use_onednn(model: nn.Module) -> None:
+    """Switch the linear layers that hold fp32 weights on an x86 processor."""
+    for module in model.modules() if torch.backends.cpu.get_cpu_capability().startswith("AVX") else ():
+        if type(module) is nn.Linear and module.weight.is_cpu and module.weight.dtype == torch.float32:
+            module.__class__ = OneDnnLinear
+
+
+class OneDnnLinear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        output = _Product.apply(input.flatten(0, -2), self.weight).unflatten(0, input.shape[:-1])
+        return output if self.bias is None else output + self.bias
+
+
+def _times_transposed(left: Tensor, right: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, input: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(input, weight)
+        return _times_transposed(input, weight)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        input, weight = ctx.saved_tensors
+        return (
+            _times_transposed(gradient, weight.T) if ctx.needs_input_grad[0] else None,
+            _times_transposed(gradient.T, input.T) if ctx.needs_input_grad[1] else None,
+        )
