@@ -13,7 +13,8 @@ import torch
 from benchmarks import plain
 from sse_ray.actors.cluster import use_cores
 from sse_ray.learner.batch import Batch, losses
-from sse_ray.proxy.network import OneDnnLinear, ProxyNetwork, load_model
+from sse_ray.onednn import use_onednn
+from sse_ray.proxy.network import ProxyNetwork, load_model
 
 CPU = torch.device("cpu")
 
@@ -42,9 +43,7 @@ def plain_updates(folder: Path, labels: list[int], batches: list[Batch]) -> dict
     seconds(first, 16)
     size = min((8, 16), key=lambda size: seconds(first, size))
     figures = {"gradient_error": error, "seconds": median(seconds(batch, size) for batch in batches[1:3])}
-    for module in model.modules():
-        if type(module) is torch.nn.Linear:
-            module.__class__ = OneDnnLinear
+    use_onednn(model)
     return figures | {"seconds_with_onednn": median(seconds(batch, size) for batch in batches[1:3])}
 
 

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from sse_ray.agent.settings import AgentSettings
-from sse_ray.errors import InputError
+from sse_ray.errors import InputError, first_fault
 from sse_ray.knowledge.datasets import DATA_SETS
 from sse_ray.learner.settings import GrpoSettings, LearnerSettings, SftSettings
 from sse_ray.llm.settings import ROLES, BudgetSettings
@@ -118,7 +118,7 @@ def load_config(*layers: Layer) -> Config:
         if fault["type"] == "extra_forbidden":
             near = difflib.get_close_matches(key, [name for name, _ in flatten(Config().model_dump())], 1)
             raise InputError(f"{key}: no such setting" + (f"; did you mean {near[0]}?" if near else "")) from None
-        raise InputError(f"{key}: {fault['msg']}" if key else fault["msg"].removeprefix("Value error, ")) from None
+        raise InputError(first_fault([fault])) from None
 
 
 def read_layer(path: Path, _seen: tuple[Path, ...] = ()) -> dict[str, Any]:

@@ -1,5 +1,8 @@
 """The failures that are reported to people in one line, with no traceback."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 
 class SseRayError(Exception):
     """A failure whose message says all that the user needs."""
@@ -31,3 +34,13 @@ class AccessError(SseRayError):
 
 class BudgetError(SseRayError):
     """The spending cap leaves no room for another call."""
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def first_fault(faults: Sequence[Mapping[str, Any]]) -> str:
+    """The first of a Pydantic error's faults, after the key that it is about."""
+    key, message = ".".join(map(str, faults[0]["loc"])), faults[0]["msg"].removeprefix("Value error, ")
+    return f"{key}: {message}" if key else message

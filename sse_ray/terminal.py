@@ -1,6 +1,5 @@
 """Results as people read them in a terminal. Names and model text are printed as text, never as markup or codes."""
 
-import json
 import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,7 @@ from sse_ray.domain import ACTIONS
 from sse_ray.storage import Place
 
 if TYPE_CHECKING:
+    from sse_ray.evaluation.comparison import Comparison, Standing
     from sse_ray.knowledge.graph import Graph
     from sse_ray.memory.template import Template
 
@@ -44,9 +44,18 @@ def show_evaluation(summary: dict[str, Any]) -> None:
 
 
 def show_run(run: Place) -> None:
-    from sse_ray.evaluation.results import AFTER, BEFORE, about_line, read_results, read_shown, table, takeaway
+    from sse_ray.evaluation.results import (
+        AFTER,
+        BEFORE,
+        about_line,
+        compare_policies,
+        read_about,
+        read_results,
+        read_shown,
+        takeaway,
+    )
 
-    about, rows, shown = json.loads((run / "results" / "about.json").read()), table(read_results(run)), read_shown(run)
+    about, rows, shown = read_about(run), compare_policies(read_results(run)), read_shown(run)
     if shown.probabilities:
         states = [node.state for tree in shown.trees for node in tree.nodes if len(node.branches) > 1]
         kinds = {(state.feedback, state.retrieval_state): at for at, state in reversed(list(enumerate(states)))}
@@ -62,25 +71,55 @@ def show_run(run: Place) -> None:
                 for at in sorted(kinds.values())[:SHOWN_STATES]
             ),
         )
-    show(f"Held-out results on {rows[0]['questions']:,} questions. {about_line(about)}")
+    show(f"Held-out results on {next(iter(rows.values())).questions:,} questions. {about_line(about)}")
+    forms = {"reward": ".4f", "correct": ".3f", "retrievals": ".2f", "rounds": ".2f"}
     show_table(
-        ["Policy", "Reward", "Correct", "Retrievals", "Rounds"],
-        (
-            [
-                row["title"],
-                f"{row['reward']:.4f}",
-                f"{row['correct']:.3f}",
-                f"{row['retrievals']:.2f}",
-                f"{row['rounds']:.2f}",
-            ]
-            for row in rows
-        ),
+        ["Policy", *map(str.capitalize, forms)],
+        ([row.name, *(f"{row.per_question[name]:{form}}" for name, form in forms.items())] for row in rows.values()),
     )
     show(*takeaway(rows, about))
     show(
         f"Report: {run / 'report.html'}",
         f"Agent:  {run / 'agent'}" if (run / "agent").exists() else f"Trees:  {run / 'trees'}",
     )
+
+
+def show_comparison(comparison: "Comparison") -> None:
+    """Columns that say nothing of these rows are left out."""
+    cells = [_cells(row, comparison) for row in comparison.rows]
+    headers = [header for header in cells[0] if any(row[header] for row in cells)]
+    show("", comparison.title, *comparison.notes, f"Baseline: {comparison.baseline}", "")
+    show_table(headers, ([row[header] for header in headers] for row in cells))
+
+
+def _cells(row: "Standing", comparison: "Comparison") -> dict[str, str]:
+    def text(number: float | None, form: str) -> str:
+        return "" if number is None else f"{number:{form}}"
+
+    by_reward, cost = comparison.metric == "reward", row.per_question
+    form, single, multi = ".4f" if by_reward else ".2f", row.metrics.get("single", {}), row.metrics.get("multi", {})
+    missing = "not run" if not row.seeds else "no results" if by_reward else "no one-answer pairs; use metric=reward"
+    several = any(len(each.seeds) > 1 for each in comparison.rows)
+    edited = len({each.fields_an_edit for each in comparison.rows if each.seeds}) > 1
+    return {
+        "Row": row.name,
+        "Reward, 95%" if by_reward else "Both_cor, 95%": row.value.text(form) if row.value else missing,
+        "Against the baseline": row.difference.text(f"+{form}") if row.difference else "",
+        "p": text(row.difference.p if row.difference else None, ".2g"),
+        "By seed": " ".join(f"{each:+{form}}" for each in row.difference_by_seed.values() if several),
+        "PrecH1": text(single.get("prec_h1"), ".1f"),
+        "PrecH2": text(single.get("prec_h2"), ".1f"),
+        "Both_cor": text(single.get("both_cor") if by_reward else None, ".2f"),
+        "All answers": text(multi.get("both_cor"), ".2f"),
+        "Reward": text(None if by_reward else cost.get("reward"), ".4f"),
+        "Retrievals": text(cost.get("retrievals"), ".2f"),
+        "Tokens": text(cost.get("tokens") or None, ",.0f"),
+        "Fields an edit": text(row.fields_an_edit if edited else None, ".2f"),
+        "Questions": text(row.questions or None, ","),
+        "Failed": text(row.failed or None, ","),
+        "Paper": text(row.paper, ".2f"),
+        "Paper, all answers": text(row.paper_all, ".2f"),
+    }
 
 
 def show_graph(graph: "Graph") -> None:

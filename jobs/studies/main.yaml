@@ -3,7 +3,7 @@ job: ../paper.yaml
 set: {run_dir: runs/paper-studies}
 baseline: Direct LLM
 rows:
-  - {name: SSE-Bio, paper: 16.52}
+  - {name: SSE-Bio, paper: 16.52, paper_all: 11.73}
   - name: Direct LLM
     policy: none
     set: {roles: direct, rounds: 1, branching_rounds: 1, memory.share: 0, split.max_train: 1, retrieval.retriever: closed_book}

@@ -14,6 +14,8 @@ from sse_ray.agent.world import World, open_world
 from sse_ray.domain import Action, FixedPolicy, Policy, Query
 from sse_ray.llm.calls import Caller, Usage, metered
 
+Events = AsyncGenerator[RoundReport | Answer, None]
+
 
 @dataclass(frozen=True)
 class Agent:
@@ -60,11 +62,9 @@ class Agent:
         return self._thread.submit(self._runner.run, self.answer(query)).result()
 
     async def answer(self, query: Query, usage: Usage | None = None) -> Answer:
-        *_, answer = [event async for event in self.stream(query, usage)]
-        assert isinstance(answer, Answer)
-        return answer
+        return await final_answer(self.stream(query, usage))
 
-    async def stream(self, query: Query, usage: Usage | None = None) -> AsyncGenerator[RoundReport | Answer, None]:
+    async def stream(self, query: Query, usage: Usage | None = None) -> Events:
         """Yield each round as it ends, and then the answer."""
         usage = usage or Usage()
         async with aclosing(play(query, self.policy, self.world)) as episodes:
@@ -76,3 +76,9 @@ class Agent:
                 if episode.finished:
                     break
         yield report(episode, self.world, usage, self.policy_name, self.notes)
+
+
+async def final_answer(events: Events) -> Answer:
+    *_, answer = [event async for event in events]
+    assert isinstance(answer, Answer)
+    return answer

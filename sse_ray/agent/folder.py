@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from pydantic import BaseModel, Field, ValidationError
 
-from sse_ray.errors import InputError
+from sse_ray.errors import InputError, first_fault
 from sse_ray.memory.memory import Memory
 from sse_ray.storage import Place, check_format, digest
 
@@ -58,6 +58,6 @@ def open_folder(location: str | Path) -> AgentFolder:
             place, path, Manifest.model_validate_json(text), Memory.from_json((path / TEMPLATES).read_bytes())
         )
     except ValidationError as error:
-        raise InputError(f"{place} is a damaged agent folder: {error.errors()[0]['msg']}") from None
+        raise InputError(f"{place} is a damaged agent folder: {first_fault(error.errors())}") from None
     except (OSError, ValueError, AttributeError) as error:
         raise InputError(f"{place} is not an agent folder: {error}") from None

@@ -84,10 +84,10 @@ class LlmRoles:
 
     async def read(self, query: Query) -> Reading:
         def use(reply: Task) -> Reading:
-            lookups = () if query.passages else self._lookups(reply.lookups)
             # Rules read a question only when they account for its every word, and are then surer than a model.
             ruled = () if query.passages else self._reader.read(query.text).lookups
-            lookups = ruled if ruled and len(ruled[0].link.nodes) == 1 else lookups
+            is_ruled = ruled and len(ruled[0].link.nodes) == 1
+            lookups = ruled if is_ruled or query.passages else self._lookups(reply.lookups)
             pattern = lookups[0].pattern if len(lookups) == 1 else ()
             task = TaskType(pattern, Cardinality(reply.wanted), "" if pattern else reply.topic[:100] or "other")
             return Reading(task, reply.information_gap or query.text, lookups)

@@ -7,14 +7,25 @@ import sys
 import threading
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from sse_ray import terminal
 from sse_ray.cli.data import data
 from sse_ray.cli.memory import memory
-from sse_ray.cli.options import AgentDir, GraphName, Job, Json, Overrides, job_config, settings_of, shipped
+from sse_ray.cli.options import (
+    AgentDir,
+    AllowTrained,
+    GraphName,
+    Job,
+    Json,
+    Overrides,
+    Split,
+    job_config,
+    settings_of,
+    shipped,
+)
 from sse_ray.errors import SseRayError
 from sse_ray.storage import Place
 
@@ -73,14 +84,38 @@ def study(
     overrides: Overrides = None,
     only: Annotated[list[str] | None, typer.Option(help="Run this row alone. Repeat for more.")] = None,
     run: Annotated[bool, typer.Option(help="Run the rows that have no result yet.")] = True,
+    as_json: Json = False,
 ) -> None:
     """Run a study's variants and print one table that compares them."""
-    from sse_ray.config import parse_overrides
     from sse_ray.training.study import run_study
 
-    title, headers, rows = run_study(shipped(file), parse_overrides(overrides or []), only if run else [])
-    terminal.show("", *title, "")
-    terminal.show_table(headers, rows)
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        comparison = run_study(shipped(file), settings_of(overrides), only if run else [])
+    print(comparison.model_dump_json()) if as_json else terminal.show_comparison(comparison)
+
+
+@app.command()
+def replay(
+    run: Annotated[str, typer.Argument(help="A run's folder, or its trees.")],
+    overrides: Overrides = None,
+    agent: Annotated[
+        list[str] | None, typer.Option(help="An agent's folder. Repeat for more. By default, the run's own.")
+    ] = None,
+    checkpoint: Annotated[
+        list[str] | None, typer.Option(help="A step's folder in a run's checkpoints/. Repeat for more.")
+    ] = None,
+    split: Split = "held_out",
+    allow_trained: AllowTrained = False,
+    as_json: Json = False,
+) -> None:
+    """Compare agents, checkpoints and fixed actions on stored trees, with no model call."""
+    from sse_ray.training.replaying import replay_run
+
+    with redirect_stdout(sys.stderr):
+        comparison = replay_run(
+            Place.named(run), agent or (), checkpoint or (), split or "held_out", allow_trained, settings_of(overrides)
+        )
+    print(comparison.model_dump_json()) if as_json else terminal.show_comparison(comparison)
 
 
 @app.command()
@@ -119,12 +154,8 @@ def evaluate(
     questions: Annotated[
         str | None, typer.Option(help="A file of questions, or biohopr. By default, the agent's held-out ones.")
     ] = None,
-    split: Annotated[
-        Literal["all", "train", "validation", "held_out"] | None, typer.Option(help="Score one part alone.")
-    ] = None,
-    allow_trained: Annotated[
-        bool, typer.Option("--allow-trained", help="Score questions that the agent trained on.")
-    ] = False,
+    split: Split = None,
+    allow_trained: AllowTrained = False,
     out: Annotated[Path | None, typer.Option(help="The folder for predictions. By default, one in the cache.")] = None,
     as_json: Json = False,
 ) -> None:

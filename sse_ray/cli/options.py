@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -17,6 +17,10 @@ AgentDir = Annotated[
     str | None, typer.Option("--agent", help="A trained agent's folder. Without one, the policy is fixed at kg.")
 ]
 GraphName = Annotated[str | None, typer.Option("--graph", help="An edge table, or hpo or primekg.")]
+Split = Annotated[
+    Literal["all", "train", "validation", "held_out"] | None, typer.Option(help="The part of the questions to score.")
+]
+AllowTrained = Annotated[bool, typer.Option("--allow-trained", help="Score questions that the agent trained on.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 

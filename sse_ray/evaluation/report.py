@@ -7,8 +7,16 @@ from string import Template
 
 from sse_ray.domain import ACTIONS, NOTICE, Scores
 from sse_ray.errors import InputError
-from sse_ray.evaluation.results import AFTER, BEFORE, read_results, read_shown, table, takeaway
-from sse_ray.memory.memory import Memory
+from sse_ray.evaluation.results import (
+    AFTER,
+    BEFORE,
+    compare_policies,
+    read_about,
+    read_results,
+    read_shown,
+    read_templates,
+    takeaway,
+)
 from sse_ray.rollout.reward import rewarded
 from sse_ray.rollout.settings import RewardSettings
 from sse_ray.rollout.tree import Path as TreePath
@@ -21,7 +29,7 @@ PAGE = Path(__file__).with_name("page")
 def write_report(run: Place) -> None:
     if not (run / "results" / "shown.json").exists():
         raise InputError(f"{run} is not a run, or has no results yet")
-    about, rows, shown = json.loads((run / "results" / "about.json").read()), table(read_results(run)), read_shown(run)
+    about, rows, shown = read_about(run), compare_policies(read_results(run)), read_shown(run)
     lines = (run / "metrics.jsonl").read().splitlines() if (run / "metrics.jsonl").exists() else []
     chances = {stage: iter(shown.probabilities.get(stage, ())) for stage in (BEFORE, AFTER)}
     reward = RewardSettings(**about["reward"]).model_copy(update={"outcome": "own"})
@@ -38,7 +46,7 @@ def write_report(run: Place) -> None:
         "about": about,
         "notice": NOTICE,
         "actions": ACTIONS,
-        "table": rows,
+        "table": [{"policy": policy, **row.model_dump()} for policy, row in rows.items()],
         "takeaway": takeaway(rows, about),
         "metrics": [
             {key: value for key, value in json.loads(line).items() if isinstance(value, str) or math.isfinite(value)}
@@ -52,7 +60,7 @@ def write_report(run: Place) -> None:
                 "fields": each.texts(),
                 "history": [vars(change) for change in each.history],
             }
-            for each in Memory.from_json((run / "results" / "templates.json").read()).templates
+            for each in read_templates(run).templates
         ],
         "trees": trees,
     }

@@ -1,6 +1,7 @@
 """A run's held-out results: each policy's on every question, and a few trees to look at."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import chain, zip_longest
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from sse_ray.domain import ACTIONS, Scores
+from sse_ray.evaluation.comparison import Standing, compare
 from sse_ray.evaluation.metrics import averages
-from sse_ray.evaluation.statistics import Observation, estimate
+from sse_ray.memory.memory import Memory
 from sse_ray.rollout.replay import Result
 from sse_ray.rollout.tree import Tree
 from sse_ray.storage import Place
@@ -52,14 +54,22 @@ def read_shown(run: Place) -> Shown:
     return Shown.model_validate_json((run / "results" / "shown.json").read())
 
 
-def table(results: dict[str, list[Result]]) -> list[dict[str, Any]]:
-    rows = []
-    for policy, each in results.items():
-        margin = estimate({one.id: Observation(one.cluster, one.reward) for one in each}).margin if each else None
-        rows.append(
-            {"policy": policy, "title": TITLES[policy], "questions": len(each), **averages(each), "margin": margin}
-        )
-    return rows
+def read_about(run: Place) -> dict[str, Any]:
+    return json.loads((run / "results" / "about.json").read())
+
+
+def read_templates(run: Place) -> Memory:
+    return Memory.from_json((run / "results" / "templates.json").read())
+
+
+def best_fixed(results: Mapping[str, Sequence[Result]]) -> str:
+    return max(ACTIONS, key=lambda action: averages(results[action])["reward"]).value
+
+
+def compare_policies(results: Mapping[str, Sequence[Result]]) -> dict[str, Standing]:
+    """Each policy's reward on one set of trees, against that of the best fixed action."""
+    titled = {TITLES.get(policy, policy): {0: each} for policy, each in results.items()}
+    return dict(zip(results, compare(titled, TITLES[best_fixed(results)], "reward"), strict=True))
 
 
 def about_line(about: dict[str, Any]) -> str:
@@ -67,22 +77,19 @@ def about_line(about: dict[str, Any]) -> str:
     return "Setting: {setting}; graph: {graph}; roles: {roles}; matching encoder: {matching_encoder}".format_map(about)
 
 
-def takeaway(rows: list[dict[str, Any]], about: dict[str, Any]) -> list[str]:
+def takeaway(rows: Mapping[str, Standing], about: dict[str, Any]) -> list[str]:
     """What the table shows, in words."""
-    by_policy = {row["policy"]: row for row in rows}
-    fixed = max((by_policy[action] for action in ACTIONS), key=lambda row: row["reward"])
+    fixed = max(ACTIONS, key=lambda action: rows[action].per_question["reward"])
     lines = [f"{len(about['failed']):,} trees had a call that failed, and are left out."] if about["failed"] else []
-    for row in rows:
-        if missing := about["held_out"] - row["questions"]:
-            lines.append(f"{row['title']} leaves out {missing:,} more questions, where a call or a partner failed.")
-    if by_policy[BEST]["reward"] - fixed["reward"] < 1e-9:
+    for row in rows.values():
+        if missing := about["held_out"] - row.questions:
+            lines.append(f"{row.name} leaves out {missing:,} more questions, where a call or a partner failed.")
+    room, gain = rows[BEST].difference, rows[AFTER].difference if AFTER in rows else None
+    if room and abs(room.mean) < 1e-9:
+        lines.append(f"Always choosing {fixed} is the best that any policy can do here, so a Proxy can only match it.")
+    elif room and gain:
         lines.append(
-            f"Always choosing {fixed['policy']} is the best that any policy can do here, so a Proxy can only match it."
-        )
-    elif AFTER in by_policy:
-        gain, room = (by_policy[name]["reward"] - fixed["reward"] for name in (AFTER, BEST))
-        lines.append(
-            f"Against the best fixed action, {fixed['policy']}, GRPO gains {gain:+.4f}; hindsight, {room:+.4f}."
+            f"Against the best fixed action, {fixed}, GRPO gains {gain.text('+.4f')}; hindsight, {room.mean:+.4f}."
         )
     return lines
 

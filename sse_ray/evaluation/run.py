@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from tqdm import tqdm
@@ -22,12 +22,11 @@ from sse_ray.llm.purse import Purse
 from sse_ray.memory.memory import Memory
 from sse_ray.questions.question import Question
 from sse_ray.questions.sources import load_questions
-from sse_ray.questions.splits import split
+from sse_ray.questions.splits import Part, check_unseen, split
 from sse_ray.rollout.episodes import Prediction, attempt, predict
 from sse_ray.rollout.replay import Result
 from sse_ray.storage import Place, cache_dir, digest, file_digest
 
-Part = Literal["all", "train", "validation", "held_out"]
 Predict = Callable[[Question], Awaitable[Prediction | CallError]]
 FAILED = "failed"
 PREDICTIONS = TypeAdapter(Prediction)
@@ -37,13 +36,8 @@ def choose_questions(config: Config, folder: AgentFolder | None, part: Part, all
     questions = load_questions(config.questions, config, config.split.drawn, config.seed)
     if part != "all":
         questions = getattr(split(questions, config.split, config.seed), part)
-    trained = set(folder.manifest.trained_on if folder and not allow_trained else ())
-    # A split by row, as in the paper, leaks by design, so its held-out part is taken as it is.
-    if (part, config.split.by) != ("held_out", "row") and (seen := sum(each.key in trained for each in questions)):
-        raise InputError(
-            f"the agent trained on {seen:,} questions of these {len(questions):,}; "
-            "pass --split held_out or --allow-trained"
-        )
+    if folder and not allow_trained:
+        check_unseen([each.key for each in questions], folder.manifest.trained_on, part, config.split)
     return questions
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
 from math import sqrt
 from statistics import fmean
 from typing import NamedTuple
@@ -18,12 +19,16 @@ Sample = Mapping[str, Observation]
 """By question."""
 
 
-class Estimate(NamedTuple):
+@dataclass(frozen=True)
+class Estimate:
     mean: float
     margin: float | None
     """Half the 95% interval. None when there is only one cluster."""
     p: float | None
     """Two-sided, against a mean of zero."""
+
+    def text(self, form: str) -> str:
+        return f"{self.mean:{form}}" + ("" if self.margin is None else f" ± {self.margin:{form.lstrip('+')}}")
 
 
 def estimate(sample: Sample) -> Estimate:

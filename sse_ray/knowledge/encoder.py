@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sse_ray.errors import InputError
+from sse_ray.errors import InputError, first_line
 
 Vectors = NDArray[np.float32]
 REMEMBERED = 200_000
@@ -55,7 +55,7 @@ def check_encoder(name: str) -> None:
         if not (Path(name) / "config.json").exists():
             hf_hub_download(name, "config.json")
     except Exception as error:  # The hub's client raises many unrelated kinds.
-        raise InputError(f"the encoder {name} cannot be loaded: {str(error).strip().splitlines()[0]}") from None
+        raise InputError(f"the encoder {name} cannot be loaded: {first_line(error)}") from None
 
 
 @cache

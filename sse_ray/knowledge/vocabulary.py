@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import yaml
 from pydantic import Field, ValidationError
 
-from sse_ray.errors import InputError
+from sse_ray.errors import InputError, first_fault
 from sse_ray.knowledge.words import stem, words
 from sse_ray.settings import Settings
 
@@ -56,8 +56,7 @@ def read_vocabulary(path: Path) -> Vocabulary:
         # The base loader keeps every value as text, so that a relation called "on" or "no" stays one.
         return Vocabulary.model_validate(yaml.load(path.read_bytes(), yaml.CBaseLoader))
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+        raise InputError(f"{path}: {first_fault(error.errors())}") from None
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from sse_ray.domain import Scores
 from sse_ray.learner.batch import Batch, losses
 from sse_ray.learner.settings import LearnerSettings
-from sse_ray.proxy.network import ProxyNetwork, load_model
+from sse_ray.proxy.network import ProxyNetwork, add_lora, load_model
 from sse_ray.proxy.packing import Tokens, micro_batches, pack
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -48,12 +48,7 @@ class Learner:
         model = load_model(folder, self._device)
         del sharding
         self._network = ProxyNetwork(model, labels)
-        if settings.lora_rank:
-            from peft import LoraConfig, inject_adapter_in_model
-
-            inject_adapter_in_model(
-                LoraConfig(r=settings.lora_rank, lora_alpha=2 * settings.lora_rank, target_modules="all-linear"), model
-            )
+        add_lora(model, settings.lora_rank)
         self._tune(model, settings)
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         optimizer = torch.optim.AdamW(trained, lr=0.0, weight_decay=0.0, fused=True)

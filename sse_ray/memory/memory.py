@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import asdict, dataclass, replace
+from itertools import groupby
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -60,6 +61,14 @@ class Memory:
     @property
     def fingerprint(self) -> str:
         return digest([(str(each.task_type), each.texts(), each.fallback) for each in self.templates])
+
+    @property
+    def edit_sizes(self) -> list[int]:
+        """How many fields each edit changed."""
+        edits = (
+            (each.id, change.question) for each in self.templates for change in each.history if change.kind == "edit"
+        )
+        return [len(list(changes)) for _, changes in groupby(edits)]
 
     def to_json(self) -> str:
         return json.dumps([asdict(template) for template in self.templates], indent=1)

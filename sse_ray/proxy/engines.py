@@ -19,7 +19,8 @@ class TransformersEngine:
         from sse_ray.proxy.network import ProxyNetwork, load_model
 
         device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self._network = ProxyNetwork(load_model(folder, device).to(device), labels).eval()
+        self.model = load_model(folder, device).to(device)
+        self._network = ProxyNetwork(self.model, labels).eval()
         self._budget = 16_384 if device.type == "cuda" else 1024
 
     def score(self, prompts: Sequence[Tokens]) -> list[Scores]:
@@ -28,7 +29,7 @@ class TransformersEngine:
     @torch.no_grad()
     def load(self, weights: Weights) -> None:
         for name, tensor in weights:
-            self._network.model.get_parameter(name).copy_(tensor)
+            self.model.get_parameter(name).copy_(tensor)
 
 
 class VllmEngine:

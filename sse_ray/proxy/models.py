@@ -6,7 +6,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from sse_ray.errors import InputError
+from sse_ray.errors import InputError, first_line
 
 LARGE = 2e9
 SMALL_FILES = (
@@ -28,7 +28,7 @@ def model_folder(name: str, weights: bool = True) -> Path:
         patterns = [*SMALL_FILES, *(("model*.safetensors", "model.safetensors.index.json") if weights else ())]
         return Path(snapshot_download(name, allow_patterns=patterns))
     except Exception as error:  # The hub's client raises many unrelated kinds.
-        raise InputError(f"proxy.model: {name} cannot be loaded: {str(error).strip().splitlines()[0]}") from None
+        raise InputError(f"proxy.model: {name} cannot be loaded: {first_line(error)}") from None
 
 
 def check_model(name: str) -> int:
@@ -46,7 +46,7 @@ def check_model(name: str) -> int:
         here = Path(name).is_dir() or model.num_parameters() < LARGE
         stored = _stored_numbers(model_folder(name)) if here else None
     except (OSError, ValueError, SafetensorError) as error:
-        raise InputError(f"proxy.model: {name} cannot be loaded: {str(error).strip().splitlines()[0]}") from None
+        raise InputError(f"proxy.model: {name} cannot be loaded: {first_line(error)}") from None
     layers = set(getattr(config, "layer_types", None) or ())
     causal = all(getattr(module, "is_causal", True) for module in model.modules())
     if not (causal and model._supports_attention_backend) or layers - {"full_attention", "sliding_attention"}:

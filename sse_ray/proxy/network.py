@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 from transformers import AttentionInterface, AutoModelForCausalLM
 
-from sse_ray.errors import InputError
+from sse_ray.errors import InputError, first_line
 from sse_ray.onednn import use_onednn
 from sse_ray.proxy.packing import Pack, Tokens, micro_batches, pack
 
@@ -51,7 +51,14 @@ def load_model(folder: Path, device: torch.device) -> Any:
     try:
         return AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, use_safetensors=True, trust_remote_code=False)
     except (OSError, ValueError, SafetensorError) as error:
-        raise InputError(f"the model in {folder} cannot be loaded: {str(error).strip().splitlines()[0]}") from None
+        raise InputError(f"the model in {folder} cannot be loaded: {first_line(error)}") from None
+
+
+def add_lora(model: Any, rank: int) -> None:
+    if rank:
+        from peft import LoraConfig, inject_adapter_in_model
+
+        inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear"), model)
 
 
 def tree_attention(

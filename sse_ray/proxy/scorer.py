@@ -97,7 +97,10 @@ class ProxyPolicy:
     score: Callable[[Sequence[Tokens]], Awaitable[list[Scores]]]
 
     async def probabilities(self, state: State) -> Scores:
-        return tuple(map(math.exp, (await self.score([self.prompter(state)]))[0]))
+        return tuple(map(math.exp, (await self.score_states([state]))[0]))
+
+    async def score_states(self, states: Sequence[State]) -> list[Scores]:
+        return await self.score([self.prompter(state) for state in states])
 
 
 def local_policy(folder: Path, settings: ProxySettings) -> ProxyPolicy:

@@ -25,8 +25,12 @@ class Question:
 
     @property
     def key(self) -> str:
-        """Recognises the question in any file, without holding its text."""
-        return digest(" ".join(self.query.text.casefold().split()))[:16]
+        return key_of(self.query.text)
+
+
+def key_of(text: str) -> str:
+    """Recognises a question in any file, without holding its text."""
+    return digest(" ".join(text.casefold().split()))[:16]
 
 
 def pair(

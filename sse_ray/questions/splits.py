@@ -1,14 +1,16 @@
 """Training, validation and held-out questions that do not give each other away."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sse_ray.errors import InputError
 from sse_ray.questions.question import Question
 from sse_ray.questions.settings import SplitSettings
 from sse_ray.storage import digest
+
+Part = Literal["all", "train", "validation", "held_out"]
 
 
 class Splits(NamedTuple):
@@ -47,6 +49,15 @@ def split(questions: Sequence[Question], settings: SplitSettings, seed: int) -> 
         _stratified(validation, most and round(most * settings.validation / (1 - settings.validation)) + 1),
         _stratified(held_out, settings.max_held_out),
     )
+
+
+def check_unseen(keys: Sequence[str], trained_on: Iterable[str], part: Part, settings: SplitSettings) -> None:
+    """A split by row, as in the paper, leaks by design, so its held-out part is taken as it is."""
+    trained = set(trained_on)
+    if (part, settings.by) != ("held_out", "row") and (seen := sum(key in trained for key in keys)):
+        raise InputError(
+            f"the agent trained on {seen:,} questions of these {len(keys):,}; pass --split held_out or --allow-trained"
+        )
 
 
 def _stratified(rows: list[list[Question]], most: int | None) -> list[Question]:

@@ -7,8 +7,8 @@ from contextlib import aclosing
 from fastapi import HTTPException
 from fastapi.responses import StreamingResponse
 
+from sse_ray.agent.agent import Events
 from sse_ray.agent.answer import Answer, RoundReport
-from sse_ray.serving.service import Events
 
 
 def event(data: str, name: str = "") -> str:

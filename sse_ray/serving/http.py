@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, StrictBool
 
 from sse_ray.agent.answer import Answer, RoundReport
 from sse_ray.domain import NOTICE, Query
-from sse_ray.errors import InputError
+from sse_ray.errors import InputError, first_fault
 from sse_ray.questions.drawing import draw_questions
 from sse_ray.serving.chat import chat_routes
 from sse_ray.serving.events import event, event_stream
@@ -136,8 +136,7 @@ def build_api(
 
     @api.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
-        fault = error.errors()[0]
-        return JSONResponse({"detail": ascii(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}")[1:-1]}, 422)
+        return JSONResponse({"detail": ascii(first_fault(error.errors()))[1:-1]}, 422)
 
     api.include_router(chat_routes(service, RESPONSES))
     for path, (name, kind) in PAGE.items():

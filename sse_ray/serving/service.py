@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from contextlib import aclosing
 
 from fastapi import HTTPException
 
-from sse_ray.agent.agent import Agent
+from sse_ray.agent.agent import Agent, Events, final_answer
 from sse_ray.agent.answer import Answer, RoundReport
 from sse_ray.config import ServeSettings
 from sse_ray.domain import Query
@@ -15,7 +15,6 @@ from sse_ray.errors import AccessError, CallError, InputError
 from sse_ray.llm.calls import Usage
 from sse_ray.serving.metrics import Observation
 
-Events = AsyncGenerator[RoundReport | Answer, None]
 CLIENT_LEFT = 499
 
 
@@ -25,9 +24,7 @@ class Service:
         self._slots, self._admitted = asyncio.Semaphore(settings.concurrency), 0
 
     async def answer(self, query: Query) -> Answer:
-        *_, answer = [event async for event in self.stream(query)]
-        assert isinstance(answer, Answer)
-        return answer
+        return await final_answer(self.stream(query))
 
     async def stream(self, query: Query) -> Events:
         """Yield rounds and then the answer, or raise `HTTPException`. Closing it stops all further model calls."""

@@ -18,6 +18,7 @@ from sse_ray.knowledge.sources import open_graph
 from sse_ray.memory.memory import Memory
 from sse_ray.opening import stored_settings
 from sse_ray.questions.question import Question
+from sse_ray.questions.settings import MatchingSettings
 from sse_ray.questions.splits import Splits
 from sse_ray.rollout.episodes import find_lesson, write_template
 from sse_ray.rollout.growing import Branching, grow_tree
@@ -56,6 +57,19 @@ class Forest:
     validation: list[Tree]
     held_out: list[Tree]
     failures: dict[str, str]
+
+    @property
+    def about(self) -> dict[str, Any]:
+        made = self.manifest
+        return {
+            "setting": made.setting,
+            "roles": made.settings["roles"],
+            "graph": made.graph_name,
+            "matching_encoder": MatchingSettings(**made.settings["matching"]).name,
+            "failed": self.failures,
+            "held_out": len(self.held_out),
+            "growth": made.growth,
+        }
 
 
 async def collect(config: Config, splits: Splits, run: Place) -> None:
@@ -98,6 +112,11 @@ async def grow(config: Config, questions: Sequence[Question], crew: Crew, tail: 
     return Shard([each for each in outcomes if isinstance(each, Tree)], failures)
 
 
+def trees_in(place: Place) -> Place:
+    """Users name a run, or its folder of trees."""
+    return place / "trees" if (place / "trees" / MANIFEST).exists() else place
+
+
 def read_manifest(folder: Place) -> Manifest:
     if not (folder / MANIFEST).exists():
         raise InputError(f"trees: {folder} holds no finished collection of trees")
@@ -134,8 +153,7 @@ async def _evolve(config: Config, train: Sequence[Question], crew: Crew, folder:
                     raise
                 except CallError as error:
                     say(f"A template was not written: {error}")
-        edits = sum(change.kind == "edit" for template in memory.templates for change in template.history)
-        growth.append((start + len(lessons), len(memory.templates), edits))
+        growth.append((start + len(lessons), len(memory.templates), sum(memory.edit_sizes)))
         draft.write(json.dumps([growth, memory.to_json()]))
         say(f"Memory: {start + len(lessons):,}/{len(questions):,} questions, {len(memory.templates)} templates")
     (folder / TEMPLATES).write(memory.to_json())

@@ -15,7 +15,7 @@ from sse_ray.proxy.scorer import engine_name
 from sse_ray.questions.sources import load_questions
 from sse_ray.questions.splits import Splits, split
 from sse_ray.storage import Place, digest
-from sse_ray.training.collecting import MANIFEST, read_manifest
+from sse_ray.training.collecting import read_manifest, trees_in
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,7 @@ def check_inputs(config: Config) -> Inputs:
     if config.policy:
         raise InputError("policy= is for ask, eval and serve; a run reports every fixed action by itself")
     if config.trees:
-        trees = Place(config.trees)
-        trees = trees / "trees" if (trees / "trees" / MANIFEST).exists() else trees
+        trees = trees_in(Place(config.trees))
         splits, data = None, {"trees": digest(read_manifest(trees).model_dump(exclude={"settings"}))}
     else:
         check_models(config, needs_price=config.budget.usd is not None)

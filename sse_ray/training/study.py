@@ -1,42 +1,36 @@
 """A study: variants of one job, run as far as each needs, and compared in one table."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from sse_ray.actors.cluster import connected
 from sse_ray.config import Config, Layer, PpoSettings, flatten, load_config, nest, read_layer
-from sse_ray.domain import Cardinality
-from sse_ray.errors import InputError
-from sse_ray.evaluation.metrics import PAIR_METRICS, averages, pairs
-from sse_ray.evaluation.results import AFTER, BEFORE, PPO, SFT, TITLES, about_line, read_results
-from sse_ray.evaluation.statistics import Observation, Sample, estimate, paired
-from sse_ray.rollout.replay import Result
+from sse_ray.errors import InputError, first_fault
+from sse_ray.evaluation.comparison import Comparison, Metric, compare
+from sse_ray.evaluation.results import (
+    AFTER,
+    BEFORE,
+    BEST,
+    PPO,
+    SFT,
+    TITLES,
+    about_line,
+    read_about,
+    read_results,
+    read_templates,
+)
 from sse_ray.settings import Settings
 from sse_ray.storage import Place, digest, file_digest
 from sse_ray.training.progress import say
 from sse_ray.training.run_folder import PROXY_ONLY, leased, matters
 from sse_ray.training.train import train
-
-HEADERS = (
-    "Row",
-    "{metric}",
-    "Against the baseline",
-    "p",
-    "PrecH1",
-    "PrecH2",
-    "Reward",
-    "Retrievals",
-    "Seeds",
-    "Questions",
-    "Paper",
-)
 
 
 class Row(Settings):
@@ -45,14 +39,16 @@ class Row(Settings):
     """Which of a run's results it shows. None for another system, whose figure is only quoted."""
     set: dict[str, Any] = {}  # noqa: RUF012
     paper: float | None = None
+    paper_all: float | None = None
+    """The paper's Both_cor, for one answer and for all."""
 
 
 class Study(Settings):
     title: str
     job: str
     set: dict[str, Any] = {}  # noqa: RUF012
-    seeds: tuple[int, ...] = (0,)
-    metric: Literal["both_cor", "reward"] = "both_cor"
+    seeds: tuple[int, ...] = Field((0,), min_length=1)
+    metric: Metric = "both_cor"
     baseline: str
     rows: tuple[Row, ...]
 
@@ -63,9 +59,7 @@ def read_study(file: Path, overrides: Layer) -> tuple[Study, dict[str, list[Conf
     try:
         study = Study(**read_layer(file) | own)
     except ValidationError as error:
-        raise InputError(
-            f"{file}: {'.'.join(map(str, error.errors()[0]['loc']))}: {error.errors()[0]['msg']}"
-        ) from None
+        raise InputError(f"{file}: {first_fault(error.errors())}") from None
     names = [row.name for row in study.rows]
     if (
         study.baseline not in names
@@ -87,8 +81,8 @@ def read_study(file: Path, overrides: Layer) -> tuple[Study, dict[str, list[Conf
     }
 
 
-def run_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> tuple[list[str], list[str], list[list[str]]]:
-    """Run the rows named in `only`, or all if it is None. Return the table's heading, headers and rows."""
+def run_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Comparison:
+    """Run the rows named in `only`, or all if it is None. Compare all that have results."""
     study, configs = read_study(file, overrides)
     if unknown := set(only or ()) - configs.keys():
         raise InputError(f"{file} has no row {min(unknown)!r} that can be run")
@@ -100,26 +94,35 @@ def run_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> tuple
                 say(f"Run {config.run_dir}")
                 with leased(Place(config.run_dir.rsplit("/", 1)[0])):  # Two at once could each spend the cap.
                     train(_with_remaining_budget(config))
+    done = {
+        name: {runs[-1].seed: Place(runs[-1].run_dir) for runs in plans[name] if _is_done(runs[-1])} for name in plans
+    }
+    return _tabulate(study, done)
 
-    results, settings = dict[str, list[list[Result]]](), dict[str, None]()
-    for row in study.rows:
-        runs = {each[-1].seed: Place(each[-1].run_dir) for each in plans.get(row.name, ()) if _is_done(each[-1])}
-        results[row.name] = [
-            [
-                replace(each, id=f"{seed}/{each.id}", partner=f"{seed}/{each.partner}")
-                for each in read_results(run)[row.policy or ""]
-            ]
-            for seed, run in runs.items()
-        ]
-        settings |= {about_line(json.loads((run / "results" / "about.json").read())): None for run in runs.values()}
-    baseline = _sample(study, results[study.baseline])
-    rows = [_row(study, row, results[row.name], baseline) for row in study.rows]
-    metric = "One-answer Both_cor, 95%" if study.metric == "both_cor" else "Reward, 95%"
-    return (
-        [study.title, *settings, f"Baseline: {study.baseline}"],
-        [header.format(metric=metric) for header in HEADERS],
-        rows,
-    )
+
+def _tabulate(study: Study, done: dict[str, dict[int, Place]]) -> Comparison:
+    """`done` holds each row's finished run for each seed."""
+    read = cache(read_results)
+    results = {
+        row.name: {seed: read(run)[row.policy or ""] for seed, run in done.get(row.name, {}).items()}
+        for row in study.rows
+    }
+    rows, settings = compare(results, study.baseline, study.metric), defaultdict[str, list[str]](list)
+    for row, standing in zip(study.rows, rows, strict=True):
+        runs = done.get(row.name, {}).values()
+        abouts, edits = list(map(read_about, runs)), [size for run in runs for size in read_templates(run).edit_sizes]
+        standing.failed = sum(len(about["failed"]) + about["held_out"] for about in abouts) - standing.questions
+        standing.fields_an_edit = fmean(edits) if edits else None
+        standing.paper, standing.paper_all = row.paper, row.paper_all
+        for line in dict.fromkeys(map(about_line, abouts)):
+            settings[line].append(row.name)
+    notes = [f"{line} (rows: {'; '.join(names)})" if len(settings) > 1 else line for line, names in settings.items()]
+    notes += [
+        f"{row.name} has {len(row.seeds)} of the {len(study.seeds)} seeds."
+        for row in rows
+        if 0 < len(row.seeds) < len(set(study.seeds))
+    ]
+    return Comparison(title=study.title, notes=notes, metric=study.metric, baseline=study.baseline, rows=rows)
 
 
 def _runs(config: Config, policy: str) -> list[Config]:
@@ -154,7 +157,9 @@ def _content(source: str) -> str:
 
 
 def _is_done(config: Config) -> bool:
-    return (Place(config.run_dir) / "report.html").exists()
+    """A report alone does not show it, since `sse-ray report` writes one of a run that is under way."""
+    run, last = Place(config.run_dir), PPO if config.ppo.iterations else BEST if config.stop_after else AFTER
+    return (run / "report.html").exists() and (run / "results" / f"{last}.json").exists()
 
 
 def _with_remaining_budget(config: Config) -> Config:
@@ -171,37 +176,3 @@ def _with_remaining_budget(config: Config) -> Config:
 
 def _nested(settings: dict[str, Any]) -> list[Layer]:
     return [nest(key, value) for key, value in settings.items()]
-
-
-def _sample(study: Study, seeds: list[list[Result]]) -> Sample:
-    results = [each for seed in seeds for each in seed]
-    if study.metric == "reward":
-        return {each.id: Observation(each.cluster, each.reward) for each in results}
-    return {
-        near.id: Observation(near.cluster, 100 * PAIR_METRICS["both_cor"](near, far))
-        for near, far in pairs(results, Cardinality.ONE)
-    }
-
-
-def _row(study: Study, row: Row, seeds: list[list[Result]], baseline: Sample) -> list[str]:
-    paper, digits = "" if row.paper is None else f"{row.paper:.2f}", 4 if study.metric == "reward" else 2
-    if not (sample := _sample(study, seeds)):
-        return [row.name, "no one-answer pairs; use metric=reward" if seeds else "not run", *[""] * 8, paper]
-    own, difference = estimate(sample), paired(sample, baseline) if row.name != study.baseline else None
-    results = [each for seed in seeds for each in seed]
-    both, mean = pairs(results, Cardinality.ONE), averages(results)
-    return [
-        row.name,
-        f"{own.mean:.{digits}f} ± {own.margin or 0:.{digits}f}",
-        f"{difference.mean:+.{digits}f} ± {difference.margin or 0:.{digits}f}" if difference else "",
-        f"{difference.p:.2g}" if difference and difference.p is not None else "",
-        *(
-            f"{100 * fmean(PAIR_METRICS[name](*pair) for pair in both):.1f}" if both else ""
-            for name in ("prec_h1", "prec_h2")
-        ),
-        f"{mean['reward']:.4f}",
-        f"{mean['retrievals']:.2f}",
-        str(len(seeds)),
-        f"{len(results):,}",
-        paper,
-    ]

@@ -14,7 +14,6 @@ from sse_ray.config import Config
 from sse_ray.domain import ACTIONS, Policy
 from sse_ray.evaluation.report import write_report
 from sse_ray.evaluation.results import BEST, PPO, Shown, sample_trees, write_results, write_shown
-from sse_ray.questions.settings import MatchingSettings
 from sse_ray.rollout.replay import best_paths, fixed, replay
 from sse_ray.rollout.reward import groups
 from sse_ray.rollout.tree import Tree
@@ -41,6 +40,8 @@ async def _stages(config: Config, inputs: Inputs, run: Place, stop: Event) -> No
     if splits := inputs.splits:
         say(f"Questions: {splits}")
         say(f"Roles: {config.roles}; retrieval: {config.retrieval.retriever}")
+        if config.retrieval.retriever == "dense":
+            say("Each relation's triplets are encoded when it is first searched, which can take minutes, and are kept")
         await _persevere(config, lambda: collect(config, splits, run), lambda: _stored(run, "trees"))
     forest = read_forest(inputs.trees)
     _describe(config, forest, run)
@@ -84,18 +85,7 @@ async def _baselines(config: Config, forest: Forest, run: Place) -> None:
 
 
 def _describe(config: Config, forest: Forest, run: Place) -> None:
-    made = forest.manifest
-    about = {
-        "setting": made.setting,
-        "roles": made.settings["roles"],
-        "graph": made.graph_name,
-        "matching_encoder": MatchingSettings(**made.settings["matching"]).name,
-        "failed": forest.failures,
-        "held_out": len(forest.held_out),
-        "growth": made.growth,
-        "reward": config.reward.model_dump(),
-    }
-    (run / "results" / "about.json").write(json.dumps(about))
+    (run / "results" / "about.json").write(json.dumps(forest.about | {"reward": config.reward.model_dump()}))
     (run / "results" / "templates.json").write(forest.memory.to_json())
 
 

@@ -6,9 +6,10 @@ import pytest
 from scipy import stats
 
 from sse_ray.domain import Action, Cardinality, FixedPolicy
+from sse_ray.evaluation.comparison import compare
 from sse_ray.evaluation.metrics import summarise
 from sse_ray.evaluation.run import choose_questions, evaluate
-from sse_ray.evaluation.statistics import Observation, estimate, paired
+from sse_ray.evaluation.statistics import Estimate, Observation, estimate, paired
 from sse_ray.opening import configure
 from sse_ray.questions.matching import Marks
 from sse_ray.questions.readers import read_questions
@@ -19,9 +20,9 @@ from tests.provider import Provider, completion
 from tests.samples import cli, world_of
 
 
-def pair(name, near, far, pattern):
+def pair(name, near, far, pattern="", cardinality=Cardinality.ALL):
     return [
-        Result(f"{name}{hops}", f"{name}{3 - hops}", name, pattern, hops, Cardinality.ALL, Marks(value), (), 0)
+        Result(f"{name}{hops}", f"{name}{3 - hops}", name, pattern, hops, cardinality, Marks(value), (), 0)
         for hops, value in ((1, near), (2, far))
     ]
 
@@ -53,7 +54,21 @@ def test_statistics_equal_a_paired_t_test_and_copies_within_a_cluster_add_no_cer
         assert (found.p, found.mean + found.margin) == pytest.approx(
             (expected.pvalue, expected.confidence_interval().high)
         )
-    assert estimate(sample([1.0], 3)) == (1.0, None, None)
+    assert estimate(sample([1.0], 3)) == Estimate(1.0, None, None)
+    assert estimate(sample([1.0], 3)).text(".1f") == "1.0"
+
+
+def test_rows_are_paired_within_each_seed_and_a_bridge_is_one_cluster_across_seeds():
+    def seed(a, b):
+        return [*pair("a", 1.0, a, cardinality=Cardinality.ONE), *pair("b", 1.0, b, cardinality=Cardinality.ONE)]
+
+    policies = {"base": {0: seed(0, 0), 1: seed(1, 0)}, "new": {0: seed(1, 1), 1: seed(1, 0)}, "late": {1: seed(1, 1)}}
+    base, new, late, absent = compare(policies | {"absent": {}}, "base", "both_cor")
+    assert (base.value.mean, base.difference, new.value.mean, new.difference_by_seed) == (25, None, 75, {0: 100, 1: 0})
+    # Both bridges gain 100 in one seed and 0 in the other, so the two clusters agree exactly.
+    assert new.difference == Estimate(50, 0, 0)
+    assert (late.difference.mean, late.questions, new.metrics["single"]["pairs"]) == (50, 4, 4)
+    assert (absent.seeds, absent.value, absent.difference) == ([], None, None)
 
 
 async def test_failed_episodes_are_counted_apart_and_only_they_are_run_again(clinic, provider, tmp_path):

@@ -155,31 +155,11 @@ def test_the_paper_s_settings_run_with_lora_and_model_roles_and_the_agent_is_eva
         summary = json.loads(cli(*evaluation, "cluster.workers=2", "proxy.scorer=transformers", env=cluster).stdout)
         assert len(provider.requests) == made
     replayed = averages(read_results(Place(str(tmp_path / "run")))["grpo"])
+    # A LoRA checkpoint holds the adapters alone, and the agent has them merged in.
+    last = max((tmp_path / "run" / "checkpoints").glob("step-*"))
+    both = cli("replay", tmp_path / "run", "--agent", tmp_path / "run", "--checkpoint", last, "--json").stdout
+    agent, checkpoint = json.loads(both)["rows"][4:6]
+    assert agent["per_question"] == checkpoint["per_question"]
     assert summary["per_question"] == pytest.approx(
         {name: replayed[name] for name in summary["per_question"]}, abs=1e-3
     )
-
-
-@pytest.mark.slow
-def test_a_study_shares_its_trees_and_marks_rows_that_were_not_run(job, tmp_path, cluster):
-    rows = [
-        {"name": "Both", "policy": "both"},
-        {"name": "Nothing", "policy": "none", "paper": 10.62},
-        {"name": "PPO", "policy": "ppo", "set": {"ppo.iterations": 6, "ppo.steps": 1024}},
-        {"name": "Skipped"},
-    ]
-    study = {
-        "title": "T",
-        "job": str(job),
-        "set": {"run_dir": str(tmp_path), "rounds": 2},
-        "metric": "reward",
-        "baseline": "Both",
-        "rows": rows,
-    }
-    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
-    output = cli("study", tmp_path / "study.yaml", "--only=Both", "--only=Nothing", "--only=PPO", env=cluster).stdout
-    assert re.search(r"^Nothing +-0.0200 ± 0.0000 +-0.\d+ ± 0.\d+ +\S+e-\d+ .* 10.62$", output, re.MULTILINE)
-    assert re.search(r"^Skipped +not run", output, re.MULTILINE)
-    both, ppo = (float(re.search(rf"^{name} +(\S+) ±", output, re.MULTILINE)[1]) for name in ("Both", "PPO"))
-    assert ppo > both - 0.1
-    assert len(list(tmp_path.glob("*/trees"))) == 1

@@ -49,13 +49,23 @@ function chart(title, across, all, height = 170) {
 
 function showResults() {
   const cells = (tag, values) => values.map((value) => make(tag, {}, value));
-  $("table").append(make("tr", {}, ...cells("th", ["Policy", "Reward", "± 95%", "Correct", "Retrievals", "Rounds"])),
-    ...data.table.map((row) => make("tr", { class: row.policy }, ...cells("td",
-      [row.title, row.reward.toFixed(4), row.margin?.toFixed(3) ?? "", row.correct.toFixed(3), row.retrievals.toFixed(2), row.rounds.toFixed(2)]))));
+  const paired = data.table.some((row) => row.metrics.single);
+  const columns = {
+    "Policy": (row) => row.name,
+    "Reward": (row) => row.per_question.reward.toFixed(4),
+    "± 95%": (row) => row.value?.margin?.toFixed(3),
+    "Correct": (row) => row.per_question.correct.toFixed(3),
+    ...(paired && { "Both_cor": (row) => row.metrics.single?.both_cor.toFixed(1) }),
+    "Retrievals": (row) => row.per_question.retrievals.toFixed(2),
+    "Rounds": (row) => row.per_question.rounds.toFixed(2),
+  };
+  $("table").append(make("tr", {}, ...cells("th", Object.keys(columns))),
+    ...data.table.map((row) => make("tr", { class: row.policy }, ...cells("td", Object.values(columns).map((cell) => cell(row))))));
   $("takeaway").textContent = data.takeaway.join(" ");
-  const cost = data.table.some((row) => row.tokens) ? "tokens" : "retrievals";
-  $("frontier").append(chart("Correctness against cost", `${cost} a question`, data.table.toSorted((a, b) => b[cost] - a[cost]).map((row) =>
-    ({ label: row.title, colour: COLOURS[data.actions.includes(row.policy) ? 0 : row.policy === "best" ? 3 : 1], points: [[row[cost], row.correct]] })), 230));
+  const cost = data.table.some((row) => row.per_question.tokens) ? "tokens" : "retrievals";
+  const dots = data.table.map(({ name, policy, per_question }) =>
+    ({ label: name, colour: COLOURS[data.actions.includes(policy) ? 0 : policy === "best" ? 3 : 1], points: [[per_question[cost], per_question.correct]] }));
+  $("frontier").append(chart("Correctness against cost", `${cost} a question`, dots.toSorted((a, b) => b.points[0][0] - a.points[0][0]), 230));
 }
 
 function showTraining() {

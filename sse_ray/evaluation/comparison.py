@@ -1,0 +1,81 @@
+"""Policies side by side, each with its interval and its paired test against a baseline."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from sse_ray.domain import Cardinality
+from sse_ray.evaluation.metrics import PAIR_METRICS, averages, pairs, summarise
+from sse_ray.evaluation.statistics import Estimate, Observation, Sample, estimate, paired
+from sse_ray.rollout.replay import Result
+
+Metric = Literal["both_cor", "reward"]
+BySeed = Mapping[int, Sequence[Result]]
+
+
+class Standing(BaseModel):
+    """One row. With no seeds, it has not been run."""
+
+    name: str
+    seeds: list[int] = []
+    questions: int = 0
+    failed: int = 0
+    """Questions that are left out, of training or of these results, because a call failed."""
+    value: Estimate | None = None
+    difference: Estimate | None = None
+    difference_by_seed: dict[int, float] = {}
+    """The intervals speak of the sample of questions. This shows the spread between training runs."""
+    per_question: dict[str, float] = {}
+    metrics: dict[str, Any] = {}
+    fields_an_edit: float | None = None
+    paper: float | None = None
+    paper_all: float | None = None
+
+
+class Comparison(BaseModel):
+    title: str
+    notes: list[str]
+    metric: Metric
+    baseline: str
+    rows: list[Standing]
+
+
+def compare(policies: Mapping[str, BySeed], baseline: str, metric: Metric) -> list[Standing]:
+    """Seeds are pooled. A bridge is one cluster in all of them, so asking it again adds no certainty."""
+    against, rows = _sample(_pooled(policies[baseline]), metric), []
+    for name, by_seed in policies.items():
+        results, others = _pooled(by_seed), {} if name == baseline else against
+        sample = _sample(results, metric)
+        gains = {seed: paired(_sample(_pooled({seed: each}), metric), others) for seed, each in by_seed.items()}
+        rows.append(
+            Standing(
+                name=name,
+                seeds=list(by_seed),
+                questions=len(results),
+                value=estimate(sample) if sample else None,
+                difference=paired(sample, others),
+                difference_by_seed={seed: gain.mean for seed, gain in gains.items() if gain},
+                per_question=averages(results) if by_seed else {},
+                metrics=summarise(results) if by_seed else {},
+            )
+        )
+    return rows
+
+
+def _pooled(by_seed: BySeed) -> list[Result]:
+    return [
+        replace(each, id=f"{seed}/{each.id}", partner=each.partner and f"{seed}/{each.partner}")
+        for seed, results in by_seed.items()
+        for each in results
+    ]
+
+
+def _sample(results: Sequence[Result], metric: Metric) -> Sample:
+    if metric == "reward":
+        return {each.id: Observation(each.cluster, each.reward) for each in results}
+    return {
+        near.id: Observation(near.cluster, 100 * PAIR_METRICS["both_cor"](near, far))
+        for near, far in pairs(results, Cardinality.ONE)
+    }

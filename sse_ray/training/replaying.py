@@ -1,0 +1,101 @@
+"""`sse-ray replay`: what agents and checkpoints would earn on a run's stored trees, beside the fixed actions."""
+
+import asyncio
+from collections.abc import Sequence
+
+import yaml
+
+from sse_ray.config import Config, Layer, flatten, load_config
+from sse_ray.domain import ACTIONS, Scores, State
+from sse_ray.errors import InputError
+from sse_ray.evaluation.comparison import Comparison
+from sse_ray.evaluation.results import BEST, TITLES, about_line, best_fixed, compare_policies
+from sse_ray.opening import configure
+from sse_ray.proxy.models import model_folder
+from sse_ray.proxy.prompt import Prompter
+from sse_ray.proxy.scorer import local_policy
+from sse_ray.questions.question import key_of
+from sse_ray.questions.settings import SplitSettings
+from sse_ray.questions.splits import Part, check_unseen
+from sse_ray.rollout.replay import ScoreStates, best_paths, fixed, replay
+from sse_ray.storage import Place
+from sse_ray.training.checkpoints import MARK
+from sse_ray.training.collecting import MANIFEST, Forest, read_forest, read_manifest, trees_in
+
+
+def replay_run(
+    run: Place, agents: Sequence[str], checkpoints: Sequence[str], part: Part, allow_trained: bool, overrides: Layer
+) -> Comparison:
+    if others := [key for key, _ in flatten(overrides) if not key.startswith(("reward.", "proxy."))]:
+        raise InputError(f"{others[0]}: the trees are already made, so replay takes only reward and proxy settings")
+    config = _config_of(run, overrides)
+    forest = read_forest(_trees_of(run, config))
+    trees = [*forest.train, *forest.validation, *forest.held_out] if part == "all" else getattr(forest, part)
+    if not trees:
+        raise InputError(f"{run} has no {part} trees")
+    if not (agents or checkpoints) and (run / "agent").exists():
+        agents = [str(run / "agent")]
+
+    def check(trained_on: list[str]) -> None:
+        split = SplitSettings(**forest.manifest.settings["split"])
+        check_unseen([key_of(tree.question) for tree in trees], () if allow_trained else trained_on, part, split)
+
+    policies, notes = {action.value: fixed(action) for action in ACTIONS}, _notes(config, forest, part)
+    for name in agents:
+        settings, folder = configure(name, overrides)
+        assert folder
+        check(folder.manifest.trained_on)
+        if folder.memory.fingerprint != forest.memory.fingerprint:
+            notes.append(f"{name} has other templates. This is its Proxy with the templates that made these trees.")
+        policies[str(folder.place)] = local_policy(folder.model, settings.proxy).score_states
+    for place in map(Place.named, checkpoints):
+        if not (place / MARK).exists():
+            raise InputError(f"{place} is not a checkpoint; name a step's folder in a run's checkpoints/")
+        own_run = Place(place.uri.rstrip("/").rsplit("/", 2)[0])
+        settings = _config_of(own_run, {})
+        check(read_manifest(_trees_of(own_run, settings)).trained_on)
+        policies[str(place)] = _checkpoint_policy(place, settings)
+
+    results = {name: asyncio.run(replay(trees, score, config.reward)) for name, score in policies.items()}
+    rows = compare_policies(results | {BEST: best_paths(trees, config.reward)})
+    for row in rows.values():
+        row.failed = len(forest.failures) + len(trees) - row.questions
+    baseline = TITLES[best_fixed(results)]
+    return Comparison(title=f"Replay of {run}", notes=notes, metric="reward", baseline=baseline, rows=[*rows.values()])
+
+
+def _config_of(run: Place, overrides: Layer) -> Config:
+    stored = run / "config.yaml"
+    return load_config(yaml.safe_load(stored.read()) if stored.exists() else {}, overrides)
+
+
+def _trees_of(run: Place, config: Config) -> Place:
+    """A run's own trees, or those that it was trained on."""
+    return trees_in(Place(config.trees) if config.trees and not (run / "trees" / MANIFEST).exists() else run)
+
+
+def _notes(config: Config, forest: Forest, part: Part) -> list[str]:
+    made, notes = forest.manifest.settings, [f"{about_line(forest.about)}; split: {part}"]
+    if made["rounds"] > made["branching_rounds"]:
+        notes.append(
+            f"Each policy chooses in the first {made['branching_rounds']} rounds, and both plays the rest"
+            + (", though this run's own results let the Proxy play them." if config.is_proxy_led else ".")
+        )
+    return notes
+
+
+def _checkpoint_policy(place: Place, config: Config) -> ScoreStates:
+    from sse_ray.learner.shards import read_shards
+    from sse_ray.proxy.engines import TransformersEngine
+    from sse_ray.proxy.network import add_lora
+
+    folder = model_folder(config.proxy.model)
+    prompter = Prompter(folder, config.proxy.max_tokens)
+    engine = TransformersEngine(folder, prompter.labels, config.proxy)
+    add_lora(engine.model, config.learner.lora_rank)
+    engine.load((key.removeprefix("weight/"), each) for key, each in read_shards(place) if key.startswith("weight/"))
+
+    async def score(states: Sequence[State]) -> list[Scores]:
+        return engine.score([prompter(state) for state in states])
+
+    return score

@@ -1,0 +1,51 @@
+import json
+import shutil
+
+import pytest
+
+from sse_ray.errors import InputError
+from sse_ray.evaluation.metrics import averages
+from sse_ray.evaluation.results import read_results
+from sse_ray.storage import Place
+from sse_ray.training.replaying import replay_run
+from tests.samples import cli
+
+
+def replayed(run, agents=(), checkpoints=(), part="held_out", allow_trained=False, **settings):
+    comparison = replay_run(Place(str(run)), agents, checkpoints, part, allow_trained, settings)
+    return {row.name: row for row in comparison.rows}
+
+
+def test_replay_of_a_moved_run_gives_what_the_run_reported(trained, tmp_path):
+    run = shutil.copytree(trained[0], tmp_path / "moved")
+    rows = {row["name"]: row["per_question"] for row in json.loads(cli("replay", run, "--json").stdout)["rows"]}
+    results = read_results(Place(str(run)))
+    for name, policy in ((str(run / "agent"), "grpo"), ("Fixed kg", "kg"), ("Per-state best", "best")):
+        assert rows[name] == pytest.approx(averages(results[policy]))
+
+
+def test_a_checkpoint_earns_on_the_validation_trees_what_training_saw(trained):
+    lines = map(json.loads, (trained[0] / "metrics.jsonl").read_text().splitlines())
+    seen = {row["step"]: row["reward"] for row in lines if row["stage"] == "validation"}
+    checkpoints = {str(each): int(each.name[5:]) for each in (trained[0] / "checkpoints").glob("step-*")}
+    rows = replayed(trained[0], checkpoints=list(checkpoints), part="validation", allow_trained=True)
+    assert [rows[name].value.mean for name in checkpoints] == pytest.approx([seen[at] for at in checkpoints.values()])
+    assert 12 in checkpoints.values()
+
+
+def test_another_price_is_charged_for_each_retrieval_of_bare_trees(trained):
+    cheap, dear = (replayed(trained[0] / "trees", reward={"source_price": price})["Fixed both"] for price in (0, 0.1))
+    assert cheap.value.mean - dear.value.mean == pytest.approx(0.1 * dear.per_question["retrievals"])
+
+
+def test_replay_refuses_what_would_mislead(trained, tmp_path):
+    run = trained[0]
+    for message, arguments in {
+        "trained on": {"part": "train"},
+        "hidden_edges: the trees are already made": {"hidden_edges": 0.5},
+        "is not a checkpoint": {"checkpoints": [str(run)]},
+    }.items():
+        with pytest.raises(InputError, match=message):
+            replayed(run, **arguments)
+    with pytest.raises(InputError, match="no finished collection of trees"):
+        replayed(tmp_path)
