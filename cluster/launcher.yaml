@@ -10,7 +10,7 @@ min_workers: 0
 max_workers: 5
 idle_timeout_minutes: 5
 docker:
-  image: sse-ray:0.1.0-cuda
+  image: sse-ray:0.2.0-cuda
   container_name: sse-ray
   pull_before_run: false
   run_options: [--shm-size=64g, --volume=/data:/data, --env-file=/data/keys.env, --env=HF_HOME=/data/models]

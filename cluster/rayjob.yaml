@@ -20,7 +20,7 @@ spec:
           securityContext: &user {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
           containers:
             - name: head
-              image: sse-ray:0.1.0-cpu
+              image: sse-ray:0.2.0-cpu
               resources: {requests: &head {cpu: "8", memory: 32Gi}, limits: *head}
               envFrom: &keys [{secretRef: {name: sse-ray-keys}}]
               env: &env [{name: HF_HOME, value: /data/models}, {name: SSE_RAY_CACHE, value: /data/cache}]
@@ -39,7 +39,7 @@ spec:
             securityContext: *user
             containers:
               - name: rollout
-                image: sse-ray:0.1.0-cpu
+                image: sse-ray:0.2.0-cpu
                 resources: {requests: &rollout {cpu: "8", memory: 32Gi}, limits: *rollout}
                 envFrom: *keys
                 env: *env
@@ -59,7 +59,7 @@ spec:
             securityContext: *user
             containers:
               - name: gh200
-                image: sse-ray:0.1.0-cuda
+                image: sse-ray:0.2.0-cuda
                 resources: {requests: &gh200 {cpu: "64", memory: 400Gi, nvidia.com/gpu: "1"}, limits: *gh200}
                 envFrom: *keys
                 env: *env

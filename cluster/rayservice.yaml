@@ -25,7 +25,7 @@ spec:
           securityContext: &user {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
           containers:
             - name: head
-              image: sse-ray:0.1.0-cpu
+              image: sse-ray:0.2.0-cpu
               resources: {requests: &head {cpu: "8", memory: 32Gi}, limits: *head}
               ports: [{name: gcs-server, containerPort: 6379}, {name: dashboard, containerPort: 8265}, {name: serve, containerPort: 8000}]
               envFrom: &keys [{secretRef: {name: sse-ray-keys}}]
@@ -45,7 +45,7 @@ spec:
             securityContext: *user
             containers:
               - name: rollout
-                image: sse-ray:0.1.0-cpu
+                image: sse-ray:0.2.0-cpu
                 resources: {requests: &rollout {cpu: "8", memory: 32Gi}, limits: *rollout}
                 envFrom: *keys
                 env: *env
@@ -65,7 +65,7 @@ spec:
             securityContext: *user
             containers:
               - name: gh200
-                image: sse-ray:0.1.0-cuda
+                image: sse-ray:0.2.0-cuda
                 resources: {requests: &gh200 {cpu: "64", memory: 400Gi, nvidia.com/gpu: "1"}, limits: *gh200}
                 envFrom: *keys
                 env: *env

@@ -1,5 +1,5 @@
-# docker build -f docker/Dockerfile --target cpu  -t sse-ray:0.1.0-cpu  .
-# docker build -f docker/Dockerfile --target cuda -t sse-ray:0.1.0-cuda --platform linux/amd64,linux/arm64 .
+# docker build -f docker/Dockerfile --target cpu  -t sse-ray:0.2.0-cpu  .
+# docker build -f docker/Dockerfile --target cuda -t sse-ray:0.2.0-cuda --platform linux/amd64,linux/arm64 .
 #
 # Both have one base, since Ray needs the same Python on every node. CUDA comes in torch's own wheels.
 FROM python:3.11.13-slim-bookworm AS base

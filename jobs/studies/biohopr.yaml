@@ -9,5 +9,8 @@ set:
   questions: biohopr
   hidden_edges: 0
   split.max_train: 1200
-  split.max_held_out: 1000
+  split.max_held_out: 800
   proxy.scorer: transformers  # On a CPU it is faster than vLLM.
+  # Nearly every label here is kg. A longer SFT leaves the Proxy so sure of it that GRPO could try nothing else.
+  sft.max_steps: 4
+  grpo: {learning_rate: 4.0e-5, entropy: 0.02}

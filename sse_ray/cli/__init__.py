@@ -17,6 +17,7 @@ from sse_ray.cli.memory import memory
 from sse_ray.cli.options import (
     AgentDir,
     AllowTrained,
+    DryRun,
     GraphName,
     Job,
     Json,
@@ -44,17 +45,13 @@ RESUMABLE = 75
 
 
 @app.command()
-def train(
-    job: Job,
-    overrides: Overrides = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and estimate, and spend nothing.")] = False,
-) -> None:
+def train(job: Job, overrides: Overrides = None, dry_run: DryRun = False) -> None:
     """Run or resume a training job in this process's cluster."""
     config = job_config(job, overrides)
     if dry_run:
         from sse_ray.training.estimate import estimate
 
-        for line in estimate(config):
+        for line in estimate({"": config}):
             terminal.show(line)
         return
     stop = threading.Event()
@@ -84,11 +81,16 @@ def study(
     overrides: Overrides = None,
     only: Annotated[list[str] | None, typer.Option(help="Run this row alone. Repeat for more.")] = None,
     run: Annotated[bool, typer.Option(help="Run the rows that have no result yet.")] = True,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Run a study's variants and print one table that compares them."""
-    from sse_ray.training.study import run_study
+    from sse_ray.training.study import estimate_study, run_study
 
+    if dry_run:
+        for line in estimate_study(shipped(file), settings_of(overrides), only):
+            terminal.show(line)
+        return
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         comparison = run_study(shipped(file), settings_of(overrides), only if run else [])
     print(comparison.model_dump_json()) if as_json else terminal.show_comparison(comparison)

@@ -21,6 +21,7 @@ Split = Annotated[
     Literal["all", "train", "validation", "held_out"] | None, typer.Option(help="The part of the questions to score.")
 ]
 AllowTrained = Annotated[bool, typer.Option("--allow-trained", help="Score questions that the agent trained on.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Check and estimate, and spend nothing.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 

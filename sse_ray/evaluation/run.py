@@ -59,10 +59,9 @@ async def evaluate(
     pending = iter([question for question in questions if question.id not in done])
     async with _predictor(config, folder, Place(str(out.resolve()))) as (run, about):
         with (
-            (out / "predictions.jsonl").open("wb", buffering=0) as file,
+            (out / "predictions.jsonl").open("ab", buffering=0) as file,
             tqdm(total=len(questions), initial=len(done), disable=None) as bar,
         ):
-            file.writelines(PREDICTIONS.dump_json(each) + b"\n" for each in done.values())
 
             async def work() -> None:
                 for question in pending:
@@ -110,6 +109,7 @@ def _resume(out: Path, identity: str, keep_finished: bool) -> dict[str, Predicti
             with suppress(ValidationError):  # The last line may have been cut.
                 if (prediction := PREDICTIONS.validate_json(line)).status != FAILED:
                     done[prediction.id] = prediction
+    Place(str(file)).write(b"".join(PREDICTIONS.dump_json(each) + b"\n" for each in done.values()))
     (out / "summary.json").unlink(missing_ok=True)
     return done
 

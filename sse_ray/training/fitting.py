@@ -180,6 +180,7 @@ class Fitting:
             say(f"Validation reward {reward:.4f}")
 
     async def _evaluate(self, name: str) -> None:
+        say(f"Scoring {len(self.forest.held_out):,} held-out questions")
         results = await self._replay(self.forest.held_out)
         write_results(self.run, name, results)
         states = [

@@ -2,8 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -28,9 +29,13 @@ from sse_ray.evaluation.results import (
 )
 from sse_ray.settings import Settings
 from sse_ray.storage import Place, digest, file_digest
+from sse_ray.training.estimate import estimate
 from sse_ray.training.progress import say
 from sse_ray.training.run_folder import PROXY_ONLY, leased, matters
 from sse_ray.training.train import train
+
+Plans = dict[str, list[list[Config]]]
+"""For each row and seed, the runs that it needs. The last gives its result."""
 
 
 class Row(Settings):
@@ -83,21 +88,45 @@ def read_study(file: Path, overrides: Layer) -> tuple[Study, dict[str, list[Conf
 
 def run_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Comparison:
     """Run the rows named in `only`, or all if it is None. Compare all that have results."""
-    study, configs = read_study(file, overrides)
-    if unknown := set(only or ()) - configs.keys():
-        raise InputError(f"{file} has no row {min(unknown)!r} that can be run")
-    plans = {row.name: [_runs(config, row.policy) for config in configs[row.name]] for row in study.rows if row.policy}
-    wanted = [config for name in plans if only is None or name in only for runs in plans[name] for config in runs]
-    if pending := [config for config in {each.run_dir: each for each in wanted}.values() if not _is_done(config)]:
+    study, plans = _plan(file, overrides, only)
+    if pending := _pending(plans, only):
         with connected():
-            for config in pending:
-                say(f"Run {config.run_dir}")
+            for heading, config in pending.items():
+                say(heading)
                 with leased(Place(config.run_dir.rsplit("/", 1)[0])):  # Two at once could each spend the cap.
                     train(_with_remaining_budget(config))
     done = {
         name: {runs[-1].seed: Place(runs[-1].run_dir) for runs in plans[name] if _is_done(runs[-1])} for name in plans
     }
     return _tabulate(study, done)
+
+
+def estimate_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Iterable[str]:
+    pending = _pending(_plan(file, overrides, only)[1], only)
+    return estimate(pending) if pending else ["These rows all have their results. Nothing was spent."]
+
+
+def _plan(file: Path, overrides: Layer, only: Sequence[str] | None) -> tuple[Study, Plans]:
+    study, configs = read_study(file, overrides)
+    if unknown := set(only or ()) - configs.keys():
+        raise InputError(f"{file} has no row {min(unknown)!r} that can be run")
+    return study, {
+        row.name: [_runs(config, row.policy) for config in configs[row.name]] for row in study.rows if row.policy
+    }
+
+
+def _pending(plans: Plans, only: Sequence[str] | None) -> dict[str, Config]:
+    """Each unfinished run once, in order, under a heading that names the rows that need it."""
+    runs, rows = dict[str, Config](), defaultdict[str, list[str]](list)
+    for name in (name for name in plans if only is None or name in only):
+        for config in chain(*plans[name]):
+            runs[config.run_dir] = config
+            rows[config.run_dir].append(name)
+    return {
+        f"Run {folder}, seed {config.seed}, for {'; '.join(rows[folder])}": config
+        for folder, config in runs.items()
+        if not _is_done(config)
+    }
 
 
 def _tabulate(study: Study, done: dict[str, dict[int, Place]]) -> Comparison:

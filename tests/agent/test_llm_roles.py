@@ -63,8 +63,9 @@ def test_dev_combines_groups_for_a_question_with_two_conditions(agent, provider,
     assert (item.name, len(item.paths)) == (expected, 2 if combine == "intersection" else 1)
 
 
-def test_a_model_that_misreads_a_plain_question_cannot_offer_a_contraindicated_drug(agent, provider):
-    script(provider, Task={"lookups": [lookup("asthma", "disease", "contraindication")]})
+@pytest.mark.parametrize("relation", ["contraindication", "drug_effect"])
+def test_a_model_that_misreads_a_plain_question_cannot_change_its_answer(agent, provider, relation):
+    script(provider, Task={"lookups": [lookup("asthma", "disease", relation)]})
     assert claims(agent.ask(ASK)) == [("Budesonide", "graph"), ("Salbutamol", "graph")]
 
 

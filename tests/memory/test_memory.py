@@ -64,6 +64,8 @@ async def test_the_rewriting_ablation_changes_every_field():
         await learn(Memory(), "old"), "new", replace(LESSON, faults=("failure_warning",)), update="rewrite"
     )
     assert set(memory.templates[0].texts().values()) == {"new"}
+    later = replace(LESSON, question="Which drugs treat gout?", faults=("failure_warning",))
+    assert (await learn(memory, "newer", later)).edit_sizes == [4, 1]
 
 
 async def test_free_topics_are_edited_above_the_threshold_distilled_below_it_and_merged_if_equal():

@@ -60,10 +60,21 @@ def test_the_paper_s_studies_run_on_a_small_job_and_share_one_training(generated
             *("cluster={workers: 1, worker_cpus: 0.25}", "llm.dev.model=openai/local", f"run_dir={tmp_path / 'runs'}"),
             *provider.words(tmp_path / "calls"),
         ]
+        plan = cli("study", "studies/main", *small, "llm.usd_per_million=[1, 4]", "--dry-run", env=cluster).stdout
+        assert (provider.requests, (tmp_path / "runs").exists()) == ([], False)
         main = json.loads(cli("study", "studies/main", *small, "--json", env=cluster).stdout)
         made = len(provider.requests)
         policies = json.loads(cli("study", "studies/policies", *small, "--json", env=cluster).stdout)
         assert (len(provider.requests), len(list(tmp_path.glob("runs/*/agent")))) == (made, 1)
+        assert "Nothing was spent" in (again := cli("study", "studies/main", *small, "--dry-run").stdout)
+
+    assert (re.findall(r"^Run .* for (.*)", plan, re.MULTILINE), "Run" in again) == (
+        ["SSE-Bio", "Direct LLM", "Direct LLM"],
+        False,
+    )
+    # At 600 + 100 tokens, a call costs a tenth of a cent.
+    most = sum(int(each.replace(",", "")) for each in re.findall(r"Model calls: \S+ to (\S+),", plan))
+    assert (f"to ${most / 1000:.2f};" in plan, made <= most) == (True, True)
 
     agent, direct, stella, _ = main["rows"]
     assert (agent["value"]["mean"], direct["value"]["mean"], agent["difference"]["mean"]) == (
