@@ -2,6 +2,8 @@
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from itertools import starmap
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -121,8 +123,8 @@ def load_config(*layers: Layer) -> Config:
         raise InputError(first_fault([fault])) from None
 
 
-def read_layer(path: Path, _seen: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """A YAML file's settings, over those of the file that it `extends`."""
+def read_layer(path: Path, beside: Sequence[str] = (), _seen: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A YAML file's settings, over those of the file that it `extends`. Keys in `beside` name files as that does."""
     if path.resolve() in _seen:
         raise InputError(f"{path} extends itself")
     try:
@@ -132,8 +134,9 @@ def read_layer(path: Path, _seen: tuple[Path, ...] = ()) -> dict[str, Any]:
     if not isinstance(layer, dict):
         raise InputError(f"{path}: expected settings as key: value")
     own = {str(key): value for key, value in layer.items()}
+    own |= {key: str(path.parent / str(own[key])) for key in beside if key in own}
     parent = own.pop("extends", None)
-    return _merge(read_layer(path.parent / parent, (*_seen, path.resolve())), own) if parent else own
+    return _merge(read_layer(path.parent / parent, beside, (*_seen, path.resolve())), own) if parent else own
 
 
 def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
@@ -162,6 +165,11 @@ def flatten(layer: Layer, prefix: str = "") -> Iterator[tuple[str, Any]]:
 def nest(key: str, value: object) -> dict[str, Any]:
     head, dot, rest = key.partition(".")
     return {head: nest(rest, value) if dot else value}
+
+
+def nest_all(settings: Layer) -> dict[str, Any]:
+    """Dotted keys as one layer, so that their order does not matter."""
+    return reduce(_merge, starmap(nest, settings.items()), {})
 
 
 def _merge(base: Layer, layer: Layer) -> dict[str, Any]:

@@ -8,12 +8,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import platformdirs
 import xxhash
 
 from sse_ray.errors import InputError
+
+T = TypeVar("T")
 
 
 def cache_dir() -> Path:
@@ -84,6 +86,10 @@ class Place:
         return self.uri
 
     @property
+    def parent(self) -> "Place":
+        return Place(self.uri.rstrip("/").rpartition("/")[0])
+
+    @property
     def is_remote(self) -> bool:
         return "://" in self.uri
 
@@ -106,6 +112,12 @@ class Place:
         system, path = self._locate()
         with system.open_input_stream(path, compression=None) as stream:
             return stream.read()
+
+    def parsed(self, parse: Callable[[bytes], T]) -> T:
+        try:
+            return parse(self.read())
+        except ValueError:  # Both json's errors and Pydantic's are.
+            raise InputError(f"{self} is damaged: it is cut short, or is not what this release stores there") from None
 
     def write(self, content: str | bytes) -> None:
         with self.writing() as draft:

@@ -29,7 +29,7 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def show_evaluation(summary: dict[str, Any]) -> None:
     from sse_ray.evaluation.results import about_line
 
-    show(about_line(summary) + f"; policy: {summary['policy']}", *summary["notes"], "")
+    show(about_line(summary) + "; policy: {policy}; split: {split}".format_map(summary), *summary["notes"], "")
     parts = [("all", summary), *summary["by_pattern"].items()]
     for kind, title in (("single", "One answer"), ("multi", "All answers"), ("unpaired", "Questions")):
         if kind in summary:
@@ -40,6 +40,12 @@ def show_evaluation(summary: dict[str, Any]) -> None:
     )
     for reason, count in summary["failures"].items():
         show(f"  {count:,} failed, and are left out of the figures: {reason}")
+    if summary["partner_failed"]:
+        show(f"  {summary['partner_failed']:,} more are left out, since the other question of their pair failed")
+    if summary["trained_on"]:
+        show(f"  {summary['trained_on']:,} are questions that the agent trained on")
+    cost = "A question took {retrievals:.2f} retrievals, {rounds:.2f} rounds and {tokens:,.0f} tokens."
+    show(cost.format_map(summary["per_question"]) + (f" ${summary['usd']:,.4f} was spent." if summary["usd"] else ""))
     show(f"Predictions and traces: {summary['predictions']}")
 
 
@@ -110,6 +116,7 @@ def _cells(row: "Standing", comparison: "Comparison") -> dict[str, str]:
         "PrecH1": text(single.get("prec_h1"), ".1f"),
         "PrecH2": text(single.get("prec_h2"), ".1f"),
         "Both_cor": text(single.get("both_cor") if by_reward else None, ".2f"),
+        "Both_wr": text(single.get("both_wr"), ".1f"),
         "All answers": text(multi.get("both_cor"), ".2f"),
         "Reward": text(None if by_reward else cost.get("reward"), ".4f"),
         "Retrievals": text(cost.get("retrievals"), ".2f"),

@@ -20,5 +20,4 @@ rows:
   - {name: Generic system prompt, set: {llm.system_prompt: generic}, paper: 16.27}
   - {name: 3 triplets, set: {retrieval.triplets: 3}}
   - {name: 10 triplets, set: {retrieval.triplets: 10}}
-  - {name: Edit threshold 0.9, set: {memory.edit_threshold: 0.9}}
   - {name: One model for all roles, set: {llm.dev.model: gemini/gemini-3.1-pro-preview}}

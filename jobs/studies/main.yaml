@@ -1,4 +1,7 @@
 title: The paper's main result
+notes:
+  - "The paper's SSE-Bio, for one answer: PrecH1 47.21, PrecH2 21.38, Both_wr 47.93."
+  - "For all answers: 38.36, 16.24 and 57.13. On HLE, which sse-ray eval scores: 28.4."
 job: ../paper.yaml
 set: {run_dir: runs/paper-studies}
 baseline: Direct LLM

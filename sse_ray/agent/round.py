@@ -17,6 +17,8 @@ async def begin(query: Query, world: World) -> Episode:
         raise InputError(f"the question has {len(query.text):,} characters, and the limit is {MAX_QUESTION:,}")
     if bool(query.text.strip()) == bool(query.entity or query.path):
         raise InputError("give a question, or else an entity and a path")
+    if world.settings.retrieval.retriever == "closed_book":
+        query = replace(query, passages=())
     reading = await world.roles.read(query) if query.text.strip() else _look_up(query, world.linker)
     matches = [len(lookup.link.nodes) for lookup in reading.lookups]
     hopeless = bool(reading.declined) or max(matches, default=0) > 1 or (world.roles.needs_link and 0 in matches)

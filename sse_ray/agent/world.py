@@ -54,11 +54,13 @@ def check_models(settings: AgentSettings, needs_price: bool = False) -> None:
         provider.check(settings.llm.of(role), needs_price)
 
 
-def setting_name(settings: AgentSettings, oracle: str | None) -> str:
+def setting_name(settings: AgentSettings, oracle: str | None, has_passages: bool) -> str:
     """What the agent could see, which every result must name."""
     retrieval = settings.retrieval
-    if retrieval.retriever == "closed_book" or settings.roles == "direct":
+    if retrieval.retriever == "closed_book" or (settings.roles == "direct" and not has_passages):
         return "closed book"
+    if has_passages:
+        return "given abstracts"
     parts = [f"dense top-{retrieval.triplets}"] if retrieval.retriever == "dense" else []
     parts += [f"hidden edges ({settings.hidden_edges:.0%})"] if settings.hidden_edges else []
     return (", ".join(parts) or "full graph") + (f", with the gold ORACLE for {oracle}" if oracle else "")

@@ -171,9 +171,9 @@ def evaluate(
     config, folder = configure(agent, layer)
     part = split or ("held_out" if folder and "questions" not in layer else "all")
     with redirect_stdout(sys.stderr):
-        summary = asyncio.run(evaluate(config, folder, choose_questions(config, folder, part, allow_trained), out)) | {
-            "split": part
-        }
+        summary = asyncio.run(
+            evaluate(config, folder, choose_questions(config, folder, part, allow_trained), out, part)
+        )
     print(json.dumps(summary)) if as_json else terminal.show_evaluation(summary)
 
 

@@ -43,7 +43,7 @@ def write_results(run: Place, policy: str, results: list[Result]) -> None:
 
 def read_results(run: Place) -> dict[str, list[Result]]:
     files = {policy: run / "results" / f"{policy}.json" for policy in TITLES}
-    return {policy: _results().validate_json(file.read()) for policy, file in files.items() if file.exists()}
+    return {policy: file.parsed(_results().validate_json) for policy, file in files.items() if file.exists()}
 
 
 def write_shown(run: Place, shown: Shown) -> None:
@@ -51,15 +51,15 @@ def write_shown(run: Place, shown: Shown) -> None:
 
 
 def read_shown(run: Place) -> Shown:
-    return Shown.model_validate_json((run / "results" / "shown.json").read())
+    return (run / "results" / "shown.json").parsed(Shown.model_validate_json)
 
 
 def read_about(run: Place) -> dict[str, Any]:
-    return json.loads((run / "results" / "about.json").read())
+    return {"notes": []} | (run / "results" / "about.json").parsed(json.loads)
 
 
 def read_templates(run: Place) -> Memory:
-    return Memory.from_json((run / "results" / "templates.json").read())
+    return (run / "results" / "templates.json").parsed(Memory.from_json)
 
 
 def best_fixed(results: Mapping[str, Sequence[Result]]) -> str:
@@ -91,7 +91,7 @@ def takeaway(rows: Mapping[str, Standing], about: dict[str, Any]) -> list[str]:
         lines.append(
             f"Against the best fixed action, {fixed}, GRPO gains {gain.text('+.4f')}; hindsight, {room.mean:+.4f}."
         )
-    return lines
+    return lines + about["notes"]
 
 
 @cache

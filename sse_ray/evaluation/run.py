@@ -22,27 +22,31 @@ from sse_ray.llm.purse import Purse
 from sse_ray.memory.memory import Memory
 from sse_ray.questions.question import Question
 from sse_ray.questions.sources import load_questions
-from sse_ray.questions.splits import Part, check_unseen, split
+from sse_ray.questions.splits import Part, check_unseen, count_seen, split
 from sse_ray.rollout.episodes import Prediction, attempt, predict
 from sse_ray.rollout.replay import Result
 from sse_ray.storage import Place, cache_dir, digest, file_digest
 
 Predict = Callable[[Question], Awaitable[Prediction | CallError]]
-FAILED = "failed"
+FAILED, SPEND = "failed", "spend.json"
 PREDICTIONS = TypeAdapter(Prediction)
 
 
 def choose_questions(config: Config, folder: AgentFolder | None, part: Part, allow_trained: bool) -> list[Question]:
     questions = load_questions(config.questions, config, config.split.drawn, config.seed)
+    held_out_from = None
     if part != "all":
-        questions = getattr(split(questions, config.split, config.seed), part)
+        splits = split(questions, config.split, config.seed)
+        questions, held_out_from = getattr(splits, part), splits.trained_on if part == "held_out" else None
+    if not questions:
+        raise InputError(f"the {part} part of the split has no questions")
     if folder and not allow_trained:
-        check_unseen([each.key for each in questions], folder.manifest.trained_on, part, config.split)
+        check_unseen([each.key for each in questions], folder.manifest.trained_on, held_out_from)
     return questions
 
 
 async def evaluate(
-    config: Config, folder: AgentFolder | None, questions: Sequence[Question], out: Path | None
+    config: Config, folder: AgentFolder | None, questions: Sequence[Question], out: Path | None, part: Part = "all"
 ) -> dict[str, Any]:
     """Append each prediction to a file as it is made, so that an evaluation that was cut short goes on from there."""
     check_models(config, config.budget.usd is not None)
@@ -81,17 +85,20 @@ async def evaluate(
         name: round(value, 3) for name, value in averages(results).items() if name in ("retrievals", "rounds", "tokens")
     }
     summary = {
-        "setting": setting_name(config, config.oracle),
+        "setting": setting_name(config, config.oracle, any(each.query.passages for each in questions)),
         "roles": config.roles,
         **about,
         "matching_encoder": config.matching.name,
+        "split": part,
         "questions": len(questions),
+        "trained_on": count_seen([each.key for each in questions], folder.manifest.trained_on) if folder else 0,
         "failed": len(failures),
+        "partner_failed": sum(done[each.partner].status == FAILED for each in results if each.partner in done),
         "failures": dict(Counter(failures).most_common(5)),
         "statuses": dict(Counter(each.status for each in done.values())),
         **summarise(results),
         "per_question": cost,
-        "usd": sum(each.usage.usd for each in done.values()),
+        "usd": Purse(config.budget, Place(str(out.resolve())) / SPEND).spent,
         "predictions": str(out / "predictions.jsonl"),
     }
     (out / "summary.json").write_text(json.dumps(summary, indent=1))
@@ -100,8 +107,11 @@ async def evaluate(
 
 def _resume(out: Path, identity: str, keep_finished: bool) -> dict[str, Prediction]:
     stamp, file, done = out / "identity", out / "predictions.jsonl", {}
-    if (stamp.exists() and stamp.read_text() != identity) or (file.exists() and not stamp.exists()):
+    if stamp.exists() and stamp.read_text() != identity:
         raise InputError(f"{out} holds an evaluation of other questions or settings; choose another --out")
+    for other in () if stamp.exists() else (file, out / "summary.json", out / SPEND):
+        if other.exists():
+            raise InputError(f"{other} is not this evaluation's, and is left as it is; choose another --out")
     out.mkdir(parents=True, exist_ok=True)
     stamp.write_text(identity)
     if file.exists() and (keep_finished or not (out / "summary.json").exists()):
@@ -124,7 +134,7 @@ async def _predictor(
     if config.roles != "graph":
         from sse_ray.llm.ledger import Ledger
 
-        ledger = Ledger(config.llm, [shared_calls(config)], Purse(config.budget, out / "spend.json"))
+        ledger = Ledger(config.llm, [shared_calls(config)], Purse(config.budget, out / SPEND))
     if not config.cluster.workers:
         agent = Agent.open(config, folder, caller=ledger)
         try:

@@ -44,10 +44,10 @@ def estimate(sample: Sample) -> Estimate:
 
 
 def paired(sample: Sample, baseline: Sample) -> Estimate | None:
-    """The difference on the questions that both have."""
+    """The difference on the questions that both have. Rows with other questions can share ids, but not bridges too."""
     shared = {
         key: Observation(each.cluster, each.value - baseline[key].value)
         for key, each in sample.items()
-        if key in baseline
+        if key in baseline and baseline[key].cluster == each.cluster
     }
     return estimate(shared) if shared else None

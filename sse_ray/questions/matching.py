@@ -1,16 +1,19 @@
 """Whether predictions are right."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from sse_ray.domain import Cardinality
 from sse_ray.knowledge.encoder import encoder_named
-from sse_ray.knowledge.words import name_key
+from sse_ray.knowledge.words import fold, name_key
 from sse_ray.questions.question import Question
 from sse_ray.questions.settings import MatchingSettings
 
-normalise = lru_cache(maxsize=1 << 18)(name_key)
+VALUE = re.compile(r"[^\W\d_]+|\d*\.\d+|\d+|[<>≤≥+/^]|(?<![^\W\d_])-")
+"""Words, numbers and signs. A hyphen after a letter, as in IL-6, is no minus."""
+_as_name = lru_cache(maxsize=1 << 18)(name_key)
 
 
 class Marks(NamedTuple):
@@ -32,14 +35,15 @@ def mark(
     Encoders confuse names such as CYP2C9 and CYP2C19, so the reward passes `names_an_entity` to deny those the
     second chance. One-answer questions are marked on the first prediction, and any gold answer is a full recall.
     """
-    one = question.cardinality is Cardinality.ONE
+    one, normalise = question.cardinality is Cardinality.ONE, _as_value if question.literal else _as_name
     keys = list(dict.fromkeys(key for text in predictions if (key := normalise(text))))[: 1 if one else None]
     gold = dict.fromkeys(map(normalise, question.answers))
     if not keys:
         return Marks()
     found = {key for key in keys if key in gold}
     right = exact = len(found)
-    if settings.threshold < 1 and (doubtful := [key for key in keys if key not in gold and not names_an_entity(key)]):
+    is_lenient = settings.threshold < 1 and not question.literal
+    if is_lenient and (doubtful := [key for key in keys if key not in gold and not names_an_entity(key)]):
         encoder, names = encoder_named(settings.encoder), list(gold)
         cosines = encoder.encode(doubtful) @ encoder.encode(names).T
         near = cosines.max(axis=1) > settings.threshold
@@ -48,3 +52,7 @@ def mark(
     precision = right / len(keys)
     recall = precision if one else len(found) / len(gold)
     return Marks(precision, recall, 2 * precision * recall / (precision + recall) if right else 0.0, exact / len(keys))
+
+
+def _as_value(text: str) -> str:
+    return " ".join(VALUE.findall(fold(text).replace("\u2212", "-")))

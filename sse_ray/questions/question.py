@@ -22,6 +22,8 @@ class Question:
     """The id of the other question of a 1-hop and 2-hop pair."""
     chain: tuple[tuple[str, str], ...] = ()
     """The type and name of each entity on the gold path before the answer."""
+    literal: bool = False
+    """The answer is a choice or a value, so one that is only near to it is wrong."""
 
     @property
     def key(self) -> str:

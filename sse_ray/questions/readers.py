@@ -73,12 +73,14 @@ def _questions(row: str, record: Record) -> Iterator[Question]:
         query = Query(
             f"Which one of these drugs interacts with {drug}: {', '.join(choices)}?", _answers(record["supports"])
         )
-        yield Question(row, query, _answers([record["answer"]]), Cardinality.ONE, row, row, "MedHop")
+        yield Question(row, query, _answers([record["answer"]]), Cardinality.ONE, row, row, "MedHop", literal=True)
     elif "answer_type" in record:
         if record.get("category", HLE_CATEGORY) == HLE_CATEGORY and not record.get("image"):
             hint = "\nAnswer with the letter alone." if record["answer_type"] == "multipleChoice" else ""
             query, pattern = Query(record["question"].strip() + hint), f"HLE {record['answer_type']}"
-            yield Question(row, query, _answers([record["answer"]]), Cardinality.ONE, row, row, pattern)
+            answers = _answers([record["answer"]])
+            literal = bool(hint) or any(map(str.isdigit, answers[0]))
+            yield Question(row, query, answers, Cardinality.ONE, row, row, pattern, literal=literal)
     else:
         text, answers = record["question"].strip(), _answers(record["answers" if "answers" in record else "answer"])
         wanted = str(record.get("cardinality") or ("one" if _asks_for_one(text) else "all")).casefold()

@@ -1,7 +1,7 @@
 """Training, validation and held-out questions that do not give each other away."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Literal, NamedTuple
 
@@ -20,6 +20,10 @@ class Splits(NamedTuple):
 
     def __str__(self) -> str:
         return "{:,} to train on, {:,} to validate, {:,} held out".format(*map(len, self))
+
+    @property
+    def trained_on(self) -> list[str]:
+        return sorted({question.key for question in self.train + self.validation})
 
 
 def split(questions: Sequence[Question], settings: SplitSettings, seed: int) -> Splits:
@@ -51,12 +55,16 @@ def split(questions: Sequence[Question], settings: SplitSettings, seed: int) -> 
     )
 
 
-def check_unseen(keys: Sequence[str], trained_on: Iterable[str], part: Part, settings: SplitSettings) -> None:
-    """A split by row, as in the paper, leaks by design, so its held-out part is taken as it is."""
-    trained = set(trained_on)
-    if (part, settings.by) != ("held_out", "row") and (seen := sum(key in trained for key in keys)):
+def count_seen(keys: Sequence[str], trained_on: Sequence[str]) -> int:
+    return sum(map(set(trained_on).__contains__, keys))
+
+
+def check_unseen(keys: Sequence[str], trained_on: list[str], held_out_from: list[str] | None) -> None:
+    """A split by row, as in the paper, leaks by design. So what an agent's own split held out is taken as it is."""
+    if held_out_from != trained_on and (seen := count_seen(keys, trained_on)):
         raise InputError(
-            f"the agent trained on {seen:,} questions of these {len(keys):,}; pass --split held_out or --allow-trained"
+            f"the agent trained on {seen:,} questions of these {len(keys):,}; "
+            "pass --split held_out with its own seed and split, or --allow-trained"
         )
 
 

@@ -17,9 +17,9 @@ from sse_ray.knowledge.encoder import encoder_named
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.memory.memory import Memory
 from sse_ray.opening import stored_settings
-from sse_ray.questions.question import Question
+from sse_ray.questions.question import Question, key_of
 from sse_ray.questions.settings import MatchingSettings
-from sse_ray.questions.splits import Splits
+from sse_ray.questions.splits import Splits, count_seen
 from sse_ray.rollout.episodes import find_lesson, write_template
 from sse_ray.rollout.growing import Branching, grow_tree
 from sse_ray.rollout.store import FORMAT, Provenance, Shard, read_shard, write_shard
@@ -71,6 +71,16 @@ class Forest:
             "growth": made.growth,
         }
 
+    def caveats(self, is_proxy_led: bool) -> list[str]:
+        """What a reader of held-out results on these trees must know."""
+        made, notes = self.manifest.settings, []
+        if made["rounds"] > made["branching_rounds"]:
+            who = "Only for PPO and the per-state best" if is_proxy_led else "For every policy"
+            notes.append(f"{who}, both plays the rounds after the first {made['branching_rounds']}.")
+        if seen := count_seen([key_of(tree.question) for tree in self.held_out], self.manifest.trained_on):
+            notes.append(f"The split is by row, and {seen:,} held-out questions repeat one that was trained on.")
+        return notes
+
 
 async def collect(config: Config, splits: Splits, run: Place) -> None:
     folder = run / "trees"
@@ -90,10 +100,10 @@ async def collect(config: Config, splits: Splits, run: Place) -> None:
     manifest = Manifest(
         provenance=provenance,
         settings=stored_settings(config),
-        setting=setting_name(config, config.oracle),
+        setting=setting_name(config, config.oracle, any(question.query.passages for question in splits.held_out)),
         graph_name=graph.name,
         graph_fingerprint=graph.fingerprint,
-        trained_on=sorted({question.key for question in splits.train + splits.validation}),
+        trained_on=splits.trained_on,
         growth=growth,
         shards=shards,
     )
@@ -120,13 +130,13 @@ def trees_in(place: Place) -> Place:
 def read_manifest(folder: Place) -> Manifest:
     if not (folder / MANIFEST).exists():
         raise InputError(f"trees: {folder} holds no finished collection of trees")
-    stored = json.loads((folder / MANIFEST).read())
+    stored = (folder / MANIFEST).parsed(json.loads)
     check_format(folder, stored.get("format"), FORMAT)
     return Manifest(**stored)
 
 
 def read_forest(folder: Place) -> Forest:
-    manifest, memory = read_manifest(folder), Memory.from_json((folder / TEMPLATES).read())
+    manifest, memory = read_manifest(folder), (folder / TEMPLATES).parsed(Memory.from_json)
     provenance = manifest.provenance | {"memory": memory.fingerprint}
     parts = {part: [read_shard(folder / name, provenance) for name in names] for part, names in manifest.shards.items()}
     failures = {key: why for shards in parts.values() for shard in shards for key, why in shard.failures.items()}

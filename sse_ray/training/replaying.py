@@ -15,7 +15,6 @@ from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter
 from sse_ray.proxy.scorer import local_policy
 from sse_ray.questions.question import key_of
-from sse_ray.questions.settings import SplitSettings
 from sse_ray.questions.splits import Part, check_unseen
 from sse_ray.rollout.replay import ScoreStates, best_paths, fixed, replay
 from sse_ray.storage import Place
@@ -28,7 +27,10 @@ def replay_run(
 ) -> Comparison:
     if others := [key for key, _ in flatten(overrides) if not key.startswith(("reward.", "proxy."))]:
         raise InputError(f"{others[0]}: the trees are already made, so replay takes only reward and proxy settings")
-    config = _config_of(run, overrides)
+    if (run / MANIFEST).exists() and (run.parent / "run.json").exists():
+        config = _config_of(run.parent, overrides)  # A run's trees keep its reward, however they are named.
+    else:
+        config = _config_of(run, overrides)
     forest = read_forest(_trees_of(run, config))
     trees = [*forest.train, *forest.validation, *forest.held_out] if part == "all" else getattr(forest, part)
     if not trees:
@@ -37,8 +39,8 @@ def replay_run(
         agents = [str(run / "agent")]
 
     def check(trained_on: list[str]) -> None:
-        split = SplitSettings(**forest.manifest.settings["split"])
-        check_unseen([key_of(tree.question) for tree in trees], () if allow_trained else trained_on, part, split)
+        held_out_from = forest.manifest.trained_on if part == "held_out" else None
+        check_unseen([key_of(tree.question) for tree in trees], [] if allow_trained else trained_on, held_out_from)
 
     policies, notes = {action.value: fixed(action) for action in ACTIONS}, _notes(config, forest, part)
     for name in agents:
@@ -51,8 +53,8 @@ def replay_run(
     for place in map(Place.named, checkpoints):
         if not (place / MARK).exists():
             raise InputError(f"{place} is not a checkpoint; name a step's folder in a run's checkpoints/")
-        own_run = Place(place.uri.rstrip("/").rsplit("/", 2)[0])
-        settings = _config_of(own_run, {})
+        own_run = place.parent.parent
+        settings = _config_of(own_run, overrides)
         check(read_manifest(_trees_of(own_run, settings)).trained_on)
         policies[str(place)] = _checkpoint_policy(place, settings)
 
@@ -75,13 +77,9 @@ def _trees_of(run: Place, config: Config) -> Place:
 
 
 def _notes(config: Config, forest: Forest, part: Part) -> list[str]:
-    made, notes = forest.manifest.settings, [f"{about_line(forest.about)}; split: {part}"]
-    if made["rounds"] > made["branching_rounds"]:
-        notes.append(
-            f"Each policy chooses in the first {made['branching_rounds']} rounds, and both plays the rest"
-            + (", though this run's own results let the Proxy play them." if config.is_proxy_led else ".")
-        )
-    return notes
+    reward = ", ".join(f"{key}={value}" for key, value in config.reward.model_dump().items())
+    own = ["This run's own results let each policy play the later rounds."] if config.is_proxy_led else []
+    return [f"{about_line(forest.about)}; split: {part}", f"Reward: {reward}", *forest.caveats(False), *own]
 
 
 def _checkpoint_policy(place: Place, config: Config) -> ScoreStates:

@@ -14,6 +14,7 @@ import yaml
 
 from sse_ray.config import Config, flatten
 from sse_ray.errors import InputError
+from sse_ray.evaluation.results import PPO
 from sse_ray.storage import Place, check_format
 
 FORMAT = 1
@@ -45,13 +46,16 @@ def settle(run: Place, config: Config, data: dict[str, str]) -> None:
             dict(flatten(config.model_dump(mode="json"))),
         )
         free = () if (run / "checkpoints").names() else PROXY_ONLY
+        changed = [key for key, value in now.items() if before.get(key, value) != value]
         changes = [
-            f"{key} was {before[key]} and is now {value}"
-            for key, value in now.items()
-            if before.get(key, value) != value and matters(key) and not key.startswith(free)
+            f"{key} was {before[key]} and is now {now[key]}"
+            for key in changed
+            if matters(key) and not key.startswith(free)
         ] or [f"its {name} changed" for name, value in data.items() if record["data"].get(name) != value]
         if changes and _has_work(run):
             raise InputError(f"{run} holds another run: {'; '.join(changes[:3])}. Choose another run_dir, or delete it")
+        if any(key.startswith(("reward.", "ppo.") if config.ppo.iterations else "reward.") for key in changed):
+            (run / "results" / f"{PPO}.json").delete()  # The other rows are made anew each time.
     elif others := set(run.names()) - {"lease.json", "config.yaml"}:
         raise InputError(f"run_dir: {run} is not a run, and holds other files, such as {min(others)}")
     (run / "config.yaml").write(config.to_yaml())

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from sse_ray.actors.cluster import connected
-from sse_ray.config import Config, Layer, PpoSettings, flatten, load_config, nest, read_layer
+from sse_ray.config import Config, Layer, PpoSettings, flatten, load_config, nest_all, read_layer
 from sse_ray.errors import InputError, first_fault
 from sse_ray.evaluation.comparison import Comparison, Metric, compare
 from sse_ray.evaluation.results import (
@@ -50,6 +50,7 @@ class Row(Settings):
 
 class Study(Settings):
     title: str
+    notes: tuple[str, ...] = ()
     job: str
     set: dict[str, Any] = {}  # noqa: RUF012
     seeds: tuple[int, ...] = Field((0,), min_length=1)
@@ -61,8 +62,10 @@ class Study(Settings):
 def read_study(file: Path, overrides: Layer) -> tuple[Study, dict[str, list[Config]]]:
     """Return the study and each row's configuration for each seed, all checked before any is run."""
     own = {key: overrides[key] for key in ("job", "seeds", "metric", "baseline") if key in overrides}
+    if "job" in own and not Path(str(own["job"])).is_file():
+        own["job"] = str(file.parent / str(own["job"]))
     try:
-        study = Study(**read_layer(file) | own)
+        study = Study(**read_layer(file, beside=["job"]) | own)
     except ValidationError as error:
         raise InputError(f"{file}: {first_fault(error.errors())}") from None
     names = [row.name for row in study.rows]
@@ -74,13 +77,11 @@ def read_study(file: Path, overrides: Layer) -> tuple[Study, dict[str, list[Conf
         raise InputError(
             f"{file}: rows need distinct names, one of them the baseline, and policies among {', '.join(TITLES)}"
         )
-    shared = [
-        read_layer(file.parent / study.job),
-        *_nested(study.set),
-        {key: overrides[key] for key in overrides.keys() - own},
-    ]
+    if any("seed" in each for each in (overrides, study.set, *(row.set for row in study.rows))):
+        raise InputError("seed: a study runs every row on the same seeds; set seeds=[0,1,2]")
+    shared = [read_layer(Path(study.job)), nest_all(study.set), {key: overrides[key] for key in overrides.keys() - own}]
     return study, {
-        row.name: [load_config(*shared, *_nested(row.set), {"seed": seed}) for seed in study.seeds]
+        row.name: [load_config(*shared, nest_all(row.set), {"seed": seed}) for seed in study.seeds]
         for row in study.rows
         if row.policy
     }
@@ -93,10 +94,11 @@ def run_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Compa
         with connected():
             for heading, config in pending.items():
                 say(heading)
-                with leased(Place(config.run_dir.rsplit("/", 1)[0])):  # Two at once could each spend the cap.
+                with leased(Place(config.run_dir).parent):  # Two at once could each spend the cap.
                     train(_with_remaining_budget(config))
     done = {
-        name: {runs[-1].seed: Place(runs[-1].run_dir) for runs in plans[name] if _is_done(runs[-1])} for name in plans
+        row.name: {last.seed: Place(last.run_dir) for *_, last in plans.get(row.name, ()) if _is_done(last, row.policy)}
+        for row in study.rows
     }
     return _tabulate(study, done)
 
@@ -133,24 +135,25 @@ def _tabulate(study: Study, done: dict[str, dict[int, Place]]) -> Comparison:
     """`done` holds each row's finished run for each seed."""
     read = cache(read_results)
     results = {
-        row.name: {seed: read(run)[row.policy or ""] for seed, run in done.get(row.name, {}).items()}
-        for row in study.rows
+        row.name: {seed: read(run)[row.policy or ""] for seed, run in done[row.name].items()} for row in study.rows
     }
-    rows, settings = compare(results, study.baseline, study.metric), defaultdict[str, list[str]](list)
+    rows, lines = compare(results, study.baseline, study.metric), defaultdict[str, list[str]](list)
+    notes, twins = [], dict[object, str]()
     for row, standing in zip(study.rows, rows, strict=True):
-        runs = done.get(row.name, {}).values()
+        runs = done[row.name].values()
         abouts, edits = list(map(read_about, runs)), [size for run in runs for size in read_templates(run).edit_sizes]
         standing.failed = sum(len(about["failed"]) + about["held_out"] for about in abouts) - standing.questions
         standing.fields_an_edit = fmean(edits) if edits else None
         standing.paper, standing.paper_all = row.paper, row.paper_all
-        for line in dict.fromkeys(map(about_line, abouts)):
-            settings[line].append(row.name)
-    notes = [f"{line} (rows: {'; '.join(names)})" if len(settings) > 1 else line for line, names in settings.items()]
-    notes += [
-        f"{row.name} has {len(row.seeds)} of the {len(study.seeds)} seeds."
-        for row in rows
-        if 0 < len(row.seeds) < len(set(study.seeds))
-    ]
+        for line in dict.fromkeys(line for about in abouts for line in (about_line(about), *about["notes"])):
+            lines[line].append(row.name)
+        if 0 < len(runs) < len(set(study.seeds)):
+            notes.append(f"{row.name} has {len(runs)} of the {len(study.seeds)} seeds.")
+        if runs and (twin := twins.setdefault((row.policy, *runs), row.name)) != row.name:
+            notes.append(f"{row.name} is the same run as {twin}: they differ in no setting that decides a result.")
+    everyone = sum(map(bool, done.values()))
+    about = [line if len(names) == everyone else f"{line} (rows: {'; '.join(names)})" for line, names in lines.items()]
+    notes = [*about, *notes, *study.notes]
     return Comparison(title=study.title, notes=notes, metric=study.metric, baseline=study.baseline, rows=rows)
 
 
@@ -168,16 +171,15 @@ def _runs(config: Config, policy: str) -> list[Config]:
     files = (config.graph, config.nodes, config.aliases, config.vocabulary, config.questions, config.trees)
     content = [_content(str(file)) for file in files]
     no_ppo = PpoSettings()
-    if config.is_proxy_led or config.trees:  # It has trees of its own, but shares cached calls.
-        return [placed("train", (), ppo=config.ppo if policy == PPO else no_ppo)]
-    trees = placed("trees", PROXY_ONLY, stop_after="collect", ppo=no_ppo)
+    if config.is_proxy_led and policy != PPO:  # It has trees of its own, but shares cached calls.
+        return [placed("train", (), ppo=no_ppo)]
+    first = [] if config.trees else [placed("trees", PROXY_ONLY, stop_after="collect", ppo=no_ppo)]
+    trees = config.trees or first[0].run_dir
     if policy in (BEFORE, SFT, AFTER):
-        return [trees, placed("train", (), trees=trees.run_dir, ppo=no_ppo)]
+        return [*first, placed("train", (), trees=trees, ppo=no_ppo)]
     ppo = config.ppo.model_copy(update={"iterations": config.ppo.iterations or 40}) if policy == PPO else no_ppo
-    return [
-        trees,
-        placed("replay", ("sft.", "grpo.", "learner.", "proxy."), trees=trees.run_dir, stop_after="collect", ppo=ppo),
-    ]
+    ignored = ("sft.", "grpo.", "learner.", "proxy.")
+    return [*first, placed("replay", ignored, trees=trees, stop_after="collect", later_rounds="both", ppo=ppo)]
 
 
 @cache
@@ -185,10 +187,12 @@ def _content(source: str) -> str:
     return file_digest(Path(source)) if Path(source).is_file() else source
 
 
-def _is_done(config: Config) -> bool:
+def _is_done(config: Config, policy: str | None = None) -> bool:
     """A report alone does not show it, since `sse-ray report` writes one of a run that is under way."""
     run, last = Place(config.run_dir), PPO if config.ppo.iterations else BEST if config.stop_after else AFTER
-    return (run / "report.html").exists() and (run / "results" / f"{last}.json").exists()
+    return all(
+        (run / name).exists() for name in ("report.html", f"results/{last}.json", f"results/{policy or last}.json")
+    )
 
 
 def _with_remaining_budget(config: Config) -> Config:
@@ -201,7 +205,3 @@ def _with_remaining_budget(config: Config) -> Config:
     return config.model_copy(
         update={"budget": config.budget.model_copy(update={"usd": max(config.budget.usd - others, 0)})}
     )
-
-
-def _nested(settings: dict[str, Any]) -> list[Layer]:
-    return [nest(key, value) for key, value in settings.items()]

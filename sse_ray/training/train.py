@@ -85,7 +85,8 @@ async def _baselines(config: Config, forest: Forest, run: Place) -> None:
 
 
 def _describe(config: Config, forest: Forest, run: Place) -> None:
-    (run / "results" / "about.json").write(json.dumps(forest.about | {"reward": config.reward.model_dump()}))
+    about = forest.about | {"reward": config.reward.model_dump(), "notes": forest.caveats(config.is_proxy_led)}
+    (run / "results" / "about.json").write(json.dumps(about))
     (run / "results" / "templates.json").write(forest.memory.to_json())
 
 

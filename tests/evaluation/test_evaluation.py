@@ -1,11 +1,14 @@
 import json
 import random
+from dataclasses import replace
 from statistics import median
+from types import SimpleNamespace
 
 import pytest
 from scipy import stats
 
 from sse_ray.domain import Action, Cardinality, FixedPolicy
+from sse_ray.errors import InputError
 from sse_ray.evaluation.comparison import compare
 from sse_ray.evaluation.metrics import summarise
 from sse_ray.evaluation.run import choose_questions, evaluate
@@ -14,6 +17,7 @@ from sse_ray.opening import configure
 from sse_ray.questions.matching import Marks
 from sse_ray.questions.readers import read_questions
 from sse_ray.questions.settings import MatchingSettings
+from sse_ray.questions.splits import split
 from sse_ray.rollout.episodes import predict
 from sse_ray.rollout.replay import Result
 from tests.provider import Provider, completion
@@ -69,6 +73,52 @@ def test_rows_are_paired_within_each_seed_and_a_bridge_is_one_cluster_across_see
     assert new.difference == Estimate(50, 0, 0)
     assert (late.difference.mean, late.questions, new.metrics["single"]["pairs"]) == (50, 4, 4)
     assert (absent.seeds, absent.value, absent.difference) == ([], None, None)
+
+
+def test_rows_on_other_questions_with_the_same_ids_are_not_paired():
+    own = pair("a", 1.0, 1.0)
+    _, other = compare({"own": {0: own}, "other": {0: [replace(each, cluster="b") for each in own]}}, "own", "reward")
+    assert other.difference is None
+
+
+def test_a_split_by_row_is_taken_as_it_is_only_when_it_is_the_agent_s_own(generated):
+    def configured(**settings):
+        return configure(None, {"graph": generated, "split": {"by": "row", "drawn": 600}}, settings)[0]
+
+    own = configured()
+    parts = split(choose_questions(own, None, "all", False), own.split, own.seed)
+    folder = SimpleNamespace(manifest=SimpleNamespace(trained_on=parts.trained_on))
+    assert {each.key for each in parts.held_out} & set(parts.trained_on)
+    assert choose_questions(own, folder, "held_out", False) == parts.held_out
+    for other in (configured(seed=1), configured(split={"held_out": 0.9})):
+        with pytest.raises(InputError, match="trained on"):
+            choose_questions(other, folder, "held_out", False)
+    with pytest.raises(InputError, match="validation part of the split has no questions"):
+        choose_questions(configured(split={"validation": 0}), None, "validation", False)
+
+
+async def test_a_failed_episode_s_spend_and_its_partner_are_counted(generated, tmp_path):
+    with Provider({"graph": generated}) as provider:
+        llm = provider.settings(tmp_path / "calls", usd_per_million=[1e6, 0])
+        config, _ = configure(None, llm, {"graph": generated, "split": {"drawn": 8}, "matching": {"threshold": 1}})
+        questions = choose_questions(config, None, "all", False)
+        provider.script = lambda form, data, body: (
+            completion("", "content_filter")
+            if form == "Verdict" and data["question"] == questions[0].query.text
+            else None
+        )
+        summary = await evaluate(config, None, questions, tmp_path / "out")
+    lines = (tmp_path / "out" / "predictions.jsonl").read_text().splitlines()
+    assert (summary["failed"], summary["partner_failed"]) == (1, 1)
+    assert summary["usd"] > sum(json.loads(line)["usage"]["usd"] for line in lines) > 0
+
+
+async def test_a_folder_that_holds_someone_s_summary_is_left_alone(generated, tmp_path):
+    config, _ = configure(None, {"graph": generated, "split": {"drawn": 4}})
+    (tmp_path / "summary.json").write_text("mine")
+    with pytest.raises(InputError, match="is not this evaluation's"):
+        await evaluate(config, None, choose_questions(config, None, "all", False), tmp_path)
+    assert (tmp_path / "summary.json").read_text() == "mine"
 
 
 async def test_failed_episodes_are_counted_apart_and_only_they_are_run_again(clinic, provider, tmp_path):
@@ -130,6 +180,20 @@ async def test_medhop_is_answered_from_its_abstracts(shared, clinic, provider, t
     shown = json.loads(provider.requests[1]["messages"][1]["content"])["passages"]
     assert len(shown) == 5
     assert all(any(whole.startswith(text) for whole in question.query.passages) for text in shown)
+
+
+@pytest.mark.parametrize(
+    ("retriever", "setting", "given"), [("closed_book", "closed book", 0), ("walk", "given abstracts", 47)]
+)
+async def test_the_direct_baseline_gets_abstracts_only_when_its_setting_says_so(
+    shared, clinic, provider, tmp_path, retriever, setting, given
+):
+    own = {"roles": "direct", "questions": shared / "data" / "medhop.json.gz", "retrieval": {"retriever": retriever}}
+    config, _ = configure(None, clinic, provider.settings(tmp_path), own, {"policy": "none"})
+    provider.script = lambda *_: {"names": ["DB00072"]}
+    summary = await evaluate(config, None, choose_questions(config, None, "all", False)[:1], tmp_path / "out")
+    sent = json.loads(provider.requests[0]["messages"][1]["content"])
+    assert (summary["setting"], len(sent.get("passages", ()))) == (setting, given)
 
 
 async def test_a_biohopr_question_accepted_at_once_takes_four_calls_and_under_3000_tokens(shared, tmp_path):

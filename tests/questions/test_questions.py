@@ -70,6 +70,29 @@ def test_hle_keeps_biology_questions_that_have_no_image(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("gold", "right", "wrong"),
+    [
+        ("-70 mV", "\u221270mV.", "70 mV"),
+        ("<0.05", "< 0.05", ">0.05"),
+        ("1.5", "1.5.", "1/5"),
+        ("12.5 mM", "12.5mM", "12.6 mM"),
+        ("(2,1,4)-(1,5)", "(2, 1, 4) - (1, 5)", "(2,1,4)-(1,3)"),
+        ("IL-6", "IL6", "IL-8"),
+    ],
+)
+def test_an_hle_value_keeps_its_numbers_and_signs(tmp_path, gold, right, wrong):
+    (tmp_path / "hle.json").write_text(json.dumps({"question": "What?", "answer": gold, "answer_type": "exactMatch"}))
+    (asked,) = read_questions(tmp_path / "hle.json")
+    assert [mark([each], asked, MatchingSettings()).precision for each in (right, wrong)] == [1, 0]
+
+
+def test_of_medhop_s_candidates_only_the_answer_is_right(shared):
+    for asked in read_questions(shared / "data" / "medhop.json.gz"):
+        candidates = asked.query.text.rstrip("?").split(": ")[1].split(", ")
+        assert tuple(each for each in candidates if mark([each], asked, MatchingSettings()).precision) == asked.answers
+
+
 def test_real_benchmarks_are_read_and_a_question_never_holds_its_partner(shared):
     biohopr, medhop = (read_questions(shared / "data" / name) for name in ("biohopr.json.gz", "medhop.json.gz"))
     assert (len(biohopr), len(medhop), len(medhop[0].query.passages)) == (4 * 1796, 11, 47)

@@ -38,6 +38,20 @@ def test_another_price_is_charged_for_each_retrieval_of_bare_trees(trained):
     assert cheap.value.mean - dear.value.mean == pytest.approx(0.1 * dear.per_question["retrievals"])
 
 
+def test_a_run_s_trees_keep_its_reward_and_a_damaged_file_is_named(trained, tmp_path):
+    run = shutil.copytree(trained[0], tmp_path / "run", ignore=shutil.ignore_patterns("agent", "checkpoints"))
+    (run / "config.yaml").write_text("reward: {source_price: 0.5}")
+    dear = replayed(trained[0] / "trees", reward={"source_price": 0.5})
+    assert replayed(run) == replayed(run / "trees") == dear != replayed(trained[0] / "trees")
+    (run / "trees" / "trees.json").write_text('{"format": 1, "prov')
+    with pytest.raises(InputError, match=r"trees\.json is damaged"):
+        replayed(run)
+
+
+def test_results_say_that_both_played_the_last_round(trained):
+    assert "For every policy, both plays the rounds after the first 2." in trained[1]
+
+
 def test_replay_refuses_what_would_mislead(trained, tmp_path):
     run = trained[0]
     for message, arguments in {

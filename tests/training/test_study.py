@@ -1,23 +1,53 @@
-"""Studies, on a real Ray cluster."""
-
 import json
 import re
+from pathlib import Path
 
 import pytest
 import yaml
 
+from sse_ray.config import load_config
+from sse_ray.errors import InputError
+from sse_ray.storage import Place
+from sse_ray.training.run_folder import settle
+from sse_ray.training.study import read_study
 from tests.provider import Provider, completion
 from tests.samples import cli
 
-pytestmark = pytest.mark.slow
+JOBS = Path(__file__).parents[2] / "jobs"
 
 
+def test_a_study_anywhere_extends_a_shipped_one_whatever_the_order_of_its_keys(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (file := tmp_path / "s.yaml").write_text(
+        f"extends: {JOBS}/studies/laptop.yaml\nset: {{aliases: a.csv, graph: g.csv}}"
+    )
+    config = read_study(file, {})[1]["SFT"][0]
+    assert (config.aliases, config.graph, config.rounds) == (tmp_path / "a.csv", f"{tmp_path}/g.csv", 2)
+    (tmp_path / "mine.yaml").write_text("rounds: 3")
+    for job, rounds in (("mine.yaml", 3), ("../paper-small.yaml", 4)):
+        assert read_study(JOBS / "studies" / "laptop.yaml", {"job": job})[1]["SFT"][0].rounds == rounds
+    with pytest.raises(InputError, match=r"set seeds="):
+        read_study(file, {"seed": 7})
+
+
+@pytest.mark.parametrize(
+    ("change", "kept"), [({"reward": {"source_price": 0.5}}, False), ({"ppo": {"iterations": 9}}, False), ({}, True)]
+)
+def test_ppo_s_result_does_not_outlive_its_settings(tmp_path, change, kept):
+    settle(Place(str(tmp_path)), load_config({"ppo": {"iterations": 3}}), {})
+    (result := Place(str(tmp_path)) / "results" / "ppo.json").write("[]")
+    settle(Place(str(tmp_path)), load_config(change), {})
+    assert result.exists() == kept
+
+
+@pytest.mark.slow
 def test_a_study_shares_its_trees_and_marks_rows_that_were_not_run(job, tmp_path, cluster):
     rows = [
         {"name": "Both", "policy": "both"},
         {"name": "Nothing", "policy": "none", "paper": 10.62},
         {"name": "PPO", "policy": "ppo", "set": {"ppo.iterations": 6, "ppo.steps": 1024}},
         {"name": "Skipped"},
+        {"name": "Twin", "policy": "both", "set": {"llm.max_tokens": 99}},
     ]
     study = {
         "title": "T",
@@ -41,8 +71,16 @@ def test_a_study_shares_its_trees_and_marks_rows_that_were_not_run(job, tmp_path
     output = cli("study", tmp_path / "study.yaml", "--no-run", "seeds=[0, 1]").stdout
     assert re.search(r"^PPO +not run", output, re.MULTILINE)
     assert "Both has 1 of the 2 seeds." in output
+    assert "Twin is the same run as Both" in output
+
+    # On stored trees, PPO still runs, and a row that stop_after holds back is only "not run".
+    (trees,) = tmp_path.glob("*/trees")
+    again = (f"trees={trees}", "stop_after=collect", "ppo.steps=256", f"run_dir={tmp_path / 'again'}", "seeds=[0]")
+    output = cli("study", "studies/laptop", *again, "--only=PPO, no LLM", "--only=SFT", env=cluster).stdout
+    assert re.search(r"^SFT +not run.*^PPO, no LLM +0\.\d+ ±", output, re.MULTILINE | re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_paper_s_studies_run_on_a_small_job_and_share_one_training(generated, tiny_model, tmp_path, cluster):
     refused = []
 
@@ -84,5 +122,5 @@ def test_the_paper_s_studies_run_on_a_small_job_and_share_one_training(generated
     )
     assert (agent["failed"], direct["failed"] > 0, stella["seeds"], stella["paper"]) == (0, True, [], 9.96)
     assert 0 < direct["per_question"]["tokens"] < agent["per_question"]["tokens"]
-    assert [note.split(";")[0] for note in main["notes"]] == ["Setting: full graph", "Setting: closed book"]
+    assert re.findall(r"Setting: (.*?);", " ".join(main["notes"])) == ["full graph", "closed book"]
     assert [row["seeds"] for row in policies["rows"]] == [[0]] * 6
