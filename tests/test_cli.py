@@ -12,7 +12,7 @@ from sse_ray.config import load_config, parse_overrides, read_layer
 from sse_ray.errors import InputError
 from sse_ray.storage import Place
 from sse_ray.training.collecting import read_forest
-from sse_ray.training.study import read_study
+from sse_ray.training.study_plan import read_study
 
 ROOT = Path(__file__).parents[1]
 STORED = Path(__file__).with_name("stored")

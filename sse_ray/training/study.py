@@ -4,131 +4,45 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import chain
 from pathlib import Path
 from statistics import fmean
-from typing import Any
-
-from pydantic import Field, ValidationError
 
 from sse_ray.actors.cluster import connected
-from sse_ray.config import Config, Layer, PpoSettings, flatten, load_config, nest_all, read_layer
-from sse_ray.errors import InputError, first_fault
-from sse_ray.evaluation.comparison import Comparison, Metric, compare
+from sse_ray.config import Config, Layer
+from sse_ray.evaluation.comparison import Comparison, compare
 from sse_ray.evaluation.results import (
-    AFTER,
-    BEFORE,
-    BEST,
-    PPO,
-    SFT,
-    TITLES,
     about_line,
     read_about,
     read_results,
     read_templates,
 )
-from sse_ray.settings import Settings
-from sse_ray.storage import Place, digest, file_digest
+from sse_ray.storage import Place
 from sse_ray.training.estimate import estimate
 from sse_ray.training.progress import say
-from sse_ray.training.run_folder import PROXY_ONLY, leased, matters
+from sse_ray.training.run_folder import leased
+from sse_ray.training.study_plan import Study, is_done, pending_runs, plan_study
 from sse_ray.training.train import train
-
-Plans = dict[str, list[list[Config]]]
-"""For each row and seed, the runs that it needs. The last gives its result."""
-
-
-class Row(Settings):
-    name: str
-    policy: str | None = AFTER
-    """Which of a run's results it shows. None for another system, whose figure is only quoted."""
-    set: dict[str, Any] = {}  # noqa: RUF012
-    paper: float | None = None
-    paper_all: float | None = None
-    """The paper's Both_cor, for one answer and for all."""
-
-
-class Study(Settings):
-    title: str
-    notes: tuple[str, ...] = ()
-    job: str
-    set: dict[str, Any] = {}  # noqa: RUF012
-    seeds: tuple[int, ...] = Field((0,), min_length=1)
-    metric: Metric = "both_cor"
-    baseline: str
-    rows: tuple[Row, ...]
-
-
-def read_study(file: Path, overrides: Layer) -> tuple[Study, dict[str, list[Config]]]:
-    """Return the study and each row's configuration for each seed, all checked before any is run."""
-    own = {key: overrides[key] for key in ("job", "seeds", "metric", "baseline") if key in overrides}
-    if "job" in own and not Path(str(own["job"])).is_file():
-        own["job"] = str(file.parent / str(own["job"]))
-    try:
-        study = Study(**read_layer(file, beside=["job"]) | own)
-    except ValidationError as error:
-        raise InputError(f"{file}: {first_fault(error.errors())}") from None
-    names = [row.name for row in study.rows]
-    if (
-        study.baseline not in names
-        or len(set(names)) < len(names)
-        or any(row.policy not in (None, *TITLES) for row in study.rows)
-    ):
-        raise InputError(
-            f"{file}: rows need distinct names, one of them the baseline, and policies among {', '.join(TITLES)}"
-        )
-    if any("seed" in each for each in (overrides, study.set, *(row.set for row in study.rows))):
-        raise InputError("seed: a study runs every row on the same seeds; set seeds=[0,1,2]")
-    shared = [read_layer(Path(study.job)), nest_all(study.set), {key: overrides[key] for key in overrides.keys() - own}]
-    return study, {
-        row.name: [load_config(*shared, nest_all(row.set), {"seed": seed}) for seed in study.seeds]
-        for row in study.rows
-        if row.policy
-    }
 
 
 def run_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Comparison:
     """Run the rows named in `only`, or all if it is None. Compare all that have results."""
-    study, plans = _plan(file, overrides, only)
-    if pending := _pending(plans, only):
+    study, plans = plan_study(file, overrides, only)
+    if pending := pending_runs(plans, only):
         with connected():
             for heading, config in pending.items():
                 say(heading)
                 with leased(Place(config.run_dir).parent):  # Two at once could each spend the cap.
                     train(_with_remaining_budget(config))
     done = {
-        row.name: {last.seed: Place(last.run_dir) for *_, last in plans.get(row.name, ()) if _is_done(last, row.policy)}
+        row.name: {last.seed: Place(last.run_dir) for *_, last in plans.get(row.name, ()) if is_done(last, row.policy)}
         for row in study.rows
     }
     return _tabulate(study, done)
 
 
 def estimate_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Iterable[str]:
-    pending = _pending(_plan(file, overrides, only)[1], only)
+    pending = pending_runs(plan_study(file, overrides, only)[1], only)
     return estimate(pending) if pending else ["These rows all have their results. Nothing was spent."]
-
-
-def _plan(file: Path, overrides: Layer, only: Sequence[str] | None) -> tuple[Study, Plans]:
-    study, configs = read_study(file, overrides)
-    if unknown := set(only or ()) - configs.keys():
-        raise InputError(f"{file} has no row {min(unknown)!r} that can be run")
-    return study, {
-        row.name: [_runs(config, row.policy) for config in configs[row.name]] for row in study.rows if row.policy
-    }
-
-
-def _pending(plans: Plans, only: Sequence[str] | None) -> dict[str, Config]:
-    """Each unfinished run once, in order, under a heading that names the rows that need it."""
-    runs, rows = dict[str, Config](), defaultdict[str, list[str]](list)
-    for name in (name for name in plans if only is None or name in only):
-        for config in chain(*plans[name]):
-            runs[config.run_dir] = config
-            rows[config.run_dir].append(name)
-    return {
-        f"Run {folder}, seed {config.seed}, for {'; '.join(rows[folder])}": config
-        for folder, config in runs.items()
-        if not _is_done(config)
-    }
 
 
 def _tabulate(study: Study, done: dict[str, dict[int, Place]]) -> Comparison:
@@ -155,44 +69,6 @@ def _tabulate(study: Study, done: dict[str, dict[int, Place]]) -> Comparison:
     about = [line if len(names) == everyone else f"{line} (rows: {'; '.join(names)})" for line, names in lines.items()]
     notes = [*about, *notes, *study.notes]
     return Comparison(title=study.title, notes=notes, metric=study.metric, baseline=study.baseline, rows=rows)
-
-
-def _runs(config: Config, policy: str) -> list[Config]:
-    """The run that collects the row's trees, then the one that gives its result. Equal runs have one folder."""
-
-    def placed(kind: str, ignored: tuple[str, ...], **changes: object) -> Config:
-        changed = config.model_copy(update=changes)
-        settings = [
-            (key, value) for key, value in flatten(changed.model_dump(mode="json")) if not key.startswith(ignored)
-        ]
-        identity = digest([each for each in settings if matters(each[0]) or each[0].startswith("ppo.")], content)
-        return changed.model_copy(update={"run_dir": f"{config.run_dir}/{kind}-{identity[:8]}"})
-
-    files = (config.graph, config.nodes, config.aliases, config.vocabulary, config.questions, config.trees)
-    content = [_content(str(file)) for file in files]
-    no_ppo = PpoSettings()
-    if config.is_proxy_led and policy != PPO:  # It has trees of its own, but shares cached calls.
-        return [placed("train", (), ppo=no_ppo)]
-    first = [] if config.trees else [placed("trees", PROXY_ONLY, stop_after="collect", ppo=no_ppo)]
-    trees = config.trees or first[0].run_dir
-    if policy in (BEFORE, SFT, AFTER):
-        return [*first, placed("train", (), trees=trees, ppo=no_ppo)]
-    ppo = config.ppo.model_copy(update={"iterations": config.ppo.iterations or 40}) if policy == PPO else no_ppo
-    ignored = ("sft.", "grpo.", "learner.", "proxy.")
-    return [*first, placed("replay", ignored, trees=trees, stop_after="collect", later_rounds="both", ppo=ppo)]
-
-
-@cache
-def _content(source: str) -> str:
-    return file_digest(Path(source)) if Path(source).is_file() else source
-
-
-def _is_done(config: Config, policy: str | None = None) -> bool:
-    """A report alone does not show it, since `sse-ray report` writes one of a run that is under way."""
-    run, last = Place(config.run_dir), PPO if config.ppo.iterations else BEST if config.stop_after else AFTER
-    return all(
-        (run / name).exists() for name in ("report.html", f"results/{last}.json", f"results/{policy or last}.json")
-    )
 
 
 def _with_remaining_budget(config: Config) -> Config:

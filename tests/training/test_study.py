@@ -9,7 +9,7 @@ from sse_ray.config import load_config
 from sse_ray.errors import InputError
 from sse_ray.storage import Place
 from sse_ray.training.run_folder import settle
-from sse_ray.training.study import read_study
+from sse_ray.training.study_plan import read_study
 from tests.provider import Provider, completion
 from tests.samples import cli
 
