@@ -1,12 +1,14 @@
 """Checkpoints that are whole or absent: one counts only once its `progress.json` is written, which comes last."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
 from sse_ray.domain import Scores
 from sse_ray.storage import Place
-from sse_ray.training.proxy import Proxy
+
+if TYPE_CHECKING:  # Replay finds checkpoints, and should not wait for torch to do so.
+    from sse_ray.training.proxy import Proxy
 
 MARK = "progress.json"
 
@@ -34,7 +36,7 @@ class Checkpoints:
                 return Progress.model_validate_json(mark.read())
         return None
 
-    async def save(self, proxy: Proxy, progress: Progress) -> None:
+    async def save(self, proxy: "Proxy", progress: Progress) -> None:
         """Keep this one and the best. The others go only once this one is whole."""
         place = self.at(progress.step)
         place.delete()

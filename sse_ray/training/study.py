@@ -7,27 +7,22 @@ from functools import cache
 from pathlib import Path
 from statistics import fmean
 
-from sse_ray.actors.cluster import connected
 from sse_ray.config import Config, Layer
 from sse_ray.evaluation.comparison import Comparison, compare
-from sse_ray.evaluation.results import (
-    about_line,
-    read_about,
-    read_results,
-    read_templates,
-)
+from sse_ray.evaluation.results import about_line, read_about, read_results, read_templates
 from sse_ray.storage import Place
-from sse_ray.training.estimate import estimate
 from sse_ray.training.progress import say
 from sse_ray.training.run_folder import leased
 from sse_ray.training.study_plan import Study, is_done, pending_runs, plan_study
-from sse_ray.training.train import train
 
 
 def run_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Comparison:
     """Run the rows named in `only`, or all if it is None. Compare all that have results."""
     study, plans = plan_study(file, overrides, only)
     if pending := pending_runs(plans, only):
+        from sse_ray.actors.cluster import connected  # A table alone needs neither Ray nor torch.
+        from sse_ray.training.train import train
+
         with connected():
             for heading, config in pending.items():
                 say(heading)
@@ -41,6 +36,8 @@ def run_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Compa
 
 
 def estimate_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Iterable[str]:
+    from sse_ray.training.estimate import estimate
+
     pending = pending_runs(plan_study(file, overrides, only)[1], only)
     return estimate(pending) if pending else ["These rows all have their results. Nothing was spent."]
 
@@ -62,7 +59,7 @@ def _tabulate(study: Study, done: dict[str, dict[int, Place]]) -> Comparison:
         for line in dict.fromkeys(line for about in abouts for line in (about_line(about), *about["notes"])):
             lines[line].append(row.name)
         if 0 < len(runs) < len(set(study.seeds)):
-            notes.append(f"{row.name} has {len(runs)} of the {len(study.seeds)} seeds.")
+            lines[f"Only {len(runs)} of the {len(study.seeds)} seeds are done."].append(row.name)
         if runs and (twin := twins.setdefault((row.policy, *runs), row.name)) != row.name:
             notes.append(f"{row.name} is the same run as {twin}: they differ in no setting that decides a result.")
     everyone = sum(map(bool, done.values()))

@@ -12,14 +12,7 @@ from pydantic import Field, ValidationError
 from sse_ray.config import Config, Layer, PpoSettings, flatten, load_config, nest_all, read_layer
 from sse_ray.errors import InputError, first_fault
 from sse_ray.evaluation.comparison import Metric
-from sse_ray.evaluation.results import (
-    AFTER,
-    BEFORE,
-    BEST,
-    PPO,
-    SFT,
-    TITLES,
-)
+from sse_ray.evaluation.results import AFTER, BEFORE, BEST, PPO, SFT, TITLES
 from sse_ray.settings import Settings
 from sse_ray.storage import Place, digest, file_digest
 from sse_ray.training.run_folder import PROXY_ONLY, matters
