@@ -43,7 +43,8 @@ class Agent:
             notes.append(f"This agent was trained on another graph: {folder.manifest.graph_name}.")
         if settings.hidden_edges:
             notes.append(f"{settings.hidden_edges:.0%} of the graph's edges are hidden.")
-        if settings.policy and settings.later_rounds == "both" and settings.rounds > settings.branching_rounds:
+        is_relieved = settings.later_rounds == "both" and settings.rounds > settings.branching_rounds
+        if is_relieved and settings.policy not in (None, Action.BOTH):
             notes.append(f"The policy is fixed in the first {settings.branching_rounds} rounds; both plays the rest.")
         if settings.policy or not folder:
             return cls(world, FixedPolicy(settings.policy or Action.KG), notes)
