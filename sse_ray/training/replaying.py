@@ -1,7 +1,9 @@
 """`sse-ray replay`: what agents and checkpoints would earn on a run's stored trees, beside the fixed actions."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
 
 import yaml
 
@@ -42,23 +44,25 @@ def replay_run(
         held_out_from = forest.manifest.trained_on if part == "held_out" else None
         check_unseen([key_of(tree.question) for tree in trees], [] if allow_trained else trained_on, held_out_from)
 
-    policies, notes = {action.value: fixed(action) for action in ACTIONS}, _notes(config, forest, part)
+    # Each is loaded when its turn comes: two models may not fit, and Transformers cannot load two at once.
+    policies: dict[str, Callable[[], ScoreStates]] = {action.value: partial(fixed, action) for action in ACTIONS}
+    notes = _notes(config, forest, part)
     for name in agents:
         settings, folder = configure(name, overrides)
         assert folder
         check(folder.manifest.trained_on)
         if folder.memory.fingerprint != forest.memory.fingerprint:
             notes.append(f"{name} has other templates. This is its Proxy with the templates that made these trees.")
-        policies[str(folder.place)] = local_policy(folder.model, settings.proxy).score_states
+        policies[str(folder.place)] = partial(_agent_policy, folder.model, settings)
     for place in map(Place.named, checkpoints):
         if not (place / MARK).exists():
             raise InputError(f"{place} is not a checkpoint; name a step's folder in a run's checkpoints/")
         own_run = place.parent.parent
         settings = _config_of(own_run, overrides)
         check(read_manifest(_trees_of(own_run, settings)).trained_on)
-        policies[str(place)] = _checkpoint_policy(place, settings)
+        policies[str(place)] = partial(_checkpoint_policy, place, settings)
 
-    results = {name: asyncio.run(replay(trees, score, config.reward)) for name, score in policies.items()}
+    results = {name: asyncio.run(replay(trees, load(), config.reward)) for name, load in policies.items()}
     rows = compare_policies(results | {BEST: best_paths(trees, config.reward)})
     for row in rows.values():
         row.failed = len(forest.failures) + len(trees) - row.questions
@@ -80,6 +84,10 @@ def _notes(config: Config, forest: Forest, part: Part) -> list[str]:
     reward = ", ".join(f"{key}={value}" for key, value in config.reward.model_dump().items())
     own = ["This run's own results let each policy play the later rounds."] if config.is_proxy_led else []
     return [f"{about_line(forest.about)}; split: {part}", f"Reward: {reward}", *forest.caveats(False), *own]
+
+
+def _agent_policy(model: Path, config: Config) -> ScoreStates:
+    return local_policy(model, config.proxy).score_states
 
 
 def _checkpoint_policy(place: Place, config: Config) -> ScoreStates:

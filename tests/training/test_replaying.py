@@ -19,6 +19,8 @@ def replayed(run, agents=(), checkpoints=(), part="held_out", allow_trained=Fals
 def test_replay_of_a_moved_run_gives_what_the_run_reported(trained, tmp_path):
     run = shutil.copytree(trained[0], tmp_path / "moved")
     rows = {row["name"]: row["per_question"] for row in json.loads(cli("replay", run, "--json").stdout)["rows"]}
+    two = replayed(run, agents=[str(run), str(trained[0])])
+    assert two[str(run / "agent")].per_question == two[str(trained[0] / "agent")].per_question
     results = read_results(Place(str(run)))
     for name, policy in ((str(run / "agent"), "grpo"), ("Fixed kg", "kg"), ("Per-state best", "best")):
         assert rows[name] == pytest.approx(averages(results[policy]))
