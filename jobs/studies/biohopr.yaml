@@ -3,6 +3,7 @@
 extends: laptop.yaml
 title: Does a learned Proxy beat fixed retrieval on BioHopR?
 metric: both_cor
+baseline: Fixed kg
 set:
   run_dir: runs/biohopr-study
   graph: primekg

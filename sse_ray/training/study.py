@@ -59,7 +59,7 @@ def _tabulate(study: Study, done: dict[str, dict[int, Place]]) -> Comparison:
         for line in dict.fromkeys(line for about in abouts for line in (about_line(about), *about["notes"])):
             lines[line].append(row.name)
         if 0 < len(runs) < len(set(study.seeds)):
-            lines[f"Only {len(runs)} of the {len(study.seeds)} seeds are done."].append(row.name)
+            lines[f"Seeds done: {len(runs)} of {len(study.seeds)}."].append(row.name)
         if runs and (twin := twins.setdefault((row.policy, *runs), row.name)) != row.name:
             notes.append(f"{row.name} is the same run as {twin}: they differ in no setting that decides a result.")
     everyone = sum(map(bool, done.values()))

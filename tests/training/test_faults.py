@@ -88,7 +88,7 @@ def test_training_survives_dead_and_hung_actors_a_killed_driver_and_another_numb
     trained, job, tmp_path, cluster
 ):
     run = tmp_path / "run"
-    words = ["train", job, f"run_dir={run}", "cluster.stall_s=40"]
+    words = ["train", job, f"run_dir={run}", "cluster.stall_s=60"]
     with Job(*words, env=cluster) as first:
         first.until("Proxy:").process.suspend()
         assert "in use by another run" in cli(*words, env=cluster, status=1).stderr
@@ -98,7 +98,7 @@ def test_training_survives_dead_and_hung_actors_a_killed_driver_and_another_numb
         harm(first, "GRPO 1/", "ScorerActor")  # It is found dead as it is sent new weights.
         first.until("Resumed after step 6")
         harm(first, "GRPO 2/", "RayTrainWorker", psutil.Process.suspend)
-        first.until("gave no answer in 40 s").until("Resumed after step 6")
+        first.until("gave no answer in 60 s").until("Resumed after step 6")
         # The driver alone writes the mark that makes a checkpoint whole, so it is stopped before it can.
         first.until("GRPO 3/")
         wait_for((run / "checkpoints" / "step-000009").exists, every=0.0005)

@@ -70,7 +70,7 @@ def test_a_study_shares_its_trees_and_marks_rows_that_were_not_run(job, tmp_path
     unfinished.unlink()
     output = cli("study", tmp_path / "study.yaml", "--no-run", "seeds=[0, 1]").stdout
     assert re.search(r"^PPO +not run", output, re.MULTILINE)
-    assert "Only 1 of the 2 seeds are done." in output
+    assert "Seeds done: 1 of 2." in output
     assert "Twin is the same run as Both" in output
 
     # On stored trees, PPO still runs, and a row that stop_after holds back is only "not run".

@@ -26,7 +26,7 @@ function chart(title, across, all, height = 170) {
   const series = all.filter((each) => each.points.length), points = series.flatMap((each) => each.points);
   if (!points.length) return "";
   const x = axis(points.map(([value]) => value), 46, 386), y = axis(points.map(([, value]) => value), height - 32, 10);
-  const taken = [];
+  const taken = [], spots = points.map(([a, b]) => [x.place(a), y.place(b)]);
   const marks = series.flatMap(({ colour, points, label }) => {
     const placed = points.map(([a, b]) => [x.place(a), y.place(b)]);
     const dots = placed.length > 60 ? [] : placed.map(([cx, cy]) => make("circle", { cx, cy, r: label ? 4 : 2, fill: colour }));
@@ -34,7 +34,8 @@ function chart(title, across, all, height = 170) {
     const [[left, from]] = placed, away = from > height / 2 ? -13 : 13, anchor = left > 300 ? "end" : "start";
     const shift = anchor === "end" ? -26 : 26;
     let top = from + away;
-    while (taken.some(([a, b]) => Math.abs(a - left) < 130 && Math.abs(b - top) < 13)) top += away;
+    const isUnder = ([a, b]) => Math.abs(a - left - 2.6 * shift) < 50 && Math.abs(b - top) < 10;
+    while (spots.some(isUnder) || taken.some(([a, b]) => Math.abs(a - left) < 130 && Math.abs(b - top) < 13)) top += away;
     taken.push([left, top]);
     return [...dots, make("line", { x1: left, y1: from, x2: left + shift * 0.9, y2: top, stroke: colour, "stroke-width": 0.6 }),
       make("text", { x: left + shift, y: top + 4, fill: colour, "text-anchor": anchor }, label)];
