@@ -14,6 +14,7 @@ from sse_ray.agent.world import World, open_world, shared_calls
 from sse_ray.config import Config
 from sse_ray.errors import CallError
 from sse_ray.llm.calls import Usage
+from sse_ray.llm.purse import SPEND
 from sse_ray.memory.memory import Memory
 from sse_ray.questions.question import Question
 from sse_ray.rollout.episodes import attempt
@@ -49,7 +50,7 @@ class Crew:
         if config.roles != "graph":
             llm = config.llm.model_copy(update={"patience_s": RUN_PATIENCE_S} if config.llm.patience_s is None else {})
             shelves = [*([run / "calls"] if run else []), shared_calls(config)]
-            self._ledger = actor(LedgerActor).remote(llm, config.budget, shelves, run and run / "spend.json")
+            self._ledger = actor(LedgerActor).remote(llm, config.budget, shelves, run and run / SPEND)
         encodes = {"runtime_env": {"env_vars": TENSOR_ENV}} if config.retrieval.retriever == "dense" else {}
         worker = actor(RolloutWorker, config.cluster.worker_cpus, **encodes)
         self._load = {worker.remote(config, self._ledger and RemoteLedger(self._ledger)): 0 for _ in range(count)}

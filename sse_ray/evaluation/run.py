@@ -18,7 +18,7 @@ from sse_ray.config import Config
 from sse_ray.domain import Action, FixedPolicy, Policy
 from sse_ray.errors import CallError, InputError
 from sse_ray.evaluation.metrics import averages, summarise
-from sse_ray.llm.purse import Purse
+from sse_ray.llm.purse import SPEND, Purse
 from sse_ray.memory.memory import Memory
 from sse_ray.questions.question import Question
 from sse_ray.questions.sources import load_questions
@@ -28,7 +28,7 @@ from sse_ray.rollout.replay import Result
 from sse_ray.storage import Place, cache_dir, digest, file_digest
 
 Predict = Callable[[Question], Awaitable[Prediction | CallError]]
-FAILED, SPEND = "failed", "spend.json"
+FAILED = "failed"
 PREDICTIONS = TypeAdapter(Prediction)
 
 
@@ -61,7 +61,8 @@ async def evaluate(
     done = _resume(out, identity, keep_finished=config.roles != "graph")
 
     pending = iter([question for question in questions if question.id not in done])
-    async with _predictor(config, folder, Place(str(out.resolve()))) as (run, about):
+    place = Place(str(out.resolve()))
+    async with _predictor(config, folder, place) as (run, about):
         with (
             (out / "predictions.jsonl").open("ab", buffering=0) as file,
             tqdm(total=len(questions), initial=len(done), disable=None) as bar,
@@ -98,7 +99,7 @@ async def evaluate(
         "statuses": dict(Counter(each.status for each in done.values())),
         **summarise(results),
         "per_question": cost,
-        "usd": Purse(config.budget, Place(str(out.resolve())) / SPEND).spent,
+        "usd": Purse(config.budget, place / SPEND).spent,
         "predictions": str(out / "predictions.jsonl"),
     }
     (out / "summary.json").write_text(json.dumps(summary, indent=1))

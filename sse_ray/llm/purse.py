@@ -7,6 +7,9 @@ from sse_ray.errors import BudgetError
 from sse_ray.llm.settings import BudgetSettings
 from sse_ray.storage import Place
 
+SPEND = "spend.json"
+"""The name of the record, in the folder of a run or an evaluation."""
+
 
 class Purse:
     """The record on disk always covers calls in flight, so that no crash can take a run past its cap."""

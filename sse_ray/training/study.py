@@ -1,6 +1,5 @@
 """A study: variants of one job, run as far as each needs, and compared in one table."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -10,6 +9,7 @@ from statistics import fmean
 from sse_ray.config import Config, Layer
 from sse_ray.evaluation.comparison import Comparison, compare
 from sse_ray.evaluation.results import about_line, read_about, read_results, read_templates
+from sse_ray.llm.purse import SPEND, Purse
 from sse_ray.storage import Place
 from sse_ray.training.progress import say
 from sse_ray.training.run_folder import leased
@@ -73,8 +73,8 @@ def _with_remaining_budget(config: Config) -> Config:
     if config.budget.usd is None:
         return config
     folder, own = config.run_dir.rsplit("/", 1)
-    records = [Place(folder) / name / "spend.json" for name in Place(folder).names() if name not in (own, "lease.json")]
-    others = sum(json.loads(record.read())["usd"] for record in records if record.exists())
+    records = [Place(folder) / name / SPEND for name in Place(folder).names() if name not in (own, "lease.json")]
+    others = sum(Purse(config.budget, record).spent for record in records)
     return config.model_copy(
         update={"budget": config.budget.model_copy(update={"usd": max(config.budget.usd - others, 0)})}
     )

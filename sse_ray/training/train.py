@@ -14,6 +14,7 @@ from sse_ray.config import Config
 from sse_ray.domain import ACTIONS, Policy
 from sse_ray.evaluation.report import write_report
 from sse_ray.evaluation.results import BEST, PPO, Shown, sample_trees, write_results, write_shown
+from sse_ray.llm.purse import SPEND
 from sse_ray.rollout.replay import best_paths, fixed, replay
 from sse_ray.rollout.reward import groups
 from sse_ray.rollout.tree import Tree
@@ -105,5 +106,5 @@ async def _persevere(config: Config, stage: Callable[[], Awaitable[None]], progr
 
 def _stored(run: Place, folder: str) -> object:
     """Changes whenever a stage stores more: a shard, a checkpoint, a wave of memory or a paid call."""
-    records = (run / "spend.json", run / "trees" / EVOLVING)
+    records = (run / SPEND, run / "trees" / EVOLVING)
     return (run / folder).names(), [record.read() for record in records if record.exists()]
