@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.graphs import name, write_primekg_like
 from sse_ray.knowledge.settings import GraphSettings, RetrievalSettings
 from sse_ray.knowledge.sources import open_graph
-from sse_ray.knowledge.walk import walk
+from sse_ray.retrieval.walk import walk
 
 OPEN = """
 import json, sys, time

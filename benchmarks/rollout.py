@@ -8,12 +8,12 @@ from typing import Any
 
 from benchmarks.states import questions_and_memory, quickstart
 from sse_ray.actors.cluster import connected
-from sse_ray.actors.workers import start_crew
+from sse_ray.actors.workers import start_workers
 from sse_ray.agent.round import begin, play_round
 from sse_ray.agent.world import open_world
 from sse_ray.domain import Action, FixedPolicy
 from sse_ray.llm.ledger import Ledger
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 from sse_ray.training.collecting import grow
 from tests.provider import Provider
 
@@ -33,12 +33,12 @@ async def _measure(scratch: Path, provider: Provider) -> dict[str, Any]:
     def calls_since(start: int) -> int:
         return len(provider.requests) - start
 
-    async with start_crew(config, memory, Place(str(scratch / "run"))) as crew:
-        trees = (await grow(config, questions[:TREES], crew, BOTH)).trees
+    async with start_workers(config, memory, StoragePath(str(scratch / "run"))) as pool:
+        trees = (await grow(config, questions[:TREES], pool, BOTH)).trees
         in_trees = calls_since(0)
-        assert (await grow(config, questions[:TREES], crew, BOTH)).trees == trees
+        assert (await grow(config, questions[:TREES], pool, BOTH)).trees == trees
         again, provider.delay, start = calls_since(in_trees), 1.0, time.perf_counter()
-        await grow(config, questions[TREES:], crew, BOTH)
+        await grow(config, questions[TREES:], pool, BOTH)
         rate = calls_since(in_trees + again) / (time.perf_counter() - start)
     repeats, timed, provider.delay = provider.repeats(), len(provider.requests), 0
 

@@ -14,11 +14,11 @@ from ray import serve
 from benchmarks.states import questions_and_memory
 from sse_ray.actors.cluster import connected
 from sse_ray.agent.folder import MODEL, Manifest, seal
-from sse_ray.launch import free_ports
+from sse_ray.cli.launch import free_ports
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.settings import ProxySettings
 from sse_ray.serving.deployment import QUIET, build
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 from tests.provider import Provider
 
 
@@ -43,7 +43,7 @@ def measure(scratch: Path) -> dict[str, Any]:
     texts, port = iter(cycle(dict.fromkeys(each.query.text for each in questions))), free_ports(1)[0]
     # Without a trained agent, the base model stands in for one round. It costs the same to run.
     seal(
-        Place(str(scratch / "agent")),
+        StoragePath(str(scratch / "agent")),
         Manifest(settings={"rounds": 1}, graph_name="hpo", graph_fingerprint="", trained_on=[]),
         memory,
     )

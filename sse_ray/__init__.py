@@ -20,6 +20,6 @@ for _name, _value in {
 def load(agent: "str | os.PathLike[str] | None" = None, **settings: Any) -> "Agent":
     """Open an agent folder, or with none the fixed `kg` policy: `load("runs/quickstart/agent", graph="hpo").ask(…)`."""
     from sse_ray.agent.agent import Agent
-    from sse_ray.opening import configure
+    from sse_ray.config.agents import configure
 
     return Agent.open(*configure(None if agent is None else os.fspath(agent), settings))

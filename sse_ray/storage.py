@@ -69,25 +69,25 @@ def check_format(what: object, found: object, known: int) -> None:
 
 
 @dataclass(frozen=True)
-class Place:
+class StoragePath:
     """A file or folder that every node can reach: a shared path, or a URI such as `s3://bucket/run`."""
 
     uri: str
 
     @classmethod
-    def named(cls, location: str | Path) -> "Place":
+    def named(cls, location: str | Path) -> "StoragePath":
         """From what a user typed."""
         return cls(str(location) if "://" in str(location) else str(Path(location).expanduser().resolve()))
 
-    def __truediv__(self, name: str) -> "Place":
-        return Place(f"{self.uri.rstrip('/')}/{name}")
+    def __truediv__(self, name: str) -> "StoragePath":
+        return StoragePath(f"{self.uri.rstrip('/')}/{name}")
 
     def __str__(self) -> str:
         return self.uri
 
     @property
-    def parent(self) -> "Place":
-        return Place(self.uri.rstrip("/").rpartition("/")[0])
+    def parent(self) -> "StoragePath":
+        return StoragePath(self.uri.rstrip("/").rpartition("/")[0])
 
     @property
     def is_remote(self) -> bool:
@@ -129,7 +129,7 @@ class Place:
         if self.is_remote:
             with tempfile.TemporaryDirectory() as scratch:
                 yield Path(scratch) / "file"
-                Place(f"{scratch}/file")._copy_to(self)
+                StoragePath(f"{scratch}/file")._copy_to(self)
         else:
             with whole(Path(self.uri)) as draft:
                 yield draft
@@ -139,7 +139,7 @@ class Place:
         """Yield a local path that holds this file."""
         if self.is_remote:
             with tempfile.TemporaryDirectory() as scratch:
-                self._copy_to(Place(f"{scratch}/file"))
+                self._copy_to(StoragePath(f"{scratch}/file"))
                 yield Path(scratch) / "file"
         else:
             yield Path(self.uri)
@@ -148,14 +148,14 @@ class Place:
         """A local folder with this one's content, which is downloaded once a node for each `version`."""
         if not self.is_remote:
             return Path(self.uri)
-        return cached("mirrors", digest(self.uri, version), lambda folder: self._copy_to(Place(str(folder))))
+        return cached("mirrors", digest(self.uri, version), lambda folder: self._copy_to(StoragePath(str(folder))))
 
     def delete(self) -> None:
         system, path = self._locate()
         with suppress(FileNotFoundError):
             (system.delete_file if system.get_file_info(path).is_file else system.delete_dir)(path)
 
-    def _copy_to(self, target: "Place") -> None:
+    def _copy_to(self, target: "StoragePath") -> None:
         from pyarrow.fs import copy_files
 
         (source_system, source), (target_system, path) = self._locate(), target._locate()

@@ -62,7 +62,7 @@ def provider(clinic):
 @pytest.fixture(scope="session")
 def cluster():
     """The environment of a real Ray cluster, shared by the tests that submit to one."""
-    from sse_ray.launch import local_cluster
+    from sse_ray.cli.launch import local_cluster
 
     with tempfile.TemporaryDirectory(prefix="sse") as scratch:
         with local_cluster(

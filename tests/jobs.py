@@ -10,7 +10,7 @@ import psutil
 import torch
 
 from sse_ray.learner.shards import read_shards
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 
 
 class Job:
@@ -70,7 +70,7 @@ def wait_for(condition, seconds=120, every=0.05):
 
 
 def assert_same_agent(first, second):
-    first, second = Place.named(first) / "agent", Place.named(second) / "agent"
+    first, second = StoragePath.named(first) / "agent", StoragePath.named(second) / "agent"
     assert (first / "templates.json").read() == (second / "templates.json").read()
     weights = [dict(read_shards(each / "model")) for each in (first, second)]
     torch.testing.assert_close(*weights, atol=1e-3, rtol=0)
@@ -80,6 +80,6 @@ def assert_same_agent(first, second):
 def steps(run):
     return [
         row["step"]
-        for row in map(json.loads, (Place.named(run) / "metrics.jsonl").read().splitlines())
+        for row in map(json.loads, (StoragePath.named(run) / "metrics.jsonl").read().splitlines())
         if row["stage"] != "validation"
     ]

@@ -69,7 +69,7 @@ def gpus_now() -> float:
 
 
 def check_fit(needs: Sequence[Need], autoscaling: bool) -> None:
-    """Place each actor, largest first, on the nodes that the cluster has or can ever add."""
+    """Put each actor, largest first, on the nodes that the cluster has or can ever add."""
     nodes = [dict(node["Resources"]) for node in ray.nodes() if node["Alive"]]
     if config := ray._private.state.state.get_cluster_config():
         most = sum(need.number for need in needs)

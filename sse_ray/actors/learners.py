@@ -16,7 +16,7 @@ from sse_ray.config import Config
 from sse_ray.errors import SseRayError
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 
 
 class Mailbox:
@@ -75,13 +75,13 @@ class Rank:
         else:
             ray.get(scorer.load.remote(parcel(self._learner.weights())))
 
-    def save(self, what: str, place: Place) -> None:
+    def save(self, what: str, place: StoragePath) -> None:
         from sse_ray.learner.shards import write_shards
 
         tensors = self._learner.weights() if what == "weights" else self._learner.state()
         deque(tensors, 0) if self._learner.rank else write_shards(tensors, place)
 
-    def restore(self, place: Place) -> None:
+    def restore(self, place: StoragePath) -> None:
         from sse_ray.learner.shards import read_shards
 
         self._learner.restore(read_shards(place))

@@ -4,19 +4,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from sse_ray.actors.cluster import answer_of
+from sse_ray.llm.budget import Budget
 from sse_ray.llm.calls import Completion, Request, Usage
-from sse_ray.llm.purse import Purse
 from sse_ray.llm.settings import BudgetSettings, LlmSettings
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 
 
 class LedgerActor:
     def __init__(
-        self, settings: LlmSettings, budget: BudgetSettings, shelves: list[Place], spend: Place | None
+        self, settings: LlmSettings, budget: BudgetSettings, cache_dirs: list[StoragePath], spend: StoragePath | None
     ) -> None:
         from sse_ray.llm.ledger import Ledger
 
-        self._ledger = Ledger(settings, shelves, Purse(budget, spend))
+        self._ledger = Ledger(settings, cache_dirs, Budget(budget, spend))
 
     async def complete(self, request: Request) -> Completion:
         return await self._ledger.complete(request)
@@ -28,12 +28,12 @@ class LedgerActor:
         return self._ledger.usage.calls
 
     async def set_evaluating(self, evaluating: bool) -> None:
-        self._ledger.purse.evaluating = evaluating
+        self._ledger.budget.evaluating = evaluating
 
     async def close(self) -> tuple[Usage, float]:
         """Return the calls since the actor started, and the dollars since the run did."""
         await self._ledger.close()
-        return self._ledger.usage, self._ledger.purse.spent
+        return self._ledger.usage, self._ledger.budget.spent
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ from sse_ray.actors.ledger import LedgerActor, RemoteLedger
 from sse_ray.agent.world import World, open_world, shared_calls
 from sse_ray.config import Config
 from sse_ray.errors import CallError
+from sse_ray.llm.budget import SPEND
 from sse_ray.llm.calls import Usage
-from sse_ray.llm.purse import SPEND
 from sse_ray.memory.memory import Memory
 from sse_ray.questions.question import Question
 from sse_ray.rollout.episodes import attempt
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -40,17 +40,17 @@ class RolloutWorker:
         return await work(self._world, *args)
 
 
-class Crew:
+class WorkerPool:
     """The workers and their ledger. Work goes to whichever has least, and only so much is out at a time."""
 
-    def __init__(self, config: Config, run: Place | None) -> None:
+    def __init__(self, config: Config, run: StoragePath | None) -> None:
         self._config, self._stall_s, count = config, config.cluster.stall_s, config.cluster.workers or 1
         self.usage, self.spent = Usage(), 0.0
         self._ledger = None
         if config.roles != "graph":
             llm = config.llm.model_copy(update={"patience_s": RUN_PATIENCE_S} if config.llm.patience_s is None else {})
-            shelves = [*([run / "calls"] if run else []), shared_calls(config)]
-            self._ledger = actor(LedgerActor).remote(llm, config.budget, shelves, run and run / SPEND)
+            cache_dirs = [*([run / "calls"] if run else []), shared_calls(config)]
+            self._ledger = actor(LedgerActor).remote(llm, config.budget, cache_dirs, run and run / SPEND)
         encodes = {"runtime_env": {"env_vars": TENSOR_ENV}} if config.retrieval.retriever == "dense" else {}
         worker = actor(RolloutWorker, config.cluster.worker_cpus, **encodes)
         self._load = {worker.remote(config, self._ledger and RemoteLedger(self._ledger)): 0 for _ in range(count)}
@@ -101,13 +101,13 @@ class Crew:
 
 
 @asynccontextmanager
-async def start_crew(config: Config, memory: Memory, run: Place | None = None) -> AsyncIterator[Crew]:
-    crew = Crew(config, run)
+async def start_workers(config: Config, memory: Memory, run: StoragePath | None = None) -> AsyncIterator[WorkerPool]:
+    pool = WorkerPool(config, run)
     try:
-        await crew.remember(memory)
-        yield crew
+        await pool.remember(memory)
+        yield pool
     finally:
-        await crew.close()
+        await pool.close()
 
 
 async def together(work: Sequence[Awaitable[T]]) -> list[T]:

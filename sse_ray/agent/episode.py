@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from sse_ray.domain import Action, Pattern, Query, Scores, State, TaskType
 from sse_ray.knowledge.linking import Link
-from sse_ray.knowledge.walk import Trail
 from sse_ray.memory.template import FieldName, Template
+from sse_ray.retrieval.walk import Trail
 
 Support = Literal["graph", "passage", "inferred", "model"]
 Combination = Literal["union", "intersection", "difference"]

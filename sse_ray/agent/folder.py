@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from sse_ray.errors import InputError, first_fault
 from sse_ray.memory.memory import Memory
-from sse_ray.storage import Place, check_format, digest
+from sse_ray.storage import StoragePath, check_format, digest
 
 FORMAT = 1
 MANIFEST, TEMPLATES, MODEL = "agent.json", "templates.json", "model"
@@ -29,7 +29,7 @@ class Manifest(BaseModel):
 
 @dataclass(frozen=True)
 class AgentFolder:
-    place: Place
+    place: StoragePath
     path: Path
     """The same folder on this node."""
     manifest: Manifest
@@ -40,14 +40,14 @@ class AgentFolder:
         return self.path / MODEL
 
 
-def seal(place: Place, manifest: Manifest, memory: Memory) -> None:
+def seal(place: StoragePath, manifest: Manifest, memory: Memory) -> None:
     """Call once the model is in place. A folder is an agent only when it has its manifest, which comes last."""
     (place / TEMPLATES).write(memory.to_json())
     (place / MANIFEST).write(manifest.model_dump_json(indent=1))
 
 
 def open_folder(location: str | Path) -> AgentFolder:
-    place = Place.named(location)
+    place = StoragePath.named(location)
     if not (place / MANIFEST).exists() and (place / "agent" / MANIFEST).exists():
         place /= "agent"
     try:

@@ -8,12 +8,12 @@ import numpy as np
 from sse_ray.agent.episode import Episode, Evidence, Lookup
 from sse_ray.agent.settings import AgentSettings
 from sse_ray.domain import Action, Pattern
-from sse_ray.knowledge.dense import TripletIndex
-from sse_ray.knowledge.encoder import encoder_named
 from sse_ray.knowledge.graph import Crossing
 from sse_ray.knowledge.linking import Linker
-from sse_ray.knowledge.walk import Trail, infer, walk
 from sse_ray.memory.memory import Memory
+from sse_ray.retrieval.dense import TripletIndex
+from sse_ray.retrieval.encoder import encoder_named
+from sse_ray.retrieval.walk import Trail, infer, walk
 
 RANKED_EDGES = 512
 """The most edges of one entity and relation that are encoded for a question that fits no pattern."""

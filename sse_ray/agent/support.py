@@ -3,8 +3,8 @@
 from sse_ray.agent.episode import Claim, Draft, Episode, Selection
 from sse_ray.domain import Cardinality
 from sse_ray.knowledge.linking import Linker
-from sse_ray.knowledge.walk import ruled_out
 from sse_ray.knowledge.words import name_key
+from sse_ray.retrieval.walk import ruled_out
 
 
 def check(selection: Selection, episode: Episode, linker: Linker) -> Draft:

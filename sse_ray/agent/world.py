@@ -13,7 +13,7 @@ from sse_ray.knowledge.sources import open_graph
 from sse_ray.llm.calls import Caller
 from sse_ray.llm.settings import ROLES
 from sse_ray.memory.memory import Memory
-from sse_ray.storage import Place, cache_dir, digest
+from sse_ray.storage import StoragePath, cache_dir, digest
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ def open_world(settings: AgentSettings, memory: Memory | None = None, caller: Ca
     return World(settings, linker, Retriever(linker, settings), roles, memory or Memory())
 
 
-def shared_calls(settings: AgentSettings) -> Place:
-    return Place(settings.llm.cache or str(cache_dir() / "calls"))
+def shared_calls(settings: AgentSettings) -> StoragePath:
+    return StoragePath(settings.llm.cache or str(cache_dir() / "calls"))
 
 
 def check_models(settings: AgentSettings, needs_price: bool = False) -> None:

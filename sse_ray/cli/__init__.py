@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from sse_ray import terminal
+from sse_ray.cli import terminal
 from sse_ray.cli.data import data
 from sse_ray.cli.memory import memory
 from sse_ray.cli.options import (
@@ -28,7 +28,7 @@ from sse_ray.cli.options import (
     shipped,
 )
 from sse_ray.errors import SseRayError
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 
 app = typer.Typer(
     help="Train, evaluate and serve a biomedical QA agent that learns when to retrieve.",
@@ -49,27 +49,27 @@ def train(job: Job, overrides: Overrides = None, dry_run: DryRun = False) -> Non
     """Run or resume a training job in this process's cluster."""
     config = job_config(job, overrides)
     if dry_run:
-        from sse_ray.training.estimate import estimate
+        from sse_ray.experiments.forecast import estimate
 
         for line in estimate({"": config}):
             terminal.show(line)
         return
     stop = threading.Event()
     signal.signal(signal.SIGUSR1, lambda *_: stop.set())
+    from sse_ray.experiments.job import run_job
     from sse_ray.training.fitting import Interrupted
-    from sse_ray.training.train import train
 
     try:
-        train(config, stop)
+        run_job(config, stop)
     except Interrupted as error:
         _fail(str(error), RESUMABLE)
-    terminal.show_run(Place(config.run_dir))
+    terminal.show_run(StoragePath(config.run_dir))
 
 
 @app.command()
 def submit(job: Job, overrides: Overrides = None) -> None:
     """Train through `ray job submit`: on RAY_ADDRESS, or on a local Ray that lasts as long as the job."""
-    from sse_ray.launch import submit
+    from sse_ray.cli.launch import submit
 
     _end_on_signals()
     raise typer.Exit(submit(job_config(job, overrides), job.with_suffix(".yaml").name))
@@ -85,7 +85,7 @@ def study(
     as_json: Json = False,
 ) -> None:
     """Run a study's variants and print one table that compares them."""
-    from sse_ray.training.study import estimate_study, run_study
+    from sse_ray.experiments.study import estimate_study, run_study
 
     if dry_run:
         for line in estimate_study(shipped(file), settings_of(overrides), only):
@@ -111,11 +111,16 @@ def replay(
     as_json: Json = False,
 ) -> None:
     """Compare agents, checkpoints and fixed actions on stored trees, with no model call."""
-    from sse_ray.training.replaying import replay_run
+    from sse_ray.experiments.replay import replay_run
 
     with redirect_stdout(sys.stderr):
         comparison = replay_run(
-            Place.named(run), agent or (), checkpoint or (), split or "held_out", allow_trained, settings_of(overrides)
+            StoragePath.named(run),
+            agent or (),
+            checkpoint or (),
+            split or "held_out",
+            allow_trained,
+            settings_of(overrides),
         )
     print(comparison.model_dump_json()) if as_json else terminal.show_comparison(comparison)
 
@@ -138,7 +143,7 @@ def ask(
     """Answer one question, with its evidence."""
     from sse_ray.agent.agent import Agent
     from sse_ray.agent.prose import prose
-    from sse_ray.opening import configure
+    from sse_ray.config.agents import configure
 
     question, *overrides = ["", *(words or [])] if entity or not words else words
     with redirect_stdout(sys.stderr):
@@ -164,8 +169,8 @@ def evaluate(
     """Score an agent, or a fixed policy, on a set of questions."""
     import asyncio
 
+    from sse_ray.config.agents import configure
     from sse_ray.evaluation.run import choose_questions, evaluate
-    from sse_ray.opening import configure
 
     layer = settings_of(overrides, graph=graph, questions=questions)
     config, folder = configure(agent, layer)
@@ -198,7 +203,7 @@ def report(run: Annotated[str, typer.Argument(help="A run's folder.")]) -> None:
     """Write a run's report.html again, and print its results."""
     from sse_ray.evaluation.report import write_report
 
-    write_report(place := Place.named(run))
+    write_report(place := StoragePath.named(run))
     terminal.show_run(place)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sse_ray import terminal
+from sse_ray.cli import terminal
 from sse_ray.cli.options import Overrides, settings_of, write_new
 from sse_ray.errors import InputError
 
@@ -15,7 +15,7 @@ data = typer.Typer(help="Download and inspect graphs and question sets.", no_arg
 @data.command()
 def download(names: Annotated[list[str], typer.Argument(help="primekg, biohopr")]) -> None:
     """Fetch public data sets into the cache, checking their checksums."""
-    from sse_ray.knowledge.datasets import DATA_SETS, locate
+    from sse_ray.knowledge.formats.datasets import DATA_SETS, locate
 
     if unknown := [name for name in names if name not in DATA_SETS]:
         raise InputError(f"{unknown[0]}: no such data set; there are {', '.join(DATA_SETS)}")

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sse_ray import terminal
+from sse_ray.cli import terminal
 from sse_ray.cli.options import write_new
 from sse_ray.errors import InputError
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 
 if TYPE_CHECKING:
     from sse_ray.memory.memory import Memory
@@ -42,7 +42,7 @@ def _memory(folder: str) -> "Memory":
     from sse_ray.memory.memory import Memory
 
     for file in (
-        Place.named(folder) / name for name in ("templates.json", "agent/templates.json", "trees/templates.json")
+        StoragePath.named(folder) / name for name in ("templates.json", "agent/templates.json", "trees/templates.json")
     ):
         if file.exists():
             return Memory.from_json(file.read())

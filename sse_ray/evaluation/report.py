@@ -21,12 +21,12 @@ from sse_ray.rollout.reward import rewarded
 from sse_ray.rollout.settings import RewardSettings
 from sse_ray.rollout.tree import Path as TreePath
 from sse_ray.rollout.tree import Tree
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 
 PAGE = Path(__file__).with_name("page")
 
 
-def write_report(run: Place) -> None:
+def write_report(run: StoragePath) -> None:
     if not (run / "results" / "shown.json").exists():
         raise InputError(f"{run} is not a run, or has no results yet")
     about, rows, shown = read_about(run), compare_policies(read_results(run)), read_shown(run)

@@ -14,7 +14,7 @@ from sse_ray.evaluation.metrics import averages
 from sse_ray.memory.memory import Memory
 from sse_ray.rollout.replay import Result
 from sse_ray.rollout.tree import Tree
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 
 BEFORE, SFT, AFTER, PPO, BEST = "untrained", "sft", "grpo", "ppo", "best"
 SHOWN_TREES = 24
@@ -37,28 +37,28 @@ def sample_trees(trees: Sequence[Tree]) -> list[Tree]:
     return [tree for tree in chain.from_iterable(zip_longest(*by_size.values())) if tree][:SHOWN_TREES]
 
 
-def write_results(run: Place, policy: str, results: list[Result]) -> None:
+def write_results(run: StoragePath, policy: str, results: list[Result]) -> None:
     (run / "results" / f"{policy}.json").write(_results().dump_json(results))
 
 
-def read_results(run: Place) -> dict[str, list[Result]]:
+def read_results(run: StoragePath) -> dict[str, list[Result]]:
     files = {policy: run / "results" / f"{policy}.json" for policy in TITLES}
     return {policy: file.parsed(_results().validate_json) for policy, file in files.items() if file.exists()}
 
 
-def write_shown(run: Place, shown: Shown) -> None:
+def write_shown(run: StoragePath, shown: Shown) -> None:
     (run / "results" / "shown.json").write(shown.model_dump_json())
 
 
-def read_shown(run: Place) -> Shown:
+def read_shown(run: StoragePath) -> Shown:
     return (run / "results" / "shown.json").parsed(Shown.model_validate_json)
 
 
-def read_about(run: Place) -> dict[str, Any]:
+def read_about(run: StoragePath) -> dict[str, Any]:
     return {"notes": []} | (run / "results" / "about.json").parsed(json.loads)
 
 
-def read_templates(run: Place) -> Memory:
+def read_templates(run: StoragePath) -> Memory:
     return (run / "results" / "templates.json").parsed(Memory.from_json)
 
 

@@ -18,14 +18,14 @@ from sse_ray.config import Config
 from sse_ray.domain import Action, FixedPolicy, Policy
 from sse_ray.errors import CallError, InputError
 from sse_ray.evaluation.metrics import averages, summarise
-from sse_ray.llm.purse import SPEND, Purse
+from sse_ray.llm.budget import SPEND, Budget
 from sse_ray.memory.memory import Memory
 from sse_ray.questions.question import Question
 from sse_ray.questions.sources import load_questions
 from sse_ray.questions.splits import Part, check_unseen, count_seen, split
 from sse_ray.rollout.episodes import Prediction, attempt, predict
 from sse_ray.rollout.replay import Result
-from sse_ray.storage import Place, cache_dir, digest, file_digest
+from sse_ray.storage import StoragePath, cache_dir, digest, file_digest
 
 Predict = Callable[[Question], Awaitable[Prediction | CallError]]
 FAILED = "failed"
@@ -61,7 +61,7 @@ async def evaluate(
     done = _resume(out, identity, keep_finished=config.roles != "graph")
 
     pending = iter([question for question in questions if question.id not in done])
-    place = Place(str(out.resolve()))
+    place = StoragePath(str(out.resolve()))
     async with _predictor(config, folder, place) as (run, about):
         with (
             (out / "predictions.jsonl").open("ab", buffering=0) as file,
@@ -99,7 +99,7 @@ async def evaluate(
         "statuses": dict(Counter(each.status for each in done.values())),
         **summarise(results),
         "per_question": cost,
-        "usd": Purse(config.budget, place / SPEND).spent,
+        "usd": Budget(config.budget, place / SPEND).spent,
         "predictions": str(out / "predictions.jsonl"),
     }
     (out / "summary.json").write_text(json.dumps(summary, indent=1))
@@ -120,14 +120,14 @@ def _resume(out: Path, identity: str, keep_finished: bool) -> dict[str, Predicti
             with suppress(ValidationError):  # The last line may have been cut.
                 if (prediction := PREDICTIONS.validate_json(line)).status != FAILED:
                     done[prediction.id] = prediction
-    Place(str(file)).write(b"".join(PREDICTIONS.dump_json(each) + b"\n" for each in done.values()))
+    StoragePath(str(file)).write(b"".join(PREDICTIONS.dump_json(each) + b"\n" for each in done.values()))
     (out / "summary.json").unlink(missing_ok=True)
     return done
 
 
 @asynccontextmanager
 async def _predictor(
-    config: Config, folder: AgentFolder | None, out: Place
+    config: Config, folder: AgentFolder | None, out: StoragePath
 ) -> AsyncIterator[tuple[Predict, dict[str, Any]]]:
     """Play in this process, or on Ray when `cluster.workers` is set."""
     config = config.model_copy(update={"budget": config.budget.model_copy(update={"evaluation_share": 0})})
@@ -135,7 +135,7 @@ async def _predictor(
     if config.roles != "graph":
         from sse_ray.llm.ledger import Ledger
 
-        ledger = Ledger(config.llm, [shared_calls(config)], Purse(config.budget, out / SPEND))
+        ledger = Ledger(config.llm, [shared_calls(config)], Budget(config.budget, out / SPEND))
     if not config.cluster.workers:
         agent = Agent.open(config, folder, caller=ledger)
         try:
@@ -150,7 +150,7 @@ async def _predictor(
 
     from sse_ray.actors.cluster import Need, check_fit, connected
     from sse_ray.actors.scorer import RemoteProxy, start_scorer
-    from sse_ray.actors.workers import start_crew
+    from sse_ray.actors.workers import start_workers
 
     with connected():
         check_fit([Need("workers", config.cluster.workers, config.cluster.worker_cpus)], config.cluster.autoscaling)
@@ -159,9 +159,9 @@ async def _predictor(
             model = str(folder.place / MODEL)
             policy = RemoteProxy(start_scorer(config.proxy, model), config.proxy, model)
         agent = Agent.open(config, folder, policy, ledger)
-        async with start_crew(config, agent.world.memory, out) as crew:
+        async with start_workers(config, agent.world.memory, out) as pool:
             yield (
-                lambda question: crew.run(attempt, predict, question, config.oracle, policy, config.matching),
+                lambda question: pool.run(attempt, predict, question, config.oracle, policy, config.matching),
                 _about(agent),
             )
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from sse_ray.errors import InputError
 from sse_ray.knowledge.arrays import Ints, save_arrays, save_table
-from sse_ray.knowledge.readers import UNTYPED, EdgeBatch
+from sse_ray.knowledge.formats.readers import UNTYPED, EdgeBatch
 from sse_ray.knowledge.schema import Kind
 from sse_ray.knowledge.vocabulary import is_shipped
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from sse_ray.knowledge.datasets import locate
+from sse_ray.knowledge.formats.datasets import locate
+from sse_ray.knowledge.formats.hpo import write_hpo
 from sse_ray.knowledge.graph import Graph
-from sse_ray.knowledge.hpo import write_hpo
 from sse_ray.knowledge.linking import Linker, index_names
 from sse_ray.knowledge.settings import GraphSettings
 from sse_ray.storage import cached, digest, file_digest
@@ -27,13 +27,13 @@ def open_graph(settings: GraphSettings, hidden: float = 0, seed: int = 0) -> Lin
 
     # The readers are imported only to prepare, which keeps a question on a prepared graph quick.
     def build_graph(folder: Path) -> None:
+        from sse_ray.knowledge.formats.readers import read_edges
         from sse_ray.knowledge.prepare import prepare
-        from sse_ray.knowledge.readers import read_edges
 
         prepare(read_edges(edges, settings.columns, nodes), edges, folder)
 
     def build_names(folder: Path) -> None:
-        from sse_ray.knowledge.readers import read_aliases
+        from sse_ray.knowledge.formats.readers import read_aliases
 
         index_names(graph, chain.from_iterable(map(read_aliases, aliases)), folder)
 

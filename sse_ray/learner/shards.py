@@ -7,7 +7,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 
 SHARD_BYTES = 1 << 28
 INDEX = "model.safetensors.index.json"
@@ -24,7 +24,7 @@ def shards(tensors: Iterable[tuple[str, Tensor]]) -> Iterator[dict[str, Tensor]]
         yield shard
 
 
-def write_shards(tensors: Iterable[tuple[str, Tensor]], folder: Place) -> None:
+def write_shards(tensors: Iterable[tuple[str, Tensor]], folder: StoragePath) -> None:
     """Write the layout of a sharded Hugging Face model."""
     files, size = dict[str, str](), 0
     for number, shard in enumerate(shards(tensors), 1):
@@ -40,7 +40,7 @@ def write_shards(tensors: Iterable[tuple[str, Tensor]], folder: Place) -> None:
     (folder / INDEX).write(json.dumps({"metadata": {"total_size": size}, "weight_map": files}))
 
 
-def read_shards(folder: Place) -> Iterator[tuple[str, Tensor]]:
+def read_shards(folder: StoragePath) -> Iterator[tuple[str, Tensor]]:
     for name in dict.fromkeys(json.loads((folder / INDEX).read())["weight_map"].values()):
         with (folder / name).reading() as file, safe_open(file, "pt") as tensors:
             yield from ((key, tensors.get_tensor(key)) for key in tensors.keys())  # noqa: SIM118

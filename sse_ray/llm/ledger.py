@@ -12,21 +12,23 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, sto
 
 from sse_ray.errors import AccessError, CallError, OutageError
 from sse_ray.llm import provider
+from sse_ray.llm.budget import Budget
 from sse_ray.llm.calls import Completion, Request, Usage
-from sse_ray.llm.purse import Purse
 from sse_ray.llm.settings import BudgetSettings, LlmSettings
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 
 BACK_OFF = wait_exponential_jitter(multiplier=0.5, max=30, jitter=0.5)
 PATIENCE_S = 15
 
 
 class Ledger:
-    """Finished calls are written to each of `shelves` and found in any. With none, nothing is kept or shared."""
+    """Finished calls are written to each of `cache_dirs` and found in any. With none, nothing is kept or shared."""
 
-    def __init__(self, settings: LlmSettings, shelves: Sequence[Place] = (), purse: Purse | None = None) -> None:
-        self._settings, self._shelves = settings, shelves
-        self.purse, self.usage = purse or Purse(BudgetSettings()), Usage()
+    def __init__(
+        self, settings: LlmSettings, cache_dirs: Sequence[StoragePath] = (), budget: Budget | None = None
+    ) -> None:
+        self._settings, self._cache_dirs = settings, cache_dirs
+        self.budget, self.usage = budget or Budget(BudgetSettings()), Usage()
         self._closed = False
         self._flying: dict[str, asyncio.Task[Completion]] = {}
         self._waiters = Counter[asyncio.Task[Completion]]()
@@ -37,7 +39,7 @@ class Ledger:
     async def complete(self, request: Request) -> Completion:
         """Equal requests share one call, which is abandoned only when nobody waits for it any more."""
         key = request.key
-        if not self._shelves:
+        if not self._cache_dirs:
             return await self._find_or_call(request, key)
         if not (shared := key in self._flying):
             self._flying[key] = asyncio.create_task(self._find_or_call(request, key))
@@ -61,10 +63,10 @@ class Ledger:
     async def close(self) -> None:
         """Start no more calls, and let those that are being paid for finish and be kept."""
         self._closed = True
-        await self.purse.all_settled()
+        await self.budget.all_settled()
 
     async def _find_or_call(self, request: Request, key: str) -> Completion:
-        if self._shelves and (found := await asyncio.to_thread(self._find, key)):
+        if self._cache_dirs and (found := await asyncio.to_thread(self._find, key)):
             return found
         patience = PATIENCE_S if self._settings.patience_s is None else self._settings.patience_s
         retrying = AsyncRetrying(
@@ -85,27 +87,27 @@ class Ledger:
                 await self._requests.acquire()
             if self._tokens:  # Four bytes a token, and a reply as long as the prompt.
                 await self._tokens.acquire(min(request.most_input_tokens / 2, self._tokens.max_rate))
-            await self.purse.reserve(most)
+            await self.budget.reserve(most)
             if self._closed:
-                self.purse.settle(most, 0.0)
+                self.budget.settle(most, 0.0)
                 raise CallError("the run is stopping")
             cost = most  # What a call that is abandoned or times out is taken to have cost.
             try:
                 completion = await provider.send(request, self._settings.timeout_s)
                 cost = completion.usd
                 self.usage.add(completion)
-                if self._shelves and not completion.fault:
+                if self._cache_dirs and not completion.fault:
                     await asyncio.to_thread(self._keep, key, completion)
                 return completion
             except (CallError, AccessError) as error:
                 cost = most if getattr(error, "maybe_charged", False) else 0.0
                 raise
             finally:
-                self.purse.settle(most, cost)
-                await self.purse.write()
+                self.budget.settle(most, cost)
+                await self.budget.write()
 
-    def _entries(self, key: str) -> list[Place]:
-        return [shelf / key[:2] / f"{key}.json" for shelf in self._shelves]
+    def _entries(self, key: str) -> list[StoragePath]:
+        return [folder / key[:2] / f"{key}.json" for folder in self._cache_dirs]
 
     def _find(self, key: str) -> Completion | None:
         for entry in self._entries(key):

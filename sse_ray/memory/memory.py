@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from sse_ray.domain import TaskType
-from sse_ray.knowledge.encoder import Encoder
 from sse_ray.memory.settings import MemorySettings
 from sse_ray.memory.template import FIELDS, MAX_FIELD, Change, FieldName, Lesson, Proposal, Template
+from sse_ray.retrieval.encoder import Encoder
 from sse_ray.storage import digest
 
 Writer = Callable[[Lesson, Template | None, tuple[FieldName, ...]], Awaitable[Proposal]]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from sse_ray.domain import TaskType
-from sse_ray.knowledge.fallback import Fallback
+from sse_ray.retrieval.fallback import Fallback
 
 FieldName = Literal["reasoning_flow", "verification_criteria", "tool_use_policy", "failure_warning"]
 FIELDS: tuple[FieldName, ...] = get_args(FieldName)

@@ -7,8 +7,8 @@ from sse_ray.errors import InputError
 from sse_ray.knowledge import wording
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.settings import RetrievalSettings
-from sse_ray.knowledge.walk import walk
 from sse_ray.questions.question import Question, pair
+from sse_ray.retrieval.walk import walk
 
 MAX_GOLD = 200
 TRIES = 20

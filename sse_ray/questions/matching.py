@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sse_ray.domain import Cardinality
-from sse_ray.knowledge.encoder import encoder_named
 from sse_ray.knowledge.words import fold, name_key
 from sse_ray.questions.question import Question
 from sse_ray.questions.settings import MatchingSettings
+from sse_ray.retrieval.encoder import encoder_named
 
 VALUE = re.compile(r"[^\W\d_]+|\d*\.\d+|\d+|[<>≤≥+/^]|(?<![^\W\d_])-")
 """Words, numbers and signs. A hyphen after a letter, as in IL-6, is no minus."""

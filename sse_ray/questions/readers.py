@@ -9,7 +9,7 @@ from typing import Any
 
 from sse_ray.domain import MAX_QUESTION, Cardinality, Query
 from sse_ray.errors import InputError
-from sse_ray.knowledge.tables import ROW, column_key, open_text, read_table, reading
+from sse_ray.knowledge.formats.tables import ROW, column_key, open_text, read_table, reading
 from sse_ray.knowledge.words import name_key
 from sse_ray.questions.question import Question, pair
 

@@ -1,6 +1,6 @@
 """The questions that the settings name."""
 
-from sse_ray.knowledge.datasets import locate
+from sse_ray.knowledge.formats.datasets import locate
 from sse_ray.knowledge.settings import GraphSettings
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.questions.drawing import draw_questions

@@ -10,12 +10,12 @@ from sse_ray.agent.round import finish
 from sse_ray.agent.world import World
 from sse_ray.domain import Action, FixedPolicy, Pattern, Policy, TaskType
 from sse_ray.errors import CallError
-from sse_ray.knowledge.walk import walk
 from sse_ray.llm.calls import Usage, metered
 from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
 from sse_ray.questions.matching import Marks, mark
 from sse_ray.questions.question import Question
 from sse_ray.questions.settings import MatchingSettings
+from sse_ray.retrieval.walk import walk
 from sse_ray.rollout.growing import SHOWN, evidence_lines
 from sse_ray.rollout.reward import SUCCESS, own_outcome
 

@@ -31,11 +31,11 @@ class Branching:
 
 
 @dataclass(frozen=True, eq=False)
-class Shoot:
+class PendingNode:
     """A node before it is numbered."""
 
     state: State
-    branches: list[tuple[Branch, "Shoot | None"]]
+    branches: list[tuple[Branch, "PendingNode | None"]]
 
 
 async def grow_tree(world: World, question: Question, plan: Branching) -> Tree:
@@ -46,7 +46,7 @@ async def grow_tree(world: World, question: Question, plan: Branching) -> Tree:
     return Tree(question.id, question.query.text, question.cardinality, _numbered(root), *facts)
 
 
-async def grow(episode: Episode | None, question: Question, world: World, plan: Branching) -> Shoot | None:
+async def grow(episode: Episode | None, question: Question, world: World, plan: Branching) -> PendingNode | None:
     """Try every action in the early rounds, and follow one policy after them."""
     if episode is None or episode.finished:
         return None
@@ -56,11 +56,11 @@ async def grow(episode: Episode | None, question: Question, world: World, plan: 
     children = [child for _, child in played]
     twins = [children.index(child) for child in children]
     distinct = sorted(set(twins))
-    shoots = dict(zip(distinct, await _all(grow(children[at], question, world, plan) for at in distinct), strict=True))
-    return Shoot(
+    pending = dict(zip(distinct, await _all(grow(children[at], question, world, plan) for at in distinct), strict=True))
+    return PendingNode(
         episode.state,
         [
-            (branch if twin == at else replace(branch, flaw=branch.flaw or "repeats a sibling"), shoots[twin])
+            (branch if twin == at else replace(branch, flaw=branch.flaw or "repeats a sibling"), pending[twin])
             for at, ((branch, _), twin) in enumerate(zip(played, twins, strict=True))
         ],
     )
@@ -116,14 +116,14 @@ async def _all(work: Iterable[Awaitable[T]]) -> list[T]:
     return results  # type: ignore[return-value]
 
 
-def _numbered(root: Shoot | None) -> tuple[Node, ...]:
-    shoots = [root] if root else []
-    for shoot in shoots:
-        shoots += dict.fromkeys(child for _, child in shoot.branches if child)
+def _numbered(root: PendingNode | None) -> tuple[Node, ...]:
+    pending = [root] if root else []
+    for node in pending:
+        pending += dict.fromkeys(child for _, child in node.branches if child)
     return tuple(
         Node(
-            shoot.state,
-            tuple(replace(branch, child=shoots.index(child) if child else None) for branch, child in shoot.branches),
+            node.state,
+            tuple(replace(branch, child=pending.index(child) if child else None) for branch, child in node.branches),
         )
-        for shoot in shoots
+        for node in pending
     )

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from sse_ray.domain import State
 from sse_ray.errors import InputError
 from sse_ray.rollout.tree import Tree
-from sse_ray.storage import Place, check_format
+from sse_ray.storage import StoragePath, check_format
 
 FORMAT = 1
 Provenance = dict[str, str]
@@ -44,7 +44,7 @@ class Shard(NamedTuple):
     """Why each question that has no tree has none."""
 
 
-def write_shard(place: Place, shard: Shard, provenance: Provenance) -> None:
+def write_shard(place: StoragePath, shard: Shard, provenance: Provenance) -> None:
     about = {"format": FORMAT, "provenance": provenance, "failures": shard.failures}
     table = pa.Table.from_pylist(
         _trees().dump_python(shard.trees, mode="json"), SCHEMA.with_metadata({"sse_ray": json.dumps(about)})
@@ -53,7 +53,7 @@ def write_shard(place: Place, shard: Shard, provenance: Provenance) -> None:
         pq.write_table(table, file, compression="zstd")
 
 
-def read_shard(place: Place, provenance: Provenance) -> Shard:
+def read_shard(place: StoragePath, provenance: Provenance) -> Shard:
     try:
         table = pq.read_table(pa.BufferReader(place.read()))
         about = json.loads(table.schema.metadata[b"sse_ray"])

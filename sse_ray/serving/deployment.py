@@ -15,17 +15,17 @@ from sse_ray.agent.agent import Agent
 from sse_ray.agent.folder import open_folder
 from sse_ray.agent.world import check_models
 from sse_ray.config import Config, Layer, ServeSettings, flatten, nest
+from sse_ray.config.agents import configure
 from sse_ray.domain import Scores, State
 from sse_ray.errors import InputError, SseRayError
 from sse_ray.knowledge.sources import open_graph
-from sse_ray.opening import configure
 from sse_ray.proxy.prompt import Prompter, Tokens
 from sse_ray.proxy.scorer import ProxyPolicy, Scorer, start_engine
 from sse_ray.serving.guard import api_key
 from sse_ray.serving.http import build_api
 from sse_ray.serving.metrics import Meter, Observation
 from sse_ray.serving.service import Service
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 
 REPLICA_CPUS = 0.25
 FLUSH_S = 1
@@ -128,7 +128,7 @@ def _configure(location: str | None, *layers: Layer) -> tuple[Config, str | None
         raise InputError("budget.usd caps a run or an evaluation, and would not hold across a service's replicas")
     if config.proxy.scorer == "learner":
         raise InputError("proxy.scorer=learner is for training alone")
-    return config, location and Place.named(location).uri
+    return config, location and StoragePath.named(location).uri
 
 
 def _bind(config: Config, agent: str | None, keyed: bool) -> Any:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from sse_ray.domain import Scores
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 
 if TYPE_CHECKING:  # Replay finds checkpoints, and should not wait for torch to do so.
     from sse_ray.training.proxy import Proxy
@@ -24,10 +24,10 @@ class Progress(BaseModel, ser_json_inf_nan="constants"):
 
 
 class Checkpoints:
-    def __init__(self, run: Place) -> None:
+    def __init__(self, run: StoragePath) -> None:
         self.folder = run / "checkpoints"
 
-    def at(self, step: int) -> Place:
+    def at(self, step: int) -> StoragePath:
         return self.folder / f"step-{step:06}"
 
     def latest(self) -> Progress | None:

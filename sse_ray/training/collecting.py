@@ -8,23 +8,23 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sse_ray.actors.workers import Crew, start_crew, together
+from sse_ray.actors.workers import WorkerPool, start_workers, together
 from sse_ray.agent.world import fingerprints, setting_name
 from sse_ray.config import Config
+from sse_ray.config.agents import stored_settings
 from sse_ray.domain import Action, FixedPolicy, Policy
 from sse_ray.errors import CallError, InputError, OutageError
-from sse_ray.knowledge.encoder import encoder_named
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.memory.memory import Memory
-from sse_ray.opening import stored_settings
 from sse_ray.questions.question import Question, key_of
 from sse_ray.questions.settings import MatchingSettings
 from sse_ray.questions.splits import Splits, count_seen
+from sse_ray.retrieval.encoder import encoder_named
 from sse_ray.rollout.episodes import find_lesson, write_template
 from sse_ray.rollout.growing import Branching, grow_tree
 from sse_ray.rollout.store import FORMAT, Provenance, Shard, read_shard, write_shard
 from sse_ray.rollout.tree import Tree
-from sse_ray.storage import Place, check_format, digest
+from sse_ray.storage import StoragePath, check_format, digest
 from sse_ray.training.progress import say
 
 SHARD = 256
@@ -82,20 +82,20 @@ class Forest:
         return notes
 
 
-async def collect(config: Config, splits: Splits, run: Place) -> None:
+async def collect(config: Config, splits: Splits, run: StoragePath) -> None:
     folder = run / "trees"
     if (folder / MANIFEST).exists():
         return
-    async with start_crew(config, Memory(), run) as crew:
-        memory, growth = await _evolve(config, splits.train, crew, folder)
+    async with start_workers(config, Memory(), run) as pool:
+        memory, growth = await _evolve(config, splits.train, pool, folder)
         provenance = fingerprints(config, memory) | {"gold": digest(config.matching.model_dump(), config.oracle)}
         shards = {}
         for part, questions in splits._asdict().items():
-            await crew.set_evaluating(part == "held_out")
-            shards[part] = await _collect_part(config, part, questions, crew, folder, provenance)
+            await pool.set_evaluating(part == "held_out")
+            shards[part] = await _collect_part(config, part, questions, pool, folder, provenance)
     if config.roles != "graph":
-        usage = crew.usage
-        say(f"Model calls: {usage.calls:,} made, {usage.cached_calls:,} reused, ${crew.spent:.4f} spent in all")
+        usage = pool.usage
+        say(f"Model calls: {usage.calls:,} made, {usage.cached_calls:,} reused, ${pool.spent:.4f} spent in all")
     graph = open_graph(config).graph
     manifest = Manifest(
         provenance=provenance,
@@ -111,8 +111,8 @@ async def collect(config: Config, splits: Splits, run: Place) -> None:
     (folder / EVOLVING).delete()
 
 
-async def grow(config: Config, questions: Sequence[Question], crew: Crew, tail: Policy) -> Shard:
-    outcomes = await crew.each(grow_tree, questions, Branching(tail, config.matching, config.reward.prune))
+async def grow(config: Config, questions: Sequence[Question], pool: WorkerPool, tail: Policy) -> Shard:
+    outcomes = await pool.each(grow_tree, questions, Branching(tail, config.matching, config.reward.prune))
     _check_failures(outcomes)
     failures = {
         question.id: str(each)
@@ -122,12 +122,12 @@ async def grow(config: Config, questions: Sequence[Question], crew: Crew, tail: 
     return Shard([each for each in outcomes if isinstance(each, Tree)], failures)
 
 
-def trees_in(place: Place) -> Place:
+def trees_in(place: StoragePath) -> StoragePath:
     """Users name a run, or its folder of trees."""
     return place / "trees" if (place / "trees" / MANIFEST).exists() else place
 
 
-def read_manifest(folder: Place) -> Manifest:
+def read_manifest(folder: StoragePath) -> Manifest:
     if not (folder / MANIFEST).exists():
         raise InputError(f"trees: {folder} holds no finished collection of trees")
     stored = (folder / MANIFEST).parsed(json.loads)
@@ -135,7 +135,7 @@ def read_manifest(folder: Place) -> Manifest:
     return Manifest(**stored)
 
 
-def read_forest(folder: Place) -> Forest:
+def read_forest(folder: StoragePath) -> Forest:
     manifest, memory = read_manifest(folder), (folder / TEMPLATES).parsed(Memory.from_json)
     provenance = manifest.provenance | {"memory": memory.fingerprint}
     parts = {part: [read_shard(folder / name, provenance) for name in names] for part, names in manifest.shards.items()}
@@ -144,20 +144,22 @@ def read_forest(folder: Place) -> Forest:
     return Forest(manifest, memory, failures=failures, **trees)
 
 
-async def _evolve(config: Config, train: Sequence[Question], crew: Crew, folder: Place) -> tuple[Memory, Growth]:
+async def _evolve(
+    config: Config, train: Sequence[Question], pool: WorkerPool, folder: StoragePath
+) -> tuple[Memory, Growth]:
     """Waves run in parallel on a frozen snapshot, and their lessons are learnt in question order."""
     questions, draft = train[: round(config.memory.share * len(train))], folder / EVOLVING
     growth, text = json.loads(draft.read() if draft.exists() else '[[], "[]"]')
     memory, encoder = Memory.from_json(text), encoder_named(config.retrieval.encoder)
     for start in range(growth[-1][0] if growth else 0, len(questions), config.memory.wave):
-        await crew.remember(memory)
-        lessons = await crew.each(find_lesson, questions[start : start + config.memory.wave], config.matching)
+        await pool.remember(memory)
+        lessons = await pool.each(find_lesson, questions[start : start + config.memory.wave], config.matching)
         _check_failures(lessons)
         for lesson in lessons:
             if lesson and not isinstance(lesson, CallError):
                 try:
                     memory = await memory.learn(
-                        lesson, lambda *what: crew.run(write_template, *what), encoder, config.memory
+                        lesson, lambda *what: pool.run(write_template, *what), encoder, config.memory
                     )
                 except OutageError:
                     raise
@@ -167,12 +169,17 @@ async def _evolve(config: Config, train: Sequence[Question], crew: Crew, folder:
         draft.write(json.dumps([growth, memory.to_json()]))
         say(f"Memory: {start + len(lessons):,}/{len(questions):,} questions, {len(memory.templates)} templates")
     (folder / TEMPLATES).write(memory.to_json())
-    await crew.remember(memory)
+    await pool.remember(memory)
     return memory, growth
 
 
 async def _collect_part(
-    config: Config, part: str, questions: Sequence[Question], crew: Crew, folder: Place, provenance: Provenance
+    config: Config,
+    part: str,
+    questions: Sequence[Question],
+    pool: WorkerPool,
+    folder: StoragePath,
+    provenance: Provenance,
 ) -> list[str]:
     """The next shard starts while the last trees of one finish, and no more than that wait in memory."""
     starts, room = (
@@ -182,7 +189,7 @@ async def _collect_part(
 
     async def fill(name: str, start: int) -> None:
         async with room:
-            shard = await grow(config, questions[start : start + SHARD], crew, FixedPolicy(Action.BOTH))
+            shard = await grow(config, questions[start : start + SHARD], pool, FixedPolicy(Action.BOTH))
             write_shard(folder / name, shard, provenance)
         failed = f"; {len(shard.failures)} failed and are left out" if shard.failures else ""
         say(f"Trees, {part}: {min(start + SHARD, len(questions)):,}/{len(questions):,}{failed}")

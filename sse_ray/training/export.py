@@ -5,12 +5,12 @@ import json
 from sse_ray.agent.folder import MODEL, Manifest, seal
 from sse_ray.config import Config
 from sse_ray.proxy.models import SMALL_FILES, model_folder
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 from sse_ray.training.collecting import Forest
 from sse_ray.training.proxy import Proxy
 
 
-async def export_agent(proxy: Proxy, config: Config, forest: Forest, agent: Place) -> None:
+async def export_agent(proxy: Proxy, config: Config, forest: Forest, agent: StoragePath) -> None:
     agent.delete()
     await proxy.save_weights(agent / MODEL)
     source = model_folder(config.proxy.model, weights=False)

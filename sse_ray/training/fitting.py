@@ -18,7 +18,7 @@ from sse_ray.rollout.advantages import labels
 from sse_ray.rollout.replay import Result, fixed, replay
 from sse_ray.rollout.reward import Group, groups
 from sse_ray.rollout.tree import Tree
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 from sse_ray.training.checkpoints import Checkpoints, Progress
 from sse_ray.training.collecting import Forest
 from sse_ray.training.export import export_agent
@@ -49,7 +49,7 @@ def check_signal(train: Sequence[Group]) -> None:
 class Fitting:
     config: Config
     forest: Forest
-    run: Place
+    run: StoragePath
     proxy: Proxy
     regrow: Regrow | None
     stop: Event

@@ -7,14 +7,14 @@ from sse_ray.actors.scorer import SCORER_CPUS
 from sse_ray.agent.world import check_models, fingerprints
 from sse_ray.config import Config
 from sse_ray.errors import InputError
-from sse_ray.knowledge.encoder import check_encoder
 from sse_ray.memory.memory import Memory
 from sse_ray.proxy.models import check_model, model_folder
 from sse_ray.proxy.prompt import Prompter
 from sse_ray.proxy.scorer import engine_name
 from sse_ray.questions.sources import load_questions
 from sse_ray.questions.splits import Splits, split
-from sse_ray.storage import Place, digest
+from sse_ray.retrieval.encoder import check_encoder
+from sse_ray.storage import StoragePath, digest
 from sse_ray.training.collecting import read_manifest, trees_in
 
 
@@ -22,7 +22,7 @@ from sse_ray.training.collecting import read_manifest, trees_in
 class Inputs:
     splits: Splits | None
     """None when training starts from stored trees."""
-    trees: Place
+    trees: StoragePath
     data: dict[str, str]
     """Hashes of what the run reads."""
     parameters: int
@@ -32,11 +32,11 @@ def check_inputs(config: Config) -> Inputs:
     if config.policy:
         raise InputError("policy= is for ask, eval and serve; a run reports every fixed action by itself")
     if config.trees:
-        trees = trees_in(Place(config.trees))
+        trees = trees_in(StoragePath(config.trees))
         splits, data = None, {"trees": digest(read_manifest(trees).model_dump(exclude={"settings"}))}
     else:
         check_models(config, needs_price=config.budget.usd is not None)
-        data, trees = fingerprints(config, Memory()), Place(config.run_dir) / "trees"
+        data, trees = fingerprints(config, Memory()), StoragePath(config.run_dir) / "trees"
         questions = load_questions(config.questions, config, config.split.drawn, config.seed)
         splits, data["questions"] = (
             split(questions, config.split, config.seed),

@@ -17,7 +17,7 @@ from sse_ray.learner.batch import Batch
 from sse_ray.learner.engine import Update
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter, Tokens
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 from sse_ray.training.progress import say
 
 CHUNK = 2048
@@ -83,13 +83,13 @@ class Proxy:
     async def reset_optimizer(self) -> None:
         await self._learners.ask("reset_optimizer")
 
-    async def save_state(self, place: Place) -> None:
+    async def save_state(self, place: StoragePath) -> None:
         await self._learners.ask("save", "state", place)
 
-    async def save_weights(self, place: Place) -> None:
+    async def save_weights(self, place: StoragePath) -> None:
         await self._learners.ask("save", "weights", place)
 
-    async def restore(self, place: Place) -> None:
+    async def restore(self, place: StoragePath) -> None:
         self._stale = True
         await self._learners.ask("restore", place)
 

@@ -15,7 +15,7 @@ import yaml
 from sse_ray.config import Config, flatten
 from sse_ray.errors import InputError
 from sse_ray.evaluation.results import PPO
-from sse_ray.storage import Place, check_format
+from sse_ray.storage import StoragePath, check_format
 
 FORMAT = 1
 LEASE_S = 30
@@ -36,7 +36,7 @@ def matters(key: str) -> bool:
     return not key.startswith(FREE) and not (key.startswith("llm.") and key.endswith(FREE_FOR_MODELS))
 
 
-def settle(run: Place, config: Config, data: dict[str, str]) -> None:
+def settle(run: StoragePath, config: Config, data: dict[str, str]) -> None:
     """Record the run's settings and the hashes of its `data`, or refuse if it began with others."""
     if (run / "run.json").exists():
         record = json.loads((run / "run.json").read())
@@ -62,12 +62,12 @@ def settle(run: Place, config: Config, data: dict[str, str]) -> None:
     (run / "run.json").write(json.dumps({"format": FORMAT, "data": data}))
 
 
-def _has_work(run: Place) -> bool:
+def _has_work(run: StoragePath) -> bool:
     return bool((run / "trees").names() or (run / "checkpoints").names())
 
 
 @contextmanager
-def leased(run: Place) -> Iterator[None]:
+def leased(run: StoragePath) -> Iterator[None]:
     """Hold the folder by a lease that is renewed while the run lives. Object stores have no locks."""
     lease, mine = (
         run / "lease.json",
@@ -95,14 +95,14 @@ def leased(run: Place) -> Iterator[None]:
         lease.delete()
 
 
-def _holder(lease: Place) -> dict[str, Any] | None:
+def _holder(lease: StoragePath) -> dict[str, Any] | None:
     try:
         return json.loads(lease.read())
     except FileNotFoundError:
         return None
 
 
-def _is_alive(holder: dict[str, Any], lease: Place) -> bool:
+def _is_alive(holder: dict[str, Any], lease: StoragePath) -> bool:
     if holder["host"] == socket.gethostname():
         with suppress(psutil.NoSuchProcess):
             process = psutil.Process(holder["pid"])

@@ -7,10 +7,10 @@ from typing import Any
 
 from tensorboardX import SummaryWriter
 
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 
 
-def write_events(folder: Place, metrics: Sequence[dict[str, Any]], step: int) -> None:
+def write_events(folder: StoragePath, metrics: Sequence[dict[str, Any]], step: int) -> None:
     """Add one file, with the rows since the last. Written at checkpoints, no step can appear twice after a resume."""
     written = max((int(name.rsplit(".", 1)[1]) for name in folder.names()), default=0)
     with tempfile.TemporaryDirectory() as scratch:

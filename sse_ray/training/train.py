@@ -8,17 +8,17 @@ from itertools import chain
 from threading import Event
 
 from sse_ray.actors.cluster import ActorFault, connected
-from sse_ray.actors.workers import start_crew
+from sse_ray.actors.workers import start_workers
 from sse_ray.agent.folder import MANIFEST
 from sse_ray.config import Config
 from sse_ray.domain import ACTIONS, Policy
 from sse_ray.evaluation.report import write_report
-from sse_ray.evaluation.results import BEST, PPO, Shown, sample_trees, write_results, write_shown
-from sse_ray.llm.purse import SPEND
+from sse_ray.evaluation.results import BEST, Shown, sample_trees, write_results, write_shown
+from sse_ray.llm.budget import SPEND
 from sse_ray.rollout.replay import best_paths, fixed, replay
 from sse_ray.rollout.reward import groups
 from sse_ray.rollout.tree import Tree
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 from sse_ray.training.collecting import EVOLVING, Forest, collect, grow, read_forest
 from sse_ray.training.fitting import Fitting, check_signal
 from sse_ray.training.preflight import Inputs, check_inputs, place_on_cluster
@@ -27,17 +27,20 @@ from sse_ray.training.proxy import start_proxy
 from sse_ray.training.run_folder import leased, settle
 
 
-def train(config: Config, stop: Event | None = None) -> None:
+def train(
+    config: Config, stop: Event | None, baseline: Callable[[Config, Forest, StoragePath], Awaitable[None]]
+) -> None:
     """Run or resume. Once `stop` is set, the Proxy's training saves a checkpoint and ends."""
-    inputs, run = check_inputs(config), Place(config.run_dir)
+    inputs, run = check_inputs(config), StoragePath(config.run_dir)
     with leased(run):
         settle(run, config, inputs.data)
         with connected():
             asyncio.run(_stages(place_on_cluster(config), inputs, run, stop or Event()))
+            asyncio.run(baseline(config, read_forest(inputs.trees), run))
         write_report(run)
 
 
-async def _stages(config: Config, inputs: Inputs, run: Place, stop: Event) -> None:
+async def _stages(config: Config, inputs: Inputs, run: StoragePath, stop: Event) -> None:
     if splits := inputs.splits:
         say(f"Questions: {splits}")
         say(f"Roles: {config.roles}; retrieval: {config.retrieval.retriever}")
@@ -58,34 +61,30 @@ async def _stages(config: Config, inputs: Inputs, run: Place, stop: Event) -> No
             await _persevere(
                 config, lambda: _fit(config, inputs, forest, run, stop), lambda: _stored(run, "checkpoints")
             )
-    if config.ppo.iterations and not (run / "results" / f"{PPO}.json").exists():
-        from sse_ray.training.ppo import train_ppo
-
-        write_results(run, PPO, await replay(forest.held_out, train_ppo(config, forest), config.reward))
 
 
-async def _fit(config: Config, inputs: Inputs, forest: Forest, run: Place, stop: Event) -> None:
+async def _fit(config: Config, inputs: Inputs, forest: Forest, run: StoragePath, stop: Event) -> None:
     async with AsyncExitStack() as stack:
         proxy, regrow = await stack.enter_async_context(start_proxy(config)), None
         if config.is_proxy_led and inputs.splits:
-            crew = await stack.enter_async_context(start_crew(config, forest.memory, run))
+            pool = await stack.enter_async_context(start_workers(config, forest.memory, run))
             questions = {question.id: question for question in chain(*inputs.splits)}
 
             async def regrow(trees: Sequence[Tree], tail: Policy) -> list[Tree]:
-                await crew.set_evaluating(trees is forest.held_out)
-                return (await grow(config, [questions[tree.id] for tree in trees], crew, tail)).trees
+                await pool.set_evaluating(trees is forest.held_out)
+                return (await grow(config, [questions[tree.id] for tree in trees], pool, tail)).trees
 
         await Fitting(config, forest, run, proxy, regrow, stop).fit()
 
 
-async def _baselines(config: Config, forest: Forest, run: Place) -> None:
+async def _baselines(config: Config, forest: Forest, run: StoragePath) -> None:
     for action in ACTIONS if not (run / "checkpoints").names() else ():
         write_results(run, action.value, await replay(forest.held_out, fixed(action), config.reward))
     write_results(run, BEST, best_paths(forest.held_out, config.reward))
     write_shown(run, Shown(trees=sample_trees(forest.held_out), probabilities={}))
 
 
-def _describe(config: Config, forest: Forest, run: Place) -> None:
+def _describe(config: Config, forest: Forest, run: StoragePath) -> None:
     about = forest.about | {"reward": config.reward.model_dump(), "notes": forest.caveats(config.is_proxy_led)}
     (run / "results" / "about.json").write(json.dumps(about))
     (run / "results" / "templates.json").write(forest.memory.to_json())
@@ -104,7 +103,7 @@ async def _persevere(config: Config, stage: Callable[[], Awaitable[None]], progr
             say(f"Starting the stage again, since {fault}")
 
 
-def _stored(run: Place, folder: str) -> object:
+def _stored(run: StoragePath, folder: str) -> object:
     """Changes whenever a stage stores more: a shard, a checkpoint, a wave of memory or a paid call."""
     records = (run / SPEND, run / "trees" / EVOLVING)
     return (run / folder).names(), [record.read() for record in records if record.exists()]

@@ -4,10 +4,10 @@ import sse_ray
 from sse_ray.agent.agent import Agent
 from sse_ray.domain import Action, Cardinality, FixedPolicy, TaskType
 from sse_ray.errors import InputError
-from sse_ray.knowledge.fallback import Fallback
 from sse_ray.memory.memory import Memory
 from sse_ray.memory.template import Template
 from sse_ray.questions.drawing import draw_questions
+from sse_ray.retrieval.fallback import Fallback
 from tests.samples import world_of
 
 ASTHMA = {"Salbutamol", "Budesonide"}

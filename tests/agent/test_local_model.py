@@ -10,10 +10,10 @@ import httpx
 import pytest
 
 from sse_ray.agent.agent import Agent
+from sse_ray.cli.launch import free_ports
 from sse_ray.config import load_config
 from sse_ray.domain import Query
 from sse_ray.errors import CallError
-from sse_ray.launch import free_ports
 from sse_ray.llm.calls import Usage
 from sse_ray.llm.ledger import Ledger
 from tests.jobs import wait_for

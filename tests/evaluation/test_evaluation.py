@@ -7,13 +7,13 @@ from types import SimpleNamespace
 import pytest
 from scipy import stats
 
+from sse_ray.config.agents import configure
 from sse_ray.domain import Action, Cardinality, FixedPolicy
 from sse_ray.errors import InputError
 from sse_ray.evaluation.comparison import compare
 from sse_ray.evaluation.metrics import summarise
 from sse_ray.evaluation.run import choose_questions, evaluate
 from sse_ray.evaluation.statistics import Estimate, Observation, estimate, paired
-from sse_ray.opening import configure
 from sse_ray.questions.matching import Marks
 from sse_ray.questions.readers import read_questions
 from sse_ray.questions.settings import MatchingSettings

@@ -15,7 +15,7 @@ from sse_ray.learner.engine import Learner
 from sse_ray.learner.objectives import Terms, grpo_loss, sft_loss
 from sse_ray.learner.settings import LearnerSettings
 from sse_ray.learner.shards import read_shards, write_shards
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 from tests.samples import write_model
 
 LABELS, RATE = [5, 6, 7, 8], 1e-3
@@ -81,10 +81,10 @@ def rank_main(rank, ranks, port, folder):
     learner = start("tied")
     if ranks == 1:
         learner.update(BATCHES[0], RATE)
-        write_shards(learner.state(), Place(str(folder / "checkpoint")))
+        write_shards(learner.state(), StoragePath(str(folder / "checkpoint")))
     else:
         learner.score(PROMPTS)
-        learner.restore(read_shards(Place(str(folder / "checkpoint"))))
+        learner.restore(read_shards(StoragePath(str(folder / "checkpoint"))))
     finish("resumed", learner, BATCHES[1:])
     if rank == 0:
         torch.save(results, folder / f"{ranks}.pt")

@@ -7,11 +7,11 @@ import pytest
 from sse_ray.agent.llm_roles import Task
 from sse_ray.errors import AccessError, BudgetError, CallError, InputError
 from sse_ray.llm import provider as litellm_provider
+from sse_ray.llm.budget import Budget
 from sse_ray.llm.calls import Request, _schema
 from sse_ray.llm.ledger import Ledger
-from sse_ray.llm.purse import Purse
 from sse_ray.llm.settings import BudgetSettings, LlmSettings, ModelSettings
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 from tests.provider import completion, failure
 from tests.samples import KEY
 
@@ -21,8 +21,8 @@ def request(provider, text="a", **model):
     return Request(settings, (("system", "s"), ("user", json.dumps({"question": text}))), _schema(Task))
 
 
-def ledger(folder, purse=None, **settings):
-    return Ledger(LlmSettings(**settings), [Place(str(folder))], purse)
+def ledger(folder, budget=None, **settings):
+    return Ledger(LlmSettings(**settings), [StoragePath(str(folder))], budget)
 
 
 def replies(provider, *first):
@@ -83,8 +83,8 @@ async def test_the_cap_holds_with_calls_in_flight_across_restarts_and_keeps_eval
     priced = {"usd_per_million": (0, 1000), "max_tokens": 100}
 
     async def spend(cap, evaluating=False):
-        purse = Purse(BudgetSettings(usd=cap, evaluation_share=0.5), Place(str(tmp_path / "spend.json")))
-        purse.evaluating, calls = evaluating, ledger(tmp_path, purse)
+        budget = Budget(BudgetSettings(usd=cap, evaluation_share=0.5), StoragePath(str(tmp_path / "spend.json")))
+        budget.evaluating, calls = evaluating, ledger(tmp_path, budget)
         outcomes = await asyncio.gather(
             *(calls.complete(request(provider, str(at), **priced)) for at in range(60)), return_exceptions=True
         )
@@ -101,12 +101,12 @@ async def test_the_cap_holds_with_calls_in_flight_across_restarts_and_keeps_eval
 
 
 async def test_a_call_in_flight_is_on_record_before_it_is_sent(provider, tmp_path):
-    record, seen = Place(str(tmp_path / "spend.json")), []
-    provider.script = lambda *_: seen.append(Purse(BudgetSettings(), record).spent) or completion("{}", tokens=(1, 50))
-    await ledger(tmp_path, Purse(BudgetSettings(), record)).complete(
+    record, seen = StoragePath(str(tmp_path / "spend.json")), []
+    provider.script = lambda *_: seen.append(Budget(BudgetSettings(), record).spent) or completion("{}", tokens=(1, 50))
+    await ledger(tmp_path, Budget(BudgetSettings(), record)).complete(
         request(provider, usd_per_million=(0, 1000), max_tokens=100)
     )
-    assert (seen, Purse(BudgetSettings(), record).spent) == ([0.1], 0.05)
+    assert (seen, Budget(BudgetSettings(), record).spent) == ([0.1], 0.05)
 
 
 @pytest.mark.parametrize(

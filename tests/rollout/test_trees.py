@@ -7,18 +7,18 @@ from numpy import float32, ones
 
 from sse_ray.domain import ACTIONS, Action, FixedPolicy
 from sse_ray.errors import CallError, InputError
+from sse_ray.experiments.environment import TreeEnvironment
 from sse_ray.memory.memory import Memory
 from sse_ray.memory.settings import MemorySettings
 from sse_ray.questions.drawing import draw_questions
 from sse_ray.questions.settings import MatchingSettings
-from sse_ray.rollout.environment import TreeEnvironment
 from sse_ray.rollout.episodes import attempt, find_lesson, predict
 from sse_ray.rollout.growing import Branching, grow_tree
 from sse_ray.rollout.replay import best_paths, replay
 from sse_ray.rollout.reward import groups
 from sse_ray.rollout.settings import RewardSettings
 from sse_ray.rollout.store import Shard, read_shard, write_shard
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 from tests.provider import completion
 from tests.samples import question, world_of
 from tests.trees import SHARED
@@ -106,7 +106,7 @@ async def test_the_oracle_hands_over_the_gold_path_s_triplets_alone(clinic):
 
 
 def test_trees_survive_parquet_and_those_made_otherwise_are_not_mixed(tmp_path):
-    place, shard = Place(str(tmp_path / "trees.parquet")), Shard([SHARED], {"q": "refused"})
+    place, shard = StoragePath(str(tmp_path / "trees.parquet")), Shard([SHARED], {"q": "refused"})
     write_shard(place, shard, {"graph": "a", "memory": "b"})
     assert read_shard(place, {"graph": "a", "memory": "b"}) == shard
     with pytest.raises(InputError, match="other memory"):

@@ -5,8 +5,8 @@ import pytest
 import uvicorn
 
 from sse_ray.agent.agent import Agent
-from sse_ray.launch import free_ports
-from sse_ray.opening import configure
+from sse_ray.cli.launch import free_ports
+from sse_ray.config.agents import configure
 from sse_ray.serving.http import build_api
 from sse_ray.serving.metrics import Meter
 from sse_ray.serving.service import Service

@@ -17,7 +17,7 @@ import pytest
 import yaml
 
 import sse_ray
-from sse_ray.launch import free_ports
+from sse_ray.cli.launch import free_ports
 from tests.jobs import Job, actors, wait_for
 from tests.provider import Provider
 from tests.samples import cli
@@ -74,7 +74,7 @@ def test_a_config_that_listens_everywhere_without_a_key_does_not_start(cluster, 
     script = f"""
 import subprocess, tempfile, pathlib
 subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-from sse_ray.launch import local_cluster
+from sse_ray.cli.launch import local_cluster
 from tests.serving.test_deployment import deployments
 with tempfile.TemporaryDirectory() as scratch, local_cluster(pathlib.Path(scratch)) as cluster:
     with deployments(cluster, pathlib.Path(scratch), "0.0.0.0") as (deploy, _):

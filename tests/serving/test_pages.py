@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from sse_ray.evaluation.report import write_report
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 from tests.samples import KEY
 
 pytestmark = pytest.mark.slow
@@ -100,7 +100,7 @@ def test_the_report_draws_the_run_and_opens_a_tree_round_by_round(page, trained,
     shown = json.loads((run / "results" / "shown.json").read_text())
     shown["trees"][0]["question"] = MARKUP
     (run / "results" / "shown.json").write_text(json.dumps(shown))
-    write_report(Place(str(run)))
+    write_report(StoragePath(str(run)))
     page.goto((run / "report.html").as_uri())
     expect(page.locator("#table tr")).to_have_count(9)
     expect(page.locator("figure")).to_have_count(8)

@@ -13,7 +13,7 @@ import pytest
 import yaml
 from moto.server import ThreadedMotoServer
 
-from sse_ray.launch import free_ports, local_cluster
+from sse_ray.cli.launch import free_ports, local_cluster
 from tests.jobs import Job, actors, assert_same_agent, kill, steps, wait_for
 from tests.provider import Provider, completion, failure
 from tests.samples import KEY, cli

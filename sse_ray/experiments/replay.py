@@ -8,24 +8,29 @@ from pathlib import Path
 import yaml
 
 from sse_ray.config import Config, Layer, flatten, load_config
+from sse_ray.config.agents import configure
 from sse_ray.domain import ACTIONS, Scores, State
 from sse_ray.errors import InputError
 from sse_ray.evaluation.comparison import Comparison
 from sse_ray.evaluation.results import BEST, TITLES, about_line, best_fixed, compare_policies
-from sse_ray.opening import configure
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter
 from sse_ray.proxy.scorer import local_policy
 from sse_ray.questions.question import key_of
 from sse_ray.questions.splits import Part, check_unseen
 from sse_ray.rollout.replay import ScoreStates, best_paths, fixed, replay
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 from sse_ray.training.checkpoints import MARK
 from sse_ray.training.collecting import MANIFEST, Forest, read_forest, read_manifest, trees_in
 
 
 def replay_run(
-    run: Place, agents: Sequence[str], checkpoints: Sequence[str], part: Part, allow_trained: bool, overrides: Layer
+    run: StoragePath,
+    agents: Sequence[str],
+    checkpoints: Sequence[str],
+    part: Part,
+    allow_trained: bool,
+    overrides: Layer,
 ) -> Comparison:
     if others := [key for key, _ in flatten(overrides) if not key.startswith(("reward.", "proxy."))]:
         raise InputError(f"{others[0]}: the trees are already made, so replay takes only reward and proxy settings")
@@ -54,7 +59,7 @@ def replay_run(
         if folder.memory.fingerprint != forest.memory.fingerprint:
             notes.append(f"{name} has other templates. This is its Proxy with the templates that made these trees.")
         policies[str(folder.place)] = partial(_agent_policy, folder.model, settings)
-    for place in map(Place.named, checkpoints):
+    for place in map(StoragePath.named, checkpoints):
         if not (place / MARK).exists():
             raise InputError(f"{place} is not a checkpoint; name a step's folder in a run's checkpoints/")
         own_run = place.parent.parent
@@ -70,14 +75,14 @@ def replay_run(
     return Comparison(title=f"Replay of {run}", notes=notes, metric="reward", baseline=baseline, rows=[*rows.values()])
 
 
-def _config_of(run: Place, overrides: Layer) -> Config:
+def _config_of(run: StoragePath, overrides: Layer) -> Config:
     stored = run / "config.yaml"
     return load_config(yaml.safe_load(stored.read()) if stored.exists() else {}, overrides)
 
 
-def _trees_of(run: Place, config: Config) -> Place:
+def _trees_of(run: StoragePath, config: Config) -> StoragePath:
     """A run's own trees, or those that it was trained on."""
-    return trees_in(Place(config.trees) if config.trees and not (run / "trees" / MANIFEST).exists() else run)
+    return trees_in(StoragePath(config.trees) if config.trees and not (run / "trees" / MANIFEST).exists() else run)
 
 
 def _notes(config: Config, forest: Forest, part: Part) -> list[str]:
@@ -90,7 +95,7 @@ def _agent_policy(model: Path, config: Config) -> ScoreStates:
     return local_policy(model, config.proxy).score_states
 
 
-def _checkpoint_policy(place: Place, config: Config) -> ScoreStates:
+def _checkpoint_policy(place: StoragePath, config: Config) -> ScoreStates:
     from sse_ray.learner.shards import read_shards
     from sse_ray.proxy.engines import TransformersEngine
     from sse_ray.proxy.network import add_lora

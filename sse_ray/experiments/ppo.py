@@ -8,8 +8,8 @@ from ray.tune.registry import register_env
 
 from sse_ray.config import Config
 from sse_ray.domain import Scores, State
-from sse_ray.knowledge.encoder import Vectors, encoder_named
-from sse_ray.rollout.environment import TreeEnvironment
+from sse_ray.experiments.environment import TreeEnvironment
+from sse_ray.retrieval.encoder import Vectors, encoder_named
 from sse_ray.rollout.replay import ScoreStates
 from sse_ray.training.collecting import Forest
 from sse_ray.training.progress import say

@@ -19,7 +19,7 @@ from pydantic import (
 
 from sse_ray.agent.settings import AgentSettings
 from sse_ray.errors import InputError, first_fault
-from sse_ray.knowledge.datasets import DATA_SETS
+from sse_ray.knowledge.formats.datasets import DATA_SETS
 from sse_ray.learner.settings import GrpoSettings, LearnerSettings, SftSettings
 from sse_ray.llm.settings import ROLES, BudgetSettings
 from sse_ray.memory.settings import MemorySettings

@@ -9,8 +9,8 @@ import numpy as np
 
 from sse_ray.domain import Pattern
 from sse_ray.knowledge.arrays import Ints
-from sse_ray.knowledge.encoder import Encoder
 from sse_ray.knowledge.linking import Linker
+from sse_ray.retrieval.encoder import Encoder
 from sse_ray.storage import cached, digest
 
 ALIASES_SHOWN = 2

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sse_ray.domain import ACTIONS
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 
 if TYPE_CHECKING:
     from sse_ray.evaluation.comparison import Comparison, Standing
@@ -49,7 +49,7 @@ def show_evaluation(summary: dict[str, Any]) -> None:
     show(f"Predictions and traces: {summary['predictions']}")
 
 
-def show_run(run: Place) -> None:
+def show_run(run: StoragePath) -> None:
     from sse_ray.evaluation.results import (
         AFTER,
         BEFORE,

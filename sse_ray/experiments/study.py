@@ -9,11 +9,11 @@ from statistics import fmean
 from sse_ray.config import Config, Layer
 from sse_ray.evaluation.comparison import Comparison, compare
 from sse_ray.evaluation.results import about_line, read_about, read_results, read_templates
-from sse_ray.llm.purse import SPEND, Purse
-from sse_ray.storage import Place
+from sse_ray.experiments.study_plan import Study, is_done, pending_runs, plan_study
+from sse_ray.llm.budget import SPEND, Budget
+from sse_ray.storage import StoragePath
 from sse_ray.training.progress import say
 from sse_ray.training.run_folder import leased
-from sse_ray.training.study_plan import Study, is_done, pending_runs, plan_study
 
 
 def run_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Comparison:
@@ -21,28 +21,30 @@ def run_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Compa
     study, plans = plan_study(file, overrides, only)
     if pending := pending_runs(plans, only):
         from sse_ray.actors.cluster import connected  # A table alone needs neither Ray nor torch.
-        from sse_ray.training.train import train
+        from sse_ray.experiments.job import run_job
 
         with connected():
             for heading, config in pending.items():
                 say(heading)
-                with leased(Place(config.run_dir).parent):  # Two at once could each spend the cap.
-                    train(_with_remaining_budget(config))
+                with leased(StoragePath(config.run_dir).parent):  # Two at once could each spend the cap.
+                    run_job(_with_remaining_budget(config))
     done = {
-        row.name: {last.seed: Place(last.run_dir) for *_, last in plans.get(row.name, ()) if is_done(last, row.policy)}
+        row.name: {
+            last.seed: StoragePath(last.run_dir) for *_, last in plans.get(row.name, ()) if is_done(last, row.policy)
+        }
         for row in study.rows
     }
     return _tabulate(study, done)
 
 
 def estimate_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Iterable[str]:
-    from sse_ray.training.estimate import estimate
+    from sse_ray.experiments.forecast import estimate
 
     pending = pending_runs(plan_study(file, overrides, only)[1], only)
     return estimate(pending) if pending else ["These rows all have their results. Nothing was spent."]
 
 
-def _tabulate(study: Study, done: dict[str, dict[int, Place]]) -> Comparison:
+def _tabulate(study: Study, done: dict[str, dict[int, StoragePath]]) -> Comparison:
     """`done` holds each row's finished run for each seed."""
     read = cache(read_results)
     results = {
@@ -73,8 +75,10 @@ def _with_remaining_budget(config: Config) -> Config:
     if config.budget.usd is None:
         return config
     folder, own = config.run_dir.rsplit("/", 1)
-    records = [Place(folder) / name / SPEND for name in Place(folder).names() if name not in (own, "lease.json")]
-    others = sum(Purse(config.budget, record).spent for record in records)
+    records = [
+        StoragePath(folder) / name / SPEND for name in StoragePath(folder).names() if name not in (own, "lease.json")
+    ]
+    others = sum(Budget(config.budget, record).spent for record in records)
     return config.model_copy(
         update={"budget": config.budget.model_copy(update={"usd": max(config.budget.usd - others, 0)})}
     )

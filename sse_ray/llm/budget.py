@@ -5,17 +5,17 @@ import json
 
 from sse_ray.errors import BudgetError
 from sse_ray.llm.settings import BudgetSettings
-from sse_ray.storage import Place
+from sse_ray.storage import StoragePath
 
 SPEND = "spend.json"
 """The name of the record, in the folder of a run or an evaluation."""
 
 
-class Purse:
+class Budget:
     """The record on disk always covers calls in flight, so that no crash can take a run past its cap."""
 
-    def __init__(self, budget: BudgetSettings, record: Place | None = None) -> None:
-        self._budget, self._record = budget, record
+    def __init__(self, settings: BudgetSettings, record: StoragePath | None = None) -> None:
+        self._settings, self._record = settings, record
         self.spent: float = json.loads(record.read())["usd"] if record and record.exists() else 0.0
         self.evaluating = False
         self._reserved: list[float] = []
@@ -23,8 +23,8 @@ class Purse:
         self._settled, self._writing = asyncio.Event(), asyncio.Lock()
 
     async def reserve(self, most: float) -> None:
-        if (cap := self._budget.usd) is not None:
-            room = cap if self.evaluating else cap * (1 - self._budget.evaluation_share)
+        if (cap := self._settings.usd) is not None:
+            room = cap if self.evaluating else cap * (1 - self._settings.evaluation_share)
             while self._committed() + most > room:
                 if not self._reserved:
                     raise BudgetError(

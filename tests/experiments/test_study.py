@@ -7,9 +7,9 @@ import yaml
 
 from sse_ray.config import load_config
 from sse_ray.errors import InputError
-from sse_ray.storage import Place
+from sse_ray.experiments.study_plan import read_study
+from sse_ray.storage import StoragePath
 from sse_ray.training.run_folder import settle
-from sse_ray.training.study_plan import read_study
 from tests.provider import Provider, completion
 from tests.samples import cli
 
@@ -34,9 +34,9 @@ def test_a_study_anywhere_extends_a_shipped_one_whatever_the_order_of_its_keys(t
     ("change", "kept"), [({"reward": {"source_price": 0.5}}, False), ({"ppo": {"iterations": 9}}, False), ({}, True)]
 )
 def test_ppo_s_result_does_not_outlive_its_settings(tmp_path, change, kept):
-    settle(Place(str(tmp_path)), load_config({"ppo": {"iterations": 3}}), {})
-    (result := Place(str(tmp_path)) / "results" / "ppo.json").write("[]")
-    settle(Place(str(tmp_path)), load_config(change), {})
+    settle(StoragePath(str(tmp_path)), load_config({"ppo": {"iterations": 3}}), {})
+    (result := StoragePath(str(tmp_path)) / "results" / "ppo.json").write("[]")
+    settle(StoragePath(str(tmp_path)), load_config(change), {})
     assert result.exists() == kept
 
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sse_ray.errors import InputError
+from sse_ray.knowledge.formats.tables import ROW, column_key, read_table, refuse_rows
 from sse_ray.knowledge.settings import Columns
-from sse_ray.knowledge.tables import ROW, column_key, read_table, refuse_rows
 
 UNTYPED = "entity"
 OPEN_QUOTE = "runs over several lines; is a quote left open?"

@@ -14,7 +14,7 @@ from sse_ray.errors import InputError, first_fault
 from sse_ray.evaluation.comparison import Metric
 from sse_ray.evaluation.results import AFTER, BEFORE, BEST, PPO, SFT, TITLES
 from sse_ray.settings import Settings
-from sse_ray.storage import Place, digest, file_digest
+from sse_ray.storage import StoragePath, digest, file_digest
 from sse_ray.training.run_folder import PROXY_ONLY, matters
 
 Plans = dict[str, list[list[Config]]]
@@ -125,7 +125,7 @@ def _content(source: str) -> str:
 
 def is_done(config: Config, policy: str | None = None) -> bool:
     """A report alone does not show it, since `sse-ray report` writes one of a run that is under way."""
-    run, last = Place(config.run_dir), PPO if config.ppo.iterations else BEST if config.stop_after else AFTER
+    run, last = StoragePath(config.run_dir), PPO if config.ppo.iterations else BEST if config.stop_after else AFTER
     return all(
         (run / name).exists() for name in ("report.html", f"results/{last}.json", f"results/{policy or last}.json")
     )

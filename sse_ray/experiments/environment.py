@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from sse_ray.domain import ACTIONS, Action, State
-from sse_ray.knowledge.encoder import Vectors
+from sse_ray.retrieval.encoder import Vectors
 from sse_ray.rollout.reward import follow, rewarded
 from sse_ray.rollout.settings import RewardSettings
 from sse_ray.rollout.tree import Tree

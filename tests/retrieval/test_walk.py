@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 import sse_ray
 from sse_ray.config import load_config
 from sse_ray.errors import InputError
-from sse_ray.knowledge.datasets import Download, fetch
-from sse_ray.knowledge.fallback import find_fallback
+from sse_ray.knowledge.formats.datasets import Download, fetch
 from sse_ray.knowledge.settings import RetrievalSettings
 from sse_ray.knowledge.sources import open_graph
-from sse_ray.knowledge.walk import walk
+from sse_ray.retrieval.fallback import find_fallback
+from sse_ray.retrieval.walk import walk
 
 
 @given(seed=st.integers(0, 10_000), length=st.integers(1, 3), hidden=st.sampled_from([0, 0.4]))

@@ -7,7 +7,7 @@ import numpy as np
 from sse_ray.domain import Pattern
 from sse_ray.knowledge.graph import Graph
 from sse_ray.knowledge.settings import RetrievalSettings
-from sse_ray.knowledge.walk import infer, walk
+from sse_ray.retrieval.walk import infer, walk
 
 TRIALS = 64
 LEAST_PRECISION = 0.2

@@ -1,0 +1,1 @@
+"""Comparing and forecasting runs: studies, replay, the PPO baseline and cost estimates."""

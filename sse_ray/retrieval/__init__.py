@@ -1,0 +1,1 @@
+"""Finding evidence in a prepared graph: walks, dense search and inference by paths."""
