@@ -12,12 +12,12 @@ import ray
 from benchmarks import peers
 from benchmarks.states import quickstart, real_trees
 from sse_ray.actors.cluster import TENSOR_ENV, connected
+from sse_ray.actors.placement import place_on_cluster
 from sse_ray.learner.batch import Batch
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.packing import pack
 from sse_ray.proxy.prompt import Prompter
 from sse_ray.rollout.reward import Group, groups
-from sse_ray.training.preflight import place_on_cluster
 from sse_ray.training.proxy import start_proxy
 from sse_ray.training.steps import decision_prompts, grpo_step
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sse_ray.agent.episode import Episode, Evidence, Lookup
-from sse_ray.agent.settings import AgentSettings
+from sse_ray.agent.settings import RoundSettings
 from sse_ray.domain import Action, Pattern
 from sse_ray.knowledge.graph import Crossing
 from sse_ray.knowledge.linking import Linker
@@ -20,7 +20,7 @@ RANKED_EDGES = 512
 
 
 class Retriever:
-    def __init__(self, linker: Linker, settings: AgentSettings) -> None:
+    def __init__(self, linker: Linker, settings: RoundSettings) -> None:
         self._graph, self._budget, self._without = linker.graph, settings.retrieval, settings.without
         self._encoder = encoder_named(settings.retrieval.encoder)
         self._index = TripletIndex(linker, self._encoder)

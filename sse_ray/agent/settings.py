@@ -8,14 +8,12 @@ from sse_ray.llm.settings import LlmSettings
 from sse_ray.proxy.settings import ProxySettings
 
 
-class AgentSettings(GraphSettings):
-    """All that answering a question needs."""
+class RoundSettings(GraphSettings):
+    """All that playing a round reads, once its action is chosen."""
 
     roles: Literal["graph", "llm", "direct"] = "graph"
     llm: LlmSettings = LlmSettings()
     retrieval: RetrievalSettings = RetrievalSettings()
-    proxy: ProxySettings = ProxySettings()
-    policy: Action | None = Field(None, description="A fixed action in place of the Proxy.")
     rounds: int = Field(4, ge=1, le=16)
     branching_rounds: PositiveInt = Field(2, le=3, description="The rounds in which training tries every action.")
     later_rounds: Literal["both", "policy"] = Field("both", description="Who chooses after those.")
@@ -23,3 +21,10 @@ class AgentSettings(GraphSettings):
     without: Literal["triplets", "templates"] | None = Field(None, description="An ablation: one source is shut.")
     hidden_edges: float = Field(0, ge=0, lt=1)
     seed: int = Field(0, ge=0)
+
+
+class AgentSettings(RoundSettings):
+    """All that answering a question reads."""
+
+    proxy: ProxySettings = ProxySettings()
+    policy: Action | None = Field(None, description="A fixed action in place of the Proxy.")

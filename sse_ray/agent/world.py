@@ -6,7 +6,7 @@ from sse_ray.agent.graph_roles import GraphRoles
 from sse_ray.agent.llm_roles import PROMPTS, DirectRoles, LlmRoles
 from sse_ray.agent.retrieval import Retriever
 from sse_ray.agent.roles import Roles
-from sse_ray.agent.settings import AgentSettings
+from sse_ray.agent.settings import RoundSettings
 from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.sources import open_graph
@@ -18,14 +18,14 @@ from sse_ray.storage import StoragePath, cache_dir, digest
 
 @dataclass(frozen=True)
 class World:
-    settings: AgentSettings
+    settings: RoundSettings
     linker: Linker
     retriever: Retriever
     roles: Roles
     memory: Memory
 
 
-def open_world(settings: AgentSettings, memory: Memory | None = None, caller: Caller | None = None) -> World:
+def open_world(settings: RoundSettings, memory: Memory | None = None, caller: Caller | None = None) -> World:
     """Without a `caller`, model roles get a ledger of their own, on the user's cache."""
     linker = open_graph(settings, settings.hidden_edges, settings.seed)
     roles: Roles
@@ -41,11 +41,11 @@ def open_world(settings: AgentSettings, memory: Memory | None = None, caller: Ca
     return World(settings, linker, Retriever(linker, settings), roles, memory or Memory())
 
 
-def shared_calls(settings: AgentSettings) -> StoragePath:
+def shared_calls(settings: RoundSettings) -> StoragePath:
     return StoragePath(settings.llm.cache or str(cache_dir() / "calls"))
 
 
-def check_models(settings: AgentSettings, needs_price: bool = False) -> None:
+def check_models(settings: RoundSettings, needs_price: bool = False) -> None:
     for role in ROLES if settings.roles != "graph" else ():
         if not settings.llm.of(role).model:
             raise InputError(f"roles={settings.roles} needs llm.model, or llm.{role}.model")
@@ -54,7 +54,7 @@ def check_models(settings: AgentSettings, needs_price: bool = False) -> None:
         provider.check(settings.llm.of(role), needs_price)
 
 
-def setting_name(settings: AgentSettings, oracle: str | None, has_passages: bool) -> str:
+def setting_name(settings: RoundSettings, oracle: str | None, has_passages: bool) -> str:
     """What the agent could see, which every result must name."""
     retrieval = settings.retrieval
     if retrieval.retriever == "closed_book" or (settings.roles == "direct" and not has_passages):
@@ -66,7 +66,7 @@ def setting_name(settings: AgentSettings, oracle: str | None, has_passages: bool
     return (", ".join(parts) or "full graph") + (f", with the gold ORACLE for {oracle}" if oracle else "")
 
 
-def fingerprints(settings: AgentSettings, memory: Memory) -> dict[str, str]:
+def fingerprints(settings: RoundSettings, memory: Memory) -> dict[str, str]:
     """Hashes of all that decides what an action leads to."""
     linker, by_model = open_graph(settings), settings.roles != "graph"
     models = [settings.llm.of(role).model_dump(include={"model", "temperature", "reasoning_effort"}) for role in ROLES]

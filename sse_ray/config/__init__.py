@@ -17,33 +17,16 @@ from pydantic import (
     model_validator,
 )
 
-from sse_ray.agent.settings import AgentSettings
+from sse_ray.config.stages import EvaluationStage, ReplayStage, TrainStage
 from sse_ray.errors import InputError, first_fault
 from sse_ray.knowledge.formats.datasets import DATA_SETS
-from sse_ray.learner.settings import GrpoSettings, LearnerSettings, SftSettings
-from sse_ray.llm.settings import ROLES, BudgetSettings
-from sse_ray.memory.settings import MemorySettings
-from sse_ray.questions.settings import MatchingSettings, SplitSettings
-from sse_ray.rollout.settings import RewardSettings
+from sse_ray.llm.settings import ROLES
 from sse_ray.settings import Settings
 
 Layer = Mapping[str, Any]
 GRAPH_KEYS = ("graph", "nodes", "aliases", "vocabulary", "columns")
 PATH_KEYS = ("graph", "nodes", "aliases", "vocabulary", "questions", "run_dir", "trees", "llm.cache")
 MODEL_KEYS = ("proxy.model", "retrieval.encoder", "matching.encoder")
-
-
-class ClusterSettings(Settings):
-    workers: PositiveInt | None = Field(None, description="Rollout actors: by default 1 in training, none in eval.")
-    worker_cpus: PositiveFloat = 0.25
-    autoscaling: bool = Field(False, description="Wait for nodes even if the cluster does not say that it can grow.")
-    stall_s: PositiveFloat = Field(3600, description="How long an actor may take to start or to answer.")
-    restarts: NonNegativeInt = Field(3, description="How many times in a row a stage may fail without progress.")
-
-
-class PpoSettings(Settings):
-    iterations: NonNegativeInt = Field(0, description="Above 0, the PPO baseline is trained too.")
-    steps: PositiveInt = Field(2048, description="Environment steps an iteration.")
 
 
 class ServeSettings(Settings):
@@ -59,36 +42,17 @@ class ServeSettings(Settings):
     max_body_bytes: PositiveInt = 65_536
 
 
-class Config(AgentSettings):
-    questions: str | None = Field(None, description="By default they are drawn from the graph.")
-    split: SplitSettings = SplitSettings()
-    matching: MatchingSettings = MatchingSettings()
-    oracle: Literal["triplets", "template", "both"] | None = None
-    memory: MemorySettings = MemorySettings()
-    reward: RewardSettings = RewardSettings()
-    sft: SftSettings = SftSettings()
-    grpo: GrpoSettings = GrpoSettings()
-    ppo: PpoSettings = PpoSettings()
-    learner: LearnerSettings = LearnerSettings()
-    budget: BudgetSettings = BudgetSettings()
-    cluster: ClusterSettings = ClusterSettings()
+class Config(TrainStage, ReplayStage, EvaluationStage):
     serve: ServeSettings = ServeSettings()
     run_dir: str = "runs/run"
     trees: str | None = Field(None, description="Train on these stored trees, and collect none.")
     stop_after: Literal["collect"] | None = None
 
     @model_validator(mode="after")
-    def _fits_together(self) -> Self:
-        if self.reward.prune and self.grpo.advantage == "expected":
-            raise ValueError("reward.prune needs grpo.advantage=zscore, since a cut branch has no expected value")
+    def _stored_trees_are_enough(self) -> Self:
         if self.trees and self.is_proxy_led:
             raise ValueError("trees= cannot serve later_rounds=policy, which collects under the newest weights")
         return self
-
-    @property
-    def is_proxy_led(self) -> bool:
-        """Whether there are later rounds for the Proxy to choose, which makes trees depend on its weights."""
-        return self.later_rounds == "policy" and self.rounds > self.branching_rounds
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)

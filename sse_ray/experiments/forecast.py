@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from sse_ray.actors.cluster import connected
+from sse_ray.actors.placement import place_on_cluster
 from sse_ray.config import Config
 from sse_ray.domain import ACTIONS
 from sse_ray.llm.settings import ROLES
 from sse_ray.questions.splits import Splits
-from sse_ray.training.preflight import check_inputs, place_on_cluster
+from sse_ray.training.preflight import check_inputs
 
 INPUT_TOKENS, OUTPUT_TOKENS = 600, 100
 """Allowed for each call, without any thinking."""

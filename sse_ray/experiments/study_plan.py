@@ -9,7 +9,8 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from sse_ray.config import Config, Layer, PpoSettings, flatten, load_config, nest_all, read_layer
+from sse_ray.config import Config, Layer, flatten, load_config, nest_all, read_layer
+from sse_ray.config.stages import PpoSettings
 from sse_ray.errors import InputError, first_fault
 from sse_ray.evaluation.comparison import Metric
 from sse_ray.evaluation.results import AFTER, BEFORE, BEST, PPO, SFT, TITLES

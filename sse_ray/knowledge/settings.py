@@ -1,9 +1,9 @@
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from sse_ray.settings import Settings
+from sse_ray.settings import INPUT_FILE, Settings
 
 
 class Columns(Settings):
@@ -20,10 +20,10 @@ class Columns(Settings):
 
 
 class GraphSettings(Settings):
-    graph: str = "hpo"
-    nodes: Path | None = None
-    aliases: Path | None = None
-    vocabulary: Path | None = None
+    graph: Annotated[str, INPUT_FILE] = "hpo"
+    nodes: Annotated[Path | None, INPUT_FILE] = None
+    aliases: Annotated[Path | None, INPUT_FILE] = None
+    vocabulary: Annotated[Path | None, INPUT_FILE] = None
     columns: Columns = Columns()
 
 

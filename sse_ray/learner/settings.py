@@ -1,8 +1,8 @@
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from sse_ray.settings import Settings
+from sse_ray.settings import OPERATIONAL, Settings
 
 
 class SftSettings(Settings):
@@ -25,16 +25,25 @@ class GrpoSettings(Settings):
 
 
 class LearnerSettings(Settings):
-    ranks: PositiveInt = 1
-    gpus: int | None = Field(None, ge=0, le=1, description="For each rank; by default 1 if the cluster has a GPU now.")
-    cpus: NonNegativeFloat = 1
-    micro_batch_tokens: PositiveInt | None = Field(None, description="By default 1,024 on a CPU and 16,384 on a GPU.")
-    offload: Literal["none", "optimizer", "all"] = "none"
-    activation_checkpointing: bool | None = Field(None, description="By default, when memory calls for it.")
-    compile: bool = False
+    ranks: Annotated[PositiveInt, OPERATIONAL] = 1
+    gpus: Annotated[int | None, OPERATIONAL] = Field(
+        None, ge=0, le=1, description="For each rank; by default 1 if the cluster has a GPU now."
+    )
+    cpus: Annotated[NonNegativeFloat, OPERATIONAL] = 1
+    micro_batch_tokens: Annotated[PositiveInt | None, OPERATIONAL] = Field(
+        None, description="By default 1,024 on a CPU and 16,384 on a GPU."
+    )
+    offload: Annotated[Literal["none", "optimizer", "all"], OPERATIONAL] = "none"
+    activation_checkpointing: Annotated[bool | None, OPERATIONAL] = Field(
+        None, description="By default, when memory calls for it."
+    )
+    compile: Annotated[bool, OPERATIONAL] = False
     lora_rank: NonNegativeInt = Field(0, description="0 trains every parameter.")
     max_grad_norm: PositiveFloat = 1.0
-    checkpoint_every: PositiveInt = Field(20, description="Steps. GRPO's checkpoints are also validated.")
+    checkpoint_every: PositiveInt = Field(20, description="Steps. GRPO's are also validated.")
+    checkpoint_minutes: Annotated[PositiveFloat, OPERATIONAL] = Field(
+        30, description="A checkpoint also comes after this long without one."
+    )
 
     def bytes_per_parameter(self) -> tuple[int, int]:
         """On the device and in main memory: the weights, and in fp32 a copy, gradients and two moments."""

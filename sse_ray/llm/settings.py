@@ -1,8 +1,8 @@
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from sse_ray.settings import Settings
+from sse_ray.settings import OPERATIONAL, Settings
 
 Role = Literal["manager", "dev", "critic"]
 ROLES: tuple[Role, ...] = ("manager", "dev", "critic")
@@ -11,11 +11,15 @@ ROLES: tuple[Role, ...] = ("manager", "dev", "critic")
 class ModelSettings(Settings):
     model: str | None = Field(None, description="Any litellm model, such as anthropic/… or hosted_vllm/….")
     api_base: str | None = Field(None, pattern=r"^https?://[^@?#\s]+$", description="With no key or password in it.")
-    api_key_env: str | None = Field(None, pattern=r"^[A-Z][A-Z0-9_]*$", description="The variable that holds the key.")
+    api_key_env: Annotated[str | None, OPERATIONAL] = Field(
+        None, pattern=r"^[A-Z][A-Z0-9_]*$", description="The variable that holds the key."
+    )
     temperature: NonNegativeFloat | None = None
     reasoning_effort: str | None = None
-    max_tokens: PositiveInt = Field(4096, description="Thinking counts against it.")
-    usd_per_million: tuple[NonNegativeFloat, NonNegativeFloat] | None = Field(None, description="Input and output.")
+    max_tokens: Annotated[PositiveInt, OPERATIONAL] = Field(4096, description="Thinking counts against it.")
+    usd_per_million: Annotated[tuple[NonNegativeFloat, NonNegativeFloat] | None, OPERATIONAL] = Field(
+        None, description="Input and output."
+    )
 
 
 class LlmSettings(ModelSettings):
@@ -25,12 +29,16 @@ class LlmSettings(ModelSettings):
     dev: ModelSettings = ModelSettings()
     critic: ModelSettings = ModelSettings()
     system_prompt: Literal["expert", "generic", "none"] = "expert"
-    concurrency: PositiveInt = 64
-    requests_per_minute: PositiveInt | None = None
-    tokens_per_minute: PositiveInt | None = None
-    timeout_s: PositiveFloat = 120
-    patience_s: NonNegativeFloat | None = Field(None, description="How long to retry: 900 in a run, else 15.")
-    cache: str | None = Field(None, description="A folder or URI for finished calls, which runs can share.")
+    concurrency: Annotated[PositiveInt, OPERATIONAL] = 64
+    requests_per_minute: Annotated[PositiveInt | None, OPERATIONAL] = None
+    tokens_per_minute: Annotated[PositiveInt | None, OPERATIONAL] = None
+    timeout_s: Annotated[PositiveFloat, OPERATIONAL] = 120
+    patience_s: Annotated[NonNegativeFloat | None, OPERATIONAL] = Field(
+        None, description="How long to retry: 900 in a run, else 15."
+    )
+    cache: Annotated[str | None, OPERATIONAL] = Field(
+        None, description="A folder or URI for finished calls, which runs can share."
+    )
 
     def of(self, role: Role) -> ModelSettings:
         shared, own = self.model_dump(include=set(ModelSettings.model_fields)), getattr(self, role)

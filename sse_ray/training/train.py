@@ -2,12 +2,13 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
 from itertools import chain
 from threading import Event
 
 from sse_ray.actors.cluster import ActorFault, connected
+from sse_ray.actors.placement import place_on_cluster
 from sse_ray.actors.workers import start_workers
 from sse_ray.agent.folder import MANIFEST
 from sse_ray.config import Config
@@ -21,14 +22,14 @@ from sse_ray.rollout.tree import Tree
 from sse_ray.storage import StoragePath
 from sse_ray.training.collecting import EVOLVING, Forest, collect, grow, read_forest
 from sse_ray.training.fitting import Fitting, check_signal
-from sse_ray.training.preflight import Inputs, check_inputs, place_on_cluster
+from sse_ray.training.preflight import Inputs, check_inputs
 from sse_ray.training.progress import say
 from sse_ray.training.proxy import start_proxy
 from sse_ray.training.run_folder import leased, settle
 
 
 def train(
-    config: Config, stop: Event | None, baseline: Callable[[Config, Forest, StoragePath], Awaitable[None]]
+    config: Config, stop: Event | None, baseline: Callable[[Config, Forest, StoragePath], Coroutine[None, None, None]]
 ) -> None:
     """Run or resume. Once `stop` is set, the Proxy's training saves a checkpoint and ends."""
     inputs, run = check_inputs(config), StoragePath(config.run_dir)
