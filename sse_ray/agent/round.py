@@ -22,7 +22,7 @@ async def begin(query: Query, world: World) -> Episode:
     reading = await world.roles.read(query) if query.text.strip() else _look_up(query, world.linker)
     matches = [len(lookup.link.nodes) for lookup in reading.lookups]
     hopeless = bool(reading.declined) or max(matches, default=0) > 1 or (world.roles.needs_link and 0 in matches)
-    state = State(str(reading.task_type), reading.information_gap, "", summary(Evidence(), reading))
+    state = State(str(reading.task_type), reading.information_gap, "", summary(Evidence(), reading, world))
     if world.settings.state == "free":
         state = State(notes=query.text or reading.information_gap)
     return Episode(query, reading, state, reading.lookups, finished=hopeless)
@@ -36,7 +36,7 @@ async def play_round(episode: Episode, action: Action, world: World, probabiliti
     episode = replace(episode, draft=check(await world.roles.carry_out(episode, plan), episode, world.linker))
     review = await world.roles.review(episode)
 
-    retrieved = summary(evidence, episode.reading)
+    retrieved = summary(evidence, episode.reading, world)
     rounds = (*episode.rounds, Round(state, action, probabilities, retrieved, plan, review))
     if state.notes:
         state = State(notes=" ".join(filter(None, (state.notes, review.feedback, review.information_gap))))
@@ -70,18 +70,29 @@ async def finish(query: Query, policy: Policy, world: World) -> Episode:
     return [episode async for episode in play(query, policy, world)][-1]
 
 
-def summary(evidence: Evidence, reading: Reading) -> str:
+def summary(evidence: Evidence, reading: Reading, world: World) -> str:
     """The retrieval state: what has been retrieved, not which actions did it."""
     parts = []
     if evidence.passages:
         parts.append(f"{len(evidence.passages)} passages")
     elif evidence.searched:
         found = sum(len(trail.answers) for trail in evidence.trails if not trail.inferred)
-        parts.append(f"graph {found} found" if found else "graph empty")
+        if found:
+            parts.append(f"graph {found} found")
+        elif evidence.edges and world.settings.retrieval.retriever == "dense":
+            parts.append(_partial_path(evidence))
+        else:
+            parts.append("graph empty")
         parts += [f"{len(trail.answers)} inferred" for trail in evidence.trails if trail.inferred]
     if evidence.template:
         parts.append("template with fallback" if evidence.fallback_for(reading.task_type) else "template")
     return ", ".join(parts) or "nothing"
+
+
+def _partial_path(evidence: Evidence) -> str:
+    """How far dense triplets lead when they reach no answer. Unlike a walk, another search can take them further."""
+    bridges = {node for trail in evidence.trails for crossing in trail.crossings[:-1] for node in crossing.targets}
+    return f"graph {len(bridges)} bridges" if bridges else f"graph {len(evidence.edges)} triplets off the path"
 
 
 def _look_up(query: Query, linker: Linker) -> Reading:

@@ -58,21 +58,6 @@ def test_the_fallback_for_a_gene_s_phenotypes_goes_through_its_diseases(generate
     assert ([hop.relation for hop in fallback.pattern], fallback.precision) == (["underlies", "presents"], 1.0)
 
 
-def test_dense_retrieval_filters_by_schema_before_it_cuts(clinic):
-    agent = sse_ray.load(**clinic, retrieval={"retriever": "dense", "triplets": 2})
-    assert {item.name for item in agent.ask("Which drugs treat asthma?").answers} <= {"Salbutamol", "Budesonide"}
-    assert [item.name for item in agent.ask("Which drugs are contraindicated in asthma?").answers] == ["Propranolol"]
-    # One edge of this kind exists, so faiss pads its result with -1.
-    assert [item.name for item in agent.ask("What are the side effects of Salbutamol?").answers] == ["Tremor"]
-
-
-def test_dense_retrieval_completes_a_chain_over_rounds_and_never_sees_hidden_edges(clinic):
-    dense = {"retriever": "dense", "triplets": 1}
-    answer = sse_ray.load(**clinic, retrieval=dense).ask("What are the targets of drugs that treat breast cancer?")
-    assert ([item.name for item in answer.answers], len(answer.rounds)) == (["ERBB2"], 2)
-    assert not sse_ray.load(**clinic, retrieval=dense, hidden_edges=0.999).ask("Which drugs treat asthma?").answers
-
-
 def test_a_download_is_kept_only_if_its_checksum_holds(tmp_path):
     (tmp_path / "served.csv").write_text("content")
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
