@@ -6,10 +6,10 @@ import threading
 
 from aiohttp import web
 
-from sse_ray.agent.reader import Reader
 from sse_ray.config import load_config
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.memory.template import FIELDS
+from sse_ray.roles.rules.reader import Reader
 
 
 class Provider:

@@ -1,1 +1,1 @@
-"""The roles, the round and the agent folder. Nothing here can see a gold answer."""
+"""The episode, the round, support, the answer and the agent folder. Nothing here can see a gold answer."""

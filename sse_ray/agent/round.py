@@ -4,12 +4,12 @@ from collections.abc import AsyncGenerator
 from dataclasses import replace
 
 from sse_ray.agent.episode import Episode, Evidence, Lookup, Reading, Round
-from sse_ray.agent.reader import best_linked, reading_of
 from sse_ray.agent.support import check
 from sse_ray.agent.world import World
 from sse_ray.domain import MAX_QUESTION, Action, Cardinality, Policy, Query, Scores, State, best_action
 from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Linker
+from sse_ray.roles.rules.reader import best_linked, reading_of
 
 
 async def begin(query: Query, world: World) -> Episode:

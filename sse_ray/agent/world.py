@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from sse_ray.agent.graph_roles import GraphRoles
-from sse_ray.agent.llm_roles import PROMPTS, DirectRoles, LlmRoles
 from sse_ray.agent.retrieval import Retriever
 from sse_ray.agent.roles import Roles
 from sse_ray.agent.settings import RoundSettings
@@ -13,6 +11,8 @@ from sse_ray.knowledge.sources import open_graph
 from sse_ray.llm.calls import Caller
 from sse_ray.llm.settings import ROLES
 from sse_ray.memory.memory import Memory
+from sse_ray.roles.llm.roles import PROMPTS, DirectRoles, LlmRoles
+from sse_ray.roles.rules.roles import GraphRoles
 from sse_ray.storage import StoragePath, cache_dir, digest
 
 

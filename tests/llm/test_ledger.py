@@ -4,13 +4,13 @@ from itertools import chain, repeat
 
 import pytest
 
-from sse_ray.agent.llm_roles import Task
 from sse_ray.errors import AccessError, BudgetError, CallError, InputError
 from sse_ray.llm import provider as litellm_provider
 from sse_ray.llm.budget import Budget
 from sse_ray.llm.calls import Request, _schema
 from sse_ray.llm.ledger import Ledger
 from sse_ray.llm.settings import BudgetSettings, LlmSettings, ModelSettings
+from sse_ray.roles.llm.roles import Task
 from sse_ray.storage import StoragePath
 from tests.provider import completion, failure
 from tests.samples import KEY

@@ -7,9 +7,7 @@ from typing import Any, Literal
 
 from pydantic import create_model
 
-from sse_ray.agent.briefing import briefing, draft_summary, schema_menu
 from sse_ray.agent.episode import Combination, Episode, Lookup, Reading, Review, Selection
-from sse_ray.agent.reader import Reader
 from sse_ray.domain import Cardinality, Query, TaskType
 from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Linker
@@ -17,6 +15,8 @@ from sse_ray.knowledge.schema import Schema
 from sse_ray.llm.calls import Caller, R, Reply, T, ask
 from sse_ray.llm.settings import LlmSettings, Role
 from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
+from sse_ray.roles.llm.briefing import briefing, draft_summary, schema_menu
+from sse_ray.roles.rules.reader import Reader
 
 PROMPTS = {
     file.stem: file.read_text("utf-8").strip() for file in sorted(Path(__file__).with_name("prompts").glob("*.txt"))

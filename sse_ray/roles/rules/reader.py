@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 
-from sse_ray.agent.cues import ARTICLES, AUXILIARIES, FILLERS, Cue, Lexicon
 from sse_ray.agent.episode import Lookup, Reading
-from sse_ray.agent.parsing import explain
 from sse_ray.domain import Cardinality, Pattern, TaskType, describe
 from sse_ray.knowledge import wording
 from sse_ray.knowledge.linking import MATCHES, Link, Linker
 from sse_ray.knowledge.words import WORD, words
+from sse_ray.roles.rules.cues import ARTICLES, AUXILIARIES, FILLERS, Cue, Lexicon
+from sse_ray.roles.rules.parsing import explain
 
 NEGATIONS = frozenset(words("not no never without except excluding neither nor non t cannot unless"))
 CONDITIONS = frozenset(words("and or but both only than if when while why where many most same"))

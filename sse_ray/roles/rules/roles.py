@@ -3,13 +3,13 @@
 from functools import cache, partial
 
 from sse_ray.agent.episode import Episode, Reading, Review, Selection
-from sse_ray.agent.reader import Reader
 from sse_ray.domain import Cardinality, Query, describe
 from sse_ray.knowledge import wording
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.settings import RetrievalSettings
 from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
 from sse_ray.retrieval.fallback import find_fallback
+from sse_ray.roles.rules.reader import Reader
 
 INFERRED = "Inferred by the fallback path."
 CUT = "Backed, but cut by the budget."

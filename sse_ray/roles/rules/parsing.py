@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
 from typing import NamedTuple
 
-from sse_ray.agent.cues import PREPOSITIONS, Cue, Sense
 from sse_ray.domain import Hop, Pattern
 from sse_ray.knowledge.schema import MAX_HOPS, Schema
+from sse_ray.roles.rules.cues import PREPOSITIONS, Cue, Sense
 
 MAX_CUES = 10
 

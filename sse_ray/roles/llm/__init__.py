@@ -1,0 +1,1 @@
+"""The roles as language models, and their prompts."""
