@@ -12,6 +12,13 @@ class InputError(SseRayError):
     """A setting, file or question that cannot be used."""
 
 
+class InputErrors(InputError):
+    """Several of them, found together so that they can be put right together. Each argument is one's message."""
+
+    def __str__(self) -> str:
+        return "; ".join(self.args)
+
+
 class CallError(SseRayError):
     """A model call that failed for good. It is never a wrong answer."""
 

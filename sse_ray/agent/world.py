@@ -9,7 +9,7 @@ from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.llm.calls import Caller
-from sse_ray.llm.settings import ROLES
+from sse_ray.llm.settings import ROLES, Role
 from sse_ray.memory.memory import Memory
 from sse_ray.roles.llm.roles import PROMPTS, DirectRoles, LlmRoles
 from sse_ray.roles.rules.roles import GraphRoles
@@ -47,11 +47,15 @@ def shared_calls(settings: RoundSettings) -> StoragePath:
 
 def check_models(settings: RoundSettings, needs_price: bool = False) -> None:
     for role in ROLES if settings.roles != "graph" else ():
-        if not settings.llm.of(role).model:
-            raise InputError(f"roles={settings.roles} needs llm.model, or llm.{role}.model")
-        from sse_ray.llm import provider
+        check_role(settings, role, needs_price)
 
-        provider.check(settings.llm.of(role), needs_price)
+
+def check_role(settings: RoundSettings, role: Role, needs_price: bool) -> None:
+    if not settings.llm.of(role).model:
+        raise InputError(f"roles={settings.roles} needs llm.model, or a model for each role, such as llm.dev.model")
+    from sse_ray.llm import provider
+
+    provider.check(settings.llm.of(role), needs_price)
 
 
 def setting_name(settings: RoundSettings, oracle: str | None, has_passages: bool) -> str:

@@ -27,7 +27,7 @@ from sse_ray.cli.options import (
     settings_of,
     shipped,
 )
-from sse_ray.errors import SseRayError
+from sse_ray.errors import InputErrors, SseRayError
 from sse_ray.storage import StoragePath
 
 app = typer.Typer(
@@ -62,7 +62,7 @@ def train(job: Job, overrides: Overrides = None, dry_run: DryRun = False) -> Non
     try:
         run_job(config, stop)
     except Interrupted as error:
-        _fail(str(error), RESUMABLE)
+        _fail(str(error), status=RESUMABLE)
     terminal.show_run(StoragePath(config.run_dir))
 
 
@@ -213,8 +213,9 @@ def _end_on_signals() -> None:
         signal.signal(number, signal.default_int_handler)
 
 
-def _fail(message: str, status: int = 1) -> None:
-    print(f"Error: {' '.join(message.split())}", file=sys.stderr)
+def _fail(*messages: str, status: int = 1) -> None:
+    for message in messages:
+        print(f"Error: {' '.join(message.split())}", file=sys.stderr)
     sys.exit(status)
 
 
@@ -222,9 +223,12 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", str(int(not sys.stderr.isatty())))
     try:
         sys.exit(app(prog_name="sse-ray", standalone_mode=False))
+    except InputErrors as errors:
+        _fail(*errors.args)
     except (SseRayError, OSError) as error:
         _fail(str(error))
     except typer.Abort:
         sys.exit(130)
     except typer.TyperException as error:
-        _fail(error.format_message(), 2) if "\n" not in error.format_message() else sys.exit(error.format_message())
+        message = error.format_message()
+        sys.exit(message) if "\n" in message else _fail(message, status=2)

@@ -1,10 +1,16 @@
 """All that can be refused before any actor starts."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
-from sse_ray.agent.world import check_models, fingerprints
+from sse_ray.agent.world import check_models, check_role, fingerprints
 from sse_ray.config import Config
-from sse_ray.errors import InputError
+from sse_ray.config.stages import CollectStage
+from sse_ray.errors import InputError, InputErrors
+from sse_ray.knowledge.formats.datasets import DATA_SETS
+from sse_ray.llm.settings import ROLES, Role
 from sse_ray.memory.memory import Memory
 from sse_ray.proxy.models import check_model, model_folder
 from sse_ray.proxy.prompt import Prompter
@@ -12,8 +18,78 @@ from sse_ray.proxy.scorer import engine_name
 from sse_ray.questions.sources import load_questions
 from sse_ray.questions.splits import Splits, split
 from sse_ray.retrieval.encoder import check_encoder
+from sse_ray.settings import input_files
 from sse_ray.storage import StoragePath, digest
 from sse_ray.training.collecting import read_manifest, trees_in
+
+Check = Callable[[], object]
+"""Raises an `InputError` if something is wrong."""
+
+
+def check_job(config: Config, collects: bool, trains: bool) -> None:
+    """Raise one error that names every problem.
+
+    `collects`: the roles, their keys and the encoders will be used. `trains`: the Proxy will be loaded.
+    """
+    checks = list(offline_checks(config, collects, trains))
+    if collects:
+        checks += [partial(check_encoder, name) for name in encoders(config)]
+    if trains:
+        checks.append(partial(_check_proxy, config))
+    if problems := problems_in(checks):
+        raise InputErrors(*problems)
+
+
+def problems_in(checks: Iterable[Check]) -> list[str]:
+    problems = []
+    for check in checks:
+        try:
+            check()
+        except InputError as error:
+            problems.append(str(error))
+    return list(dict.fromkeys(problems))
+
+
+def offline_checks(config: Config, collects: bool, trains: bool) -> Iterator[Check]:
+    """The checks that need no download."""
+    yield partial(_check_policy, config)
+    if collects:
+        yield from (partial(_check_file, source) for source in input_files(CollectStage, config).values())
+        yield from (partial(check_role, config, role, config.budget.usd is not None) for role in roles_called(config))
+    if trains:
+        yield partial(engine_name, config.proxy)
+        yield partial(_check_vllm_arguments, config)
+
+
+def roles_called(config: Config) -> tuple[Role, ...]:
+    if config.roles == "direct":  # The Manager only writes templates.
+        return ("manager", "dev") if config.memory.share else ("dev",)
+    return ROLES if config.roles == "llm" else ()
+
+
+def encoders(config: Config) -> list[str]:
+    matching = [config.matching.encoder] if config.matching.threshold < 1 else []
+    return list(dict.fromkeys([config.retrieval.encoder, *matching]))
+
+
+def _check_policy(config: Config) -> None:
+    if config.policy:
+        raise InputError("policy= is for ask, eval and serve; a run reports every fixed action by itself")
+
+
+def _check_file(source: str) -> None:
+    if source not in ("hpo", *DATA_SETS) and not Path(source).exists():
+        raise InputError(f"{source}: no such file")
+
+
+def _check_vllm_arguments(config: Config) -> None:
+    if any(key.endswith("_parallel_size") and size != 1 for key, size in config.proxy.vllm.items()):
+        raise InputError("proxy.vllm: in training, score a model that needs several GPUs with proxy.scorer=learner")
+
+
+def _check_proxy(config: Config) -> None:
+    check_model(config.proxy.model)
+    Prompter(model_folder(config.proxy.model, weights=False), config.proxy.max_tokens)
 
 
 @dataclass(frozen=True)
