@@ -44,6 +44,23 @@ RESUMABLE = 75
 """The exit status of a run that stopped at a checkpoint because it was sent SIGUSR1."""
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"sse-ray {version('sse-ray')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def train(job: Job, overrides: Overrides = None, dry_run: DryRun = False) -> None:
     """Run or resume a training job in this process's cluster."""

@@ -38,9 +38,10 @@ def submit(config: Config, name: str) -> int:
             check_machine(config)
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sse")))
             os.environ.update(stack.enter_context(local_cluster(scratch)))
-        # The resolved settings travel in the command. Nothing is uploaded: data and the run stay where they are.
+        # The settings travel in the command. Nothing is uploaded: data and the run stay where they are.
+        given = config.model_dump_json(exclude_unset=True)  # A resumed run tells given settings from defaults.
         job, python = f"sse-ray-{secrets.token_hex(4)}", f'"$(command -v {shlex.quote(sys.executable)} || echo python)"'
-        entry = f"printf %s {shlex.quote(config.model_dump_json())} | {python} -m sse_ray train /dev/stdin"
+        entry = f"printf %s {shlex.quote(given)} | {python} -m sse_ray train /dev/stdin"
         options = ["--no-wait", "--submission-id", job]
         print(f"ray job submit {name}, as {job} on {os.environ['RAY_ADDRESS']}", flush=True)
         sent = subprocess.run(
