@@ -11,7 +11,8 @@ from transformers import AutoModelForCausalLM, Qwen2Config
 
 from benchmarks import plain
 from sse_ray.domain import Term
-from sse_ray.learner.batch import Batch, Grpo, losses
+from sse_ray.learner.batch import Batch, Grpo
+from sse_ray.learner.losses import losses
 from sse_ray.learner.objectives import Loss
 from sse_ray.proxy.network import ProxyNetwork
 from sse_ray.proxy.packing import pack

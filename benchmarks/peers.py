@@ -12,7 +12,8 @@ import torch
 
 from benchmarks import plain
 from sse_ray.actors.cluster import use_cores
-from sse_ray.learner.batch import Batch, losses
+from sse_ray.learner.batch import Batch
+from sse_ray.learner.losses import losses
 from sse_ray.onednn import use_onednn
 from sse_ray.proxy.network import ProxyNetwork, load_model
 

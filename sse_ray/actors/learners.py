@@ -76,15 +76,10 @@ class Rank:
             ray.get(scorer.load.remote(parcel(self._learner.weights())))
 
     def save(self, what: str, place: StoragePath) -> None:
-        from sse_ray.learner.shards import write_shards
-
-        tensors = self._learner.weights() if what == "weights" else self._learner.state()
-        deque(tensors, 0) if self._learner.rank else write_shards(tensors, place)
+        (self._learner.export if what == "weights" else self._learner.save)(place)
 
     def restore(self, place: StoragePath) -> None:
-        from sse_ray.learner.shards import read_shards
-
-        self._learner.restore(read_shards(place))
+        self._learner.restore(place)
 
 
 def _take_orders(given: dict[str, Any]) -> None:

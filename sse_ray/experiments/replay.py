@@ -96,7 +96,7 @@ def _agent_policy(model: Path, config: Config) -> ScoreStates:
 
 
 def _checkpoint_policy(place: StoragePath, config: Config) -> ScoreStates:
-    from sse_ray.learner.shards import read_shards
+    from sse_ray.learner.checkpoint import read_weights
     from sse_ray.proxy.engines import TransformersEngine
     from sse_ray.proxy.network import add_lora
 
@@ -104,7 +104,7 @@ def _checkpoint_policy(place: StoragePath, config: Config) -> ScoreStates:
     prompter = Prompter(folder, config.proxy.max_tokens)
     engine = TransformersEngine(folder, prompter.labels, config.proxy)
     add_lora(engine.model, config.learner.lora_rank)
-    engine.load((key.removeprefix("weight/"), each) for key, each in read_shards(place) if key.startswith("weight/"))
+    engine.load(read_weights(place))
 
     async def score(states: Sequence[State]) -> list[Scores]:
         return engine.score([prompter(state) for state in states])

@@ -1,14 +1,9 @@
-"""One update's work, and how it is shared out among ranks and micro-batches."""
+"""What the learner is given and what it reports, as plain values that need no torch."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-
-import torch
-from torch import Tensor
+from typing import NamedTuple
 
 from sse_ray.domain import Scores, Term
-from sse_ray.learner.objectives import Loss, Terms, grpo_loss, sft_loss
-from sse_ray.proxy.packing import Pack, Tokens, micro_batches, pack
 
 
 @dataclass(frozen=True)
@@ -23,29 +18,27 @@ class Grpo:
 
 @dataclass(frozen=True)
 class Batch:
-    prompts: list[Tokens]
-    """Distinct, so that each state has one forward pass however many terms it has."""
+    prompts: list[tuple[int, ...]]
+    """Token ids. The prompts are distinct, so that each state has one forward pass however many terms it has."""
     terms: list[Term]
     """Their weights already make the loss a mean."""
     grpo: Grpo | None = None
     """None for SFT."""
 
 
-def losses(
-    batch: Batch, forward: Callable[[Pack], Tensor], device: torch.device, budget: int, rank: int = 0, ranks: int = 1
-) -> Iterator[Loss]:
-    """Yield this rank's micro-batches' losses. ZeRO-3 hangs unless every rank runs equally many."""
-    for group in micro_batches(batch.prompts, budget, ranks)[rank::ranks]:
-        places = {state: at for at, state in enumerate(group)}
-        terms = Terms.of(
-            [term._replace(state=places[term.state]) for term in batch.terms if term.state in places], device
-        )
-        states = group or [0]  # A rank with no work still takes part, with no terms.
-        log_probs = forward(pack([batch.prompts[state] for state in states]).to(device))
-        if grpo := batch.grpo:
-            old, reference = (
-                torch.tensor([rows[at] for at in states], device=device) for rows in (grpo.old, grpo.reference)
-            )
-            yield grpo_loss(log_probs, old, reference, terms, grpo.clip, grpo.kl, grpo.entropy)
-        else:
-            yield sft_loss(log_probs, terms)
+class Update(NamedTuple):
+    """Sums over the whole batch."""
+
+    loss: float
+    kl: float
+    entropy: float
+    clipped: float
+    applied: bool
+    """False when the gradient was not finite, and the weights were left as they were."""
+
+
+class RankMemory(NamedTuple):
+    """The bytes that one rank holds on its GPU and in main memory."""
+
+    gpu: int
+    host: int

@@ -1,9 +1,13 @@
 """One rank of the DeepSpeed ZeRO-3 learner. Every method is collective: all ranks call it together."""
 
+import json
 import os
+import resource
+import sys
+from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import psutil
 import torch
@@ -11,23 +15,17 @@ import torch.distributed as dist
 from torch import Tensor
 
 from sse_ray.domain import Scores
-from sse_ray.learner.batch import Batch, losses
-from sse_ray.learner.settings import LearnerSettings
+from sse_ray.learner.batch import Batch, RankMemory, Update
+from sse_ray.learner.checkpoint import Slice, TrainingState, load_state, save_state
+from sse_ray.learner.losses import losses
+from sse_ray.learner.settings import LearnerSettings, needs_activation_checkpointing, reduce_bucket
+from sse_ray.learner.shards import write_shards
+from sse_ray.proxy.models import ModelShape
 from sse_ray.proxy.network import ProxyNetwork, add_lora, load_model
 from sse_ray.proxy.packing import Tokens, micro_batches, pack
+from sse_ray.storage import StoragePath
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
-
-
-class Update(NamedTuple):
-    """Sums over the whole batch."""
-
-    loss: float
-    kl: float
-    entropy: float
-    clipped: float
-    applied: bool
-    """False when the gradient was not finite, and the weights were left as they were."""
 
 
 class Learner:
@@ -40,8 +38,13 @@ class Learner:
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
         deepspeed.init_distributed(verbose=False)
         self.rank, self.ranks = dist.get_rank(), dist.get_world_size()
-        self._device = torch.device("cuda", torch.cuda.current_device()) if settings.gpus else torch.device("cpu")
-        self._budget = settings.micro_batch_tokens or (16_384 if settings.gpus else 1024)
+        on_gpu = deepspeed.get_accelerator().device_name() != "cpu"
+        settings = settings.model_copy(update={"gpus": int(on_gpu), "ranks": self.ranks})
+        self._device = torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
+        self._folder, self._dtype = folder, torch.bfloat16 if on_gpu else torch.float32
+        self._budget = settings.tokens_per_micro_batch()
+        if settings.offload != "none":
+            _pin_exact_sizes()
         config = _zero3(settings, self.ranks)
         sharding = HfDeepSpeedConfig(config)  # While this lives, weights are sharded as they load.
         torch.manual_seed(seed)
@@ -91,41 +94,62 @@ class Learner:
                 tensor = parameter + adapted.get_delta_weight("default") if adapted else parameter
                 yield name.replace(".base_layer", ""), tensor.detach().to(parameter.dtype)
 
-    def reset_optimizer(self, step: float = 0) -> None:
+    def reset_optimizer(self) -> None:
         for flat in self._engine.optimizer.fp32_partitioned_groups_flat:
             moments = {moment: torch.zeros_like(flat) for moment in MOMENTS}
-            self._adam.state[flat] = {"step": torch.tensor(float(step), device=flat.device), **moments}
+            self._adam.state[flat] = {"step": torch.zeros((), device=flat.device), **moments}
 
-    def state(self) -> Iterator[tuple[str, Tensor]]:
-        """All that resuming needs, as whole tensors, so that it fits any number of ranks."""
-        from deepspeed.utils import safe_get_full_fp32_param, safe_get_full_optimizer_state
+    def save(self, folder: StoragePath) -> None:
+        """Write `weights/` and `optimizer/`. If any rank cannot write its part, every rank raises the error."""
+        save_state(self._state(), folder)
 
-        yield "step", next(iter(self._adam.state.values()))["step"]
-        for name, parameter in self._network.model.named_parameters():
-            if parameter.requires_grad:
-                yield f"weight/{name}", safe_get_full_fp32_param(parameter)
-                for moment in MOMENTS:
-                    yield f"{moment}/{name}", safe_get_full_optimizer_state(parameter, moment)
-
-    def restore(self, state: Iterator[tuple[str, Tensor]]) -> None:
-        from deepspeed.utils import safe_set_local_fp32_param, safe_set_local_optimizer_state
-
+    def restore(self, folder: StoragePath) -> None:
+        """Read a checkpoint from any number of ranks. One with no `optimizer/` leaves the optimizer reset."""
         self._engine.empty_partition_cache()  # Drop whole copies of the old weights.
-        for key, tensor in state:
-            if key == "step":
-                for each in self._adam.state.values():
-                    each["step"].copy_(tensor)
-                continue
-            kind, name = key.split("/")
-            parameter = self._network.model.get_parameter(name)
-            size = parameter.ds_tensor.numel()
-            part = tensor.flatten()[self.rank * size : (self.rank + 1) * size]
-            part = torch.nn.functional.pad(part, (0, size - len(part)))
-            if kind == "weight":
-                safe_set_local_fp32_param(parameter, part)
-                parameter.ds_tensor.data.copy_(part)
-            else:
-                safe_set_local_optimizer_state(parameter, part, kind)
+        self.reset_optimizer()
+        state = self._state()
+        load_state(state, folder)
+        for name, weight in state.weights.items():
+            self._network.model.get_parameter(name).ds_tensor.data.copy_(weight.values)
+        for group in self._adam.state.values():
+            group["step"].copy_(state.step)
+
+    def export(self, folder: StoragePath) -> None:
+        """Write a Hugging Face model's weights and `config.json`. If rank 0 cannot, every rank raises the error."""
+        weights, failures = self.weights(), list[OSError | None]([None])
+        if self.rank == 0:
+            # The base model's file names the precision that it was published in, which could round what was learnt.
+            config = json.loads((self._folder / "config.json").read_bytes())
+            config.pop("torch_dtype", None)
+            config["dtype"] = str(self._dtype).removeprefix("torch.")
+            try:
+                write_shards(weights, folder)
+                (folder / "config.json").write(json.dumps(config, indent=1))
+            except OSError as error:
+                failures = [error]
+        deque(weights, 0)  # Every rank takes part in every gather, even after a failure.
+        dist.broadcast_object_list(failures)
+        if failures[0]:
+            raise failures[0]
+
+    def peak_memory(self) -> RankMemory:
+        """The most that this rank's process has held since it started."""
+        gpu = torch.cuda.max_memory_reserved() if self._device.type == "cuda" else 0
+        unit = 1 if sys.platform == "darwin" else 1024
+        return RankMemory(gpu, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit)
+
+    def _state(self) -> TrainingState:
+        def local(parameter: Any, moment: str | None = None) -> Slice:
+            # DeepSpeed's public getter would copy an offloaded slice to the GPU. This gives a view of it.
+            values, _ = self._engine.optimizer._get_fp32_opt_state_partition(parameter, False, moment)
+            return Slice(values.detach(), parameter.ds_shape)
+
+        trained = [(name, weight) for name, weight in self._network.model.named_parameters() if weight.requires_grad]
+        return TrainingState(
+            {name: local(weight) for name, weight in trained},
+            {f"{moment}/{name}": local(weight, moment) for name, weight in trained for moment in MOMENTS},
+            next(iter(self._adam.state.values()))["step"],
+        )
 
     def _tune(self, model: Any, settings: LearnerSettings) -> None:
         from deepspeed.utils import set_z3_leaf_module
@@ -137,26 +161,24 @@ class Learner:
                     layer.forward = torch.compile(layer.forward, dynamic=True)
         # With a frozen embedding, a layer would otherwise be released before its backward pass.
         model.enable_input_require_grads()
-        needed = settings.activation_checkpointing
-        if self._is_short_of_memory(model, settings) if needed is None else needed:
+        device_bytes = torch.cuda.mem_get_info()[1] if settings.gpus else psutil.virtual_memory().total
+        if needs_activation_checkpointing(ModelShape.of(model), settings, device_bytes):
             # DeepSpeed's hooks upset the non-reentrant form's check of saved shapes.
             model.gradient_checkpointing_enable({"use_reentrant": True})
             for layer in model.modules():  # Layers checkpoint only in training mode, which would also turn on dropout.
                 layer.training = type(layer).__name__ in model._no_split_modules
 
-    def _is_short_of_memory(self, model: Any, settings: LearnerSettings) -> bool:
-        config, numbers = model.config, sum(getattr(each, "ds_numel", each.numel()) for each in model.parameters())
-        width = 10 * config.hidden_size + 4 * (getattr(config, "intermediate_size", None) or 4 * config.hidden_size)
-        activations = self._budget * config.num_hidden_layers * width * (2 if settings.gpus else 4)
-        on_device = settings.bytes_per_parameter()[0] if settings.gpus else sum(settings.bytes_per_parameter())
-        total = torch.cuda.mem_get_info()[1] if settings.gpus else psutil.virtual_memory().total
-        return activations + numbers * on_device / self.ranks > 0.8 * total
+
+def _pin_exact_sizes() -> None:
+    """Torch would round each pinned block up to a power of two, which for offloaded state wastes up to half."""
+    if torch.__version__ >= "2.13":  # The GPU benchmark also runs on machines with an older torch.
+        given = torch._C._accelerator_getAllocatorSettings()
+        torch._C._accelerator_setAllocatorSettings(",".join(filter(None, ["pinned_max_cached_size_mb:64", given])))
 
 
 def _zero3(settings: LearnerSettings, ranks: int) -> dict[str, Any]:
     zero: dict[str, Any] = {"stage": 3, "overlap_comm": False, "sub_group_size": 100_000_000}
-    if not settings.gpus:
-        zero["reduce_bucket_size"] = 30_000_000
+    zero["reduce_bucket_size"] = reduce_bucket(settings)
     if not settings.gpus and ranks == 1:  # A lone rank's reduce-scatter only copies gradients, twice.
         zero["reduce_scatter"] = False
     if settings.offload != "none":

@@ -1,7 +1,11 @@
-from typing import Annotated, Literal
+"""The settings of training, and the memory and disk that they take. Nothing here needs torch."""
+
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from sse_ray.learner.batch import RankMemory
+from sse_ray.proxy.models import ModelShape
 from sse_ray.settings import OPERATIONAL, Settings
 
 
@@ -45,10 +49,70 @@ class LearnerSettings(Settings):
         30, description="A checkpoint also comes after this long without one."
     )
 
+    def tokens_per_micro_batch(self) -> int:
+        return self.micro_batch_tokens or (16_384 if self.gpus else 1024)
+
     def bytes_per_parameter(self) -> tuple[int, int]:
-        """On the device and in main memory: the weights, and in fp32 a copy, gradients and two moments."""
-        weight = 2 if self.gpus else 4
-        state = 0 if self.lora_rank else 16  # LoRA's own state is under 1% of the model's.
+        """On the device and in main memory. LoRA's own state is left out, as it is under 1% of the model's."""
+        weight, state = _weight_bytes(self), 0 if self.lora_rank else _state_bytes(self)
         if self.offload == "none":
             return weight + state, 0
         return (weight, state) if self.offload == "optimizer" else (0, weight + state)
+
+
+class CheckpointBytes(NamedTuple):
+    whole: int
+    weights: int
+    """What is left once `optimizer/` is deleted."""
+
+
+def checkpoint_bytes(model: ModelShape, settings: LearnerSettings) -> CheckpointBytes:
+    """Over all ranks: the trained weights and Adam's two moments, each in fp32."""
+    trained = _adapter_parameters(model, settings) or model.parameters
+    return CheckpointBytes(12 * trained, 4 * trained)
+
+
+def rank_memory(model: ModelShape, settings: LearnerSettings, activation_checkpointing: bool) -> RankMemory:
+    """An estimate of one rank's peak in an update, without what Python and the libraries take by themselves."""
+    device, host = (model.parameters * size // settings.ranks for size in settings.bytes_per_parameter())
+    adapters = _adapter_parameters(model, settings) * _state_bytes(settings) // settings.ranks
+    if settings.offload == "none":
+        device += adapters
+    else:
+        host += adapters
+    # For the backward pass a layer keeps about this many numbers for each token, or with checkpointing only its input.
+    layer = 10 * model.hidden + 4 * model.intermediate
+    per_token = model.layers * model.hidden + 2 * layer if activation_checkpointing else (model.layers + 1) * layer
+    # ZeRO-3 keeps up to a billion gathered parameters, a bucket of gradients, and copies of the embedding's gradient.
+    working = min(model.parameters, 10**9) + reduce_bucket(settings) + 4 * model.vocabulary * model.hidden
+    device += (settings.tokens_per_micro_batch() * per_token + working) * _weight_bytes(settings)
+    return RankMemory(device, host) if settings.gpus else RankMemory(0, device + host)
+
+
+def needs_activation_checkpointing(model: ModelShape, settings: LearnerSettings, device_bytes: float) -> bool:
+    """`device_bytes` is all the memory of a rank's GPU, or of its machine if it has none."""
+    if settings.activation_checkpointing is not None:
+        return settings.activation_checkpointing
+    gpu, host = rank_memory(model, settings, activation_checkpointing=False)
+    return (gpu or host) > 0.85 * device_bytes
+
+
+def reduce_bucket(settings: LearnerSettings) -> int:
+    """How many gradients the ranks add up at a time."""
+    return 500_000_000 if settings.gpus else 30_000_000
+
+
+def _weight_bytes(settings: LearnerSettings) -> int:
+    return 2 if settings.gpus else 4
+
+
+def _state_bytes(settings: LearnerSettings) -> int:
+    """For each trained parameter, in fp32: a gradient, two moments, and a master copy unless the weight is its own."""
+    if settings.offload != "none":
+        return 20  # DeepSpeed adds up gradients in one buffer, and copies them to another for the optimizer.
+    return 16 if settings.gpus else 12
+
+
+def _adapter_parameters(model: ModelShape, settings: LearnerSettings) -> int:
+    """At most: LoRA's two matrices for each of a layer's four attention and three feed-forward projections."""
+    return settings.lora_rank * model.layers * (11 * model.hidden + 3 * model.intermediate)

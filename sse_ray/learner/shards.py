@@ -1,7 +1,8 @@
 """Streams of named tensors as safetensors files, so that no process ever holds a whole model."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
@@ -9,19 +10,26 @@ from torch import Tensor
 
 from sse_ray.storage import StoragePath
 
+T = TypeVar("T")
 SHARD_BYTES = 1 << 28
 INDEX = "model.safetensors.index.json"
 
 
+def bounded_groups(items: Iterable[T], size: Callable[[T], int], limit: int) -> Iterator[list[T]]:
+    """Runs of consecutive items. A run ends with the item that brings its size to `limit`."""
+    group, total = list[T](), 0
+    for item in items:
+        group.append(item)
+        if (total := total + size(item)) >= limit:
+            yield group
+            group, total = [], 0
+    if group:
+        yield group
+
+
 def shards(tensors: Iterable[tuple[str, Tensor]]) -> Iterator[dict[str, Tensor]]:
-    shard, size = dict[str, Tensor](), 0
-    for name, tensor in tensors:
-        shard[name] = tensor.to("cpu", copy=True).contiguous()
-        if (size := size + tensor.nbytes) >= SHARD_BYTES:
-            yield shard
-            shard, size = {}, 0
-    if shard:
-        yield shard
+    copies = ((name, tensor.to("cpu", copy=True).contiguous()) for name, tensor in tensors)
+    return map(dict, bounded_groups(copies, lambda named: named[1].nbytes, SHARD_BYTES))
 
 
 def write_shards(tensors: Iterable[tuple[str, Tensor]], folder: StoragePath) -> None:

@@ -3,6 +3,7 @@
 import json
 from math import prod
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from safetensors import SafetensorError, safe_open
 
@@ -18,6 +19,23 @@ SMALL_FILES = (
 )
 
 
+class ModelShape(NamedTuple):
+    """What a model's memory depends on."""
+
+    parameters: int
+    layers: int
+    hidden: int
+    intermediate: int
+    vocabulary: int
+
+    @classmethod
+    def of(cls, model: Any) -> "ModelShape":
+        config = model.config.get_text_config()
+        parameters = sum(getattr(weight, "ds_numel", weight.numel()) for weight in model.parameters())
+        intermediate = getattr(config, "intermediate_size", None) or 4 * config.hidden_size
+        return cls(parameters, config.num_hidden_layers, config.hidden_size, intermediate, config.vocab_size)
+
+
 def model_folder(name: str, weights: bool = True) -> Path:
     """A local folder as it is, or a hub model's files, downloaded once a node."""
     if Path(name).is_dir():
@@ -31,16 +49,16 @@ def model_folder(name: str, weights: bool = True) -> Path:
         raise InputError(f"proxy.model: {name} cannot be loaded: {first_line(error)}") from None
 
 
+def model_shape(name: str) -> ModelShape:
+    """From the model's `config.json` alone."""
+    return ModelShape.of(_empty_model(name))
+
+
 def check_model(name: str) -> int:
     """Return the number of parameters, having seen that the files hold them."""
-    import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
-
-    folder = model_folder(name, weights=False)
+    folder, model = model_folder(name, weights=False), _empty_model(name)
+    config = model.config
     try:
-        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        with torch.device("meta"):
-            model = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
         json.loads((folder / "tokenizer.json").read_bytes())
         # A large model is left for the nodes that train it to download.
         here = Path(name).is_dir() or model.num_parameters() < LARGE
@@ -56,6 +74,19 @@ def check_model(name: str) -> int:
     if stored is not None and stored < model.num_parameters():
         raise InputError(f"proxy.model: {name} cannot be loaded: its .safetensors files are missing or incomplete")
     return model.num_parameters()
+
+
+def _empty_model(name: str) -> Any:
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    folder = model_folder(name, weights=False)
+    try:
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        with torch.device("meta"):
+            return AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"proxy.model: {name} cannot be loaded: {first_line(error)}") from None
 
 
 def _stored_numbers(folder: Path) -> int:

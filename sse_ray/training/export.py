@@ -1,7 +1,5 @@
 """Writing the agent folder."""
 
-import json
-
 from sse_ray.agent.folder import MODEL, Manifest, seal
 from sse_ray.config import Config
 from sse_ray.proxy.models import SMALL_FILES, model_folder
@@ -14,12 +12,9 @@ async def export_agent(proxy: Proxy, config: Config, forest: Forest, agent: Stor
     agent.delete()
     await proxy.save_weights(agent / MODEL)
     source = model_folder(config.proxy.model, weights=False)
-    files = {name: (source / name).read_bytes() for name in SMALL_FILES if (source / name).exists()}
-    # The base model's file names the precision that it was published in, which would round what was learnt.
-    described = json.loads(files["config.json"]) | {"dtype": "bfloat16" if config.learner.gpus else "float32"}
-    described.pop("torch_dtype", None)
-    for name, content in (files | {"config.json": json.dumps(described, indent=1).encode()}).items():
-        (agent / MODEL / name).write(content)
+    for name in SMALL_FILES:
+        if name != "config.json" and (source / name).exists():  # The learner writes that one.
+            (agent / MODEL / name).write((source / name).read_bytes())
     own = config.model_dump(mode="json", include={"later_rounds": True, "proxy": {"model", "max_tokens"}})
     facts = forest.manifest.model_dump(include={"graph_name", "graph_fingerprint", "trained_on"})
     seal(agent, Manifest(settings=forest.manifest.settings | own, **facts), forest.memory)

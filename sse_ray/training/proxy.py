@@ -13,8 +13,7 @@ from sse_ray.actors.workers import together
 from sse_ray.config import Config
 from sse_ray.domain import Scores, State
 from sse_ray.errors import SseRayError
-from sse_ray.learner.batch import Batch
-from sse_ray.learner.engine import Update
+from sse_ray.learner.batch import Batch, Update
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter, Tokens
 from sse_ray.storage import StoragePath

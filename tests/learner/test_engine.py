@@ -1,8 +1,16 @@
 """Real ZeRO-3 ranks, as processes, against plain PyTorch."""
 
+import errno
 import os
+import pickle
 import random
+import shutil
 import socket
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -10,12 +18,16 @@ import torch.multiprocessing
 from transformers import AutoModelForCausalLM
 
 from sse_ray.domain import Term
+from sse_ray.errors import InputError
+from sse_ray.learner import checkpoint, shards
 from sse_ray.learner.batch import Batch, Grpo
+from sse_ray.learner.checkpoint import read_weights
 from sse_ray.learner.engine import Learner
 from sse_ray.learner.objectives import Terms, grpo_loss, sft_loss
-from sse_ray.learner.settings import LearnerSettings
-from sse_ray.learner.shards import read_shards, write_shards
+from sse_ray.learner.settings import LearnerSettings, checkpoint_bytes
+from sse_ray.proxy.models import model_shape
 from sse_ray.storage import StoragePath
+from tests.jobs import wait_for
 from tests.samples import write_model
 
 LABELS, RATE = [5, 6, 7, 8], 1e-3
@@ -32,17 +44,26 @@ BATCHES = [
     ),
 ]
 POISON = Batch(PROMPTS[:2], [Term(0, 0, float("nan"))])
-VARIANTS = {"tied": {}, "untied": {"activation_checkpointing": True}, "offloaded": {"offload": "optimizer"}}
+VARIANTS = {
+    "tied": {},
+    "untied": {"activation_checkpointing": True},
+    "offloaded": {"offload": "optimizer"},
+    "all offloaded": {"offload": "all"},
+}
+RESUMED = ["from one rank", "from two ranks", "from an object store", "from 0.2.0"]
+FILE_BYTES = 40_000
 
 
 def forward(model):
     return torch.stack([model(torch.tensor([prompt])).logits[0, -1, LABELS] for prompt in PROMPTS]).log_softmax(-1)
 
 
-def plain(folder):
+def plain(folder, batches=BATCHES, reset_at=None):
     model = AutoModelForCausalLM.from_pretrained(folder)
     adam = torch.optim.AdamW(model.parameters(), RATE, weight_decay=0)
-    for batch in BATCHES:
+    for number, batch in enumerate(batches):
+        if number == reset_at:
+            adam.state.clear()
         terms, grpo = Terms.of(batch.terms), batch.grpo
         loss = (
             grpo_loss(forward(model), torch.tensor(OLD), torch.tensor(grpo.reference), terms, 0.2, 0.1, 0.01)
@@ -53,62 +74,129 @@ def plain(folder):
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         adam.step()
         adam.zero_grad()
-    return model
+    return model, adam
+
+
+def write_as_0_2_0(folder, model, adam):
+    tensors = {"step": torch.tensor(1.0)}
+    for name, weight in model.named_parameters():
+        tensors[f"weight/{name}"] = weight.detach()
+        tensors |= {f"{moment}/{name}": adam.state[weight][moment] for moment in ("exp_avg", "exp_avg_sq")}
+    shards.write_shards(tensors.items(), StoragePath(str(folder)))
+
+
+def held_bytes(learner):
+    """All of a rank's weights, gradients and optimizer state, found in DeepSpeed's own objects."""
+    zero = learner._engine.optimizer
+    masters = zero.fp32_partitioned_groups_flat
+    tensors = [*zero.fp16_partitioned_groups_flat, *masters, zero.grad_partitions_flat_buffer]
+    tensors += [master.grad for master in masters if master.grad is not None]
+    tensors += [tensor for state in zero.optimizer.state.values() for tensor in state.values()]
+    return sum({tensor.data_ptr(): tensor.nbytes for tensor in tensors}.values())
 
 
 def rank_main(rank, ranks, port, folder):
+    """A group of one rank and a group of two run side by side, and each resumes from the other's checkpoints."""
     os.environ.update(
-        RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(ranks), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port)
+        RANK=str(rank), LOCAL_RANK="0", WORLD_SIZE=str(ranks), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port)
     )
+    os.environ["DS_ACCELERATOR"] = "cpu"
+    os.umask(0o022)
     torch.set_num_threads(1)
     torch.distributed.init_process_group("gloo")
-    results = {}
+    checkpoint.SHARD_BYTES = shards.SHARD_BYTES = FILE_BYTES
+    results, here = {}, StoragePath(str(folder))
 
     def start(name, **settings):
         return Learner(
             folder / ("untied" if name == "untied" else "tied"),
             LABELS,
-            LearnerSettings(gpus=0, micro_batch_tokens=48, **settings),
+            LearnerSettings(gpus=1, micro_batch_tokens=48, **settings),  # The environment overrules `gpus`.
         )
 
     def finish(name, learner, batches):
         applied = [learner.update(batch, RATE).applied for batch in batches]
         results[name] = applied, learner.score(PROMPTS), {key: tensor.clone() for key, tensor in learner.weights()}
 
+    def failure_on_every_rank(write, failing_rank):
+        full = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        with (
+            mock.patch.object(
+                Path, "replace", autospec=True, side_effect=full if rank == failing_rank else Path.replace
+            ),
+            pytest.raises(OSError, match="No space left on device"),
+        ):
+            write(here / "full")
+
     for name, settings in VARIANTS.items():
-        finish(name, start(name, **settings), [BATCHES[0], POISON, *BATCHES[1:]])
-    finish("lora", start("tied", lora_rank=4), BATCHES)
-    learner = start("tied")
-    if ranks == 1:
-        learner.update(BATCHES[0], RATE)
-        write_shards(learner.state(), StoragePath(str(folder / "checkpoint")))
-    else:
-        learner.score(PROMPTS)
-        learner.restore(read_shards(StoragePath(str(folder / "checkpoint"))))
-    finish("resumed", learner, BATCHES[1:])
+        learner = start(name, **settings)
+        finish(name, learner, [BATCHES[0], POISON, *BATCHES[1:]])
+        results[f"bytes {name}"] = held_bytes(learner)
+    learner = start("tied", lora_rank=4)
+    finish("lora", learner, BATCHES)
+    learner.save(here / f"lora-{ranks}")
+    learner = start("tied", lora_rank=4)
+    learner.restore(here / f"lora-{ranks}")
+    learner.export(here / f"lora-export-{ranks}")
+
+    learner = start("tied", offload="optimizer" if ranks == 1 else "none")
+    learner.update(BATCHES[0], RATE)
+    failure_on_every_rank(learner.save, ranks - 1)
+    failure_on_every_rank(learner.export, 0)
+    for place in (here / f"saved-{ranks}", here / f"best-{ranks}", StoragePath(f"s3://runs/saved-{ranks}")):
+        learner.save(place)
+    if rank == 0:
+        (here / f"best-{ranks}" / "optimizer").delete()
+        (folder / f"{ranks} saved").touch()
+    wait_for(lambda: (folder / "1 saved").exists() and (folder / "2 saved").exists())
+    places = [here / "saved-1", here / "saved-2", StoragePath(f"s3://runs/saved-{3 - ranks}"), here / "saved-0.2.0"]
+    for name, place in zip([*RESUMED, "from weights alone"], [*places, here / f"best-{3 - ranks}"], strict=True):
+        learner.restore(place)  # Each restore but the first replaces later weights and moments.
+        finish(name, learner, BATCHES[1:])
+    with pytest.raises(InputError, match="another model's"):
+        learner.restore(here / f"lora-{ranks}")
+    results["memory"] = tuple(learner.peak_memory())
     if rank == 0:
         torch.save(results, folder / f"{ranks}.pt")
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def object_store():
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    address = "http://{}:{}".format(*server.get_host_and_port())
+    urllib.request.urlopen(urllib.request.Request(f"{address}/runs", method="PUT")).close()
+    keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_REGION": "us-east-1"}
+    with mock.patch.dict(os.environ, keys, AWS_ENDPOINT_URL=address, AWS_EC2_METADATA_DISABLED="true"):
+        yield
+    server.stop()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, object_store):
     folder = tmp_path_factory.mktemp("ranks")
     # An odd width, so that parameters do not divide evenly between ranks.
     write_model(folder / "tied", intermediate_size=95, hidden_size=63, head_dim=32, num_attention_heads=1)
     write_model(folder / "untied", "qwen2", tied=False)
+    write_as_0_2_0(folder / "saved-0.2.0", *plain(folder / "tied", BATCHES[:1]))
+    groups = []
     for ranks in (1, 2):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
-        torch.multiprocessing.spawn(rank_main, (ranks, port, folder), ranks)
+        groups.append(torch.multiprocessing.spawn(rank_main, (ranks, port, folder), ranks, join=False, daemon=True))
+    wait_for(lambda: all([group.join(0.1) for group in groups]), 600)  # noqa: C419 (a failure in either must be seen)
     return folder
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-@pytest.mark.parametrize("name", [*VARIANTS, "resumed"])
+@pytest.mark.parametrize("name", [*VARIANTS, *RESUMED, "from weights alone"])
 def test_zero3_equals_plain_pytorch_and_skips_an_update_that_is_not_finite(folder, ranks, name):
     applied, scores, weights = torch.load(folder / f"{ranks}.pt")[name]
-    expected = plain(folder / ("untied" if name == "untied" else "tied"))
-    assert applied == ([True, True] if name == "resumed" else [True, False, True, True])
+    model = folder / ("untied" if name == "untied" else "tied")
+    expected, _ = plain(model, reset_at=1 if name == "from weights alone" else None)
+    assert applied == ([True, False, True, True] if name in VARIANTS else [True, True])
     torch.testing.assert_close(torch.tensor(scores), forward(expected), atol=2e-4, rtol=0)
     # Adam turns the noise in a gradient of nearly zero into a step, so a few weights may differ by a share of one.
     torch.testing.assert_close(weights, dict(expected.named_parameters()), atol=RATE / 2, rtol=0)
@@ -116,11 +204,63 @@ def test_zero3_equals_plain_pytorch_and_skips_an_update_that_is_not_finite(folde
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_lora_learns_and_its_merged_weights_are_a_plain_model(folder, ranks):
-    _, scores, weights = torch.load(folder / f"{ranks}.pt")["lora"]
-    model = AutoModelForCausalLM.from_pretrained(folder / "tied")
-    before, embedding = forward(model), model.model.embed_tokens.weight.clone()
-    assert model.load_state_dict(weights, strict=False) == (["lm_head.weight"], [])
-    torch.testing.assert_close(forward(model), torch.tensor(scores), atol=1e-5, rtol=0)
-    assert (forward(model) - before).abs().max() > 0.01
-    assert torch.equal(model.model.embed_tokens.weight, embedding)
+def test_lora_learns_and_is_exported_as_a_plain_model_after_a_restore(folder, ranks):
+    _, scores, _ = torch.load(folder / f"{ranks}.pt")["lora"]
+    before, after = (AutoModelForCausalLM.from_pretrained(folder / name) for name in ("tied", f"lora-export-{ranks}"))
+    torch.testing.assert_close(forward(after), torch.tensor(scores), atol=1e-5, rtol=0)
+    assert (forward(after) - forward(before)).abs().max() > 0.01
+    assert torch.equal(after.model.embed_tokens.weight, before.model.embed_tokens.weight)
+
+
+@pytest.mark.parametrize("name", ["saved-1", "best-2", "saved-0.2.0"])
+def test_one_process_reads_a_checkpoint_s_weights(folder, name, monkeypatch):
+    monkeypatch.setattr(checkpoint, "SHARD_BYTES", 4000)
+    expected, _ = plain(folder / "tied", BATCHES[:1])
+    weights = dict(read_weights(StoragePath(str(folder / name))))
+    torch.testing.assert_close(weights, dict(expected.named_parameters()), atol=RATE / 2, rtol=0)
+
+
+def test_each_rank_writes_half_of_a_checkpoint_in_bounded_files_that_others_can_read(folder):
+    expected = checkpoint_bytes(model_shape(str(folder / "tied")), LearnerSettings())
+    for rank in (0, 1):
+        sizes = [file.stat().st_size for file in (folder / "saved-2").glob(f"*/__{rank}_*")]
+        assert expected.whole / 2 < sum(sizes) < 1.25 * expected.whole / 2
+        assert max(sizes) < 2 * FILE_BYTES
+    stored = sum(file.stat().st_size for file in (folder / "best-1").rglob("*.distcp"))
+    assert expected.weights < stored < 1.15 * expected.weights
+    files = [*(folder / "saved-2").rglob("*"), *(folder / "lora-export-2").iterdir()]
+    assert {file.stat().st_mode & 0o777 for file in files if file.is_file()} == {0o644}
+
+
+@pytest.mark.parametrize("name", ["tied", "offloaded", "all offloaded"])
+def test_the_bytes_that_a_parameter_is_said_to_take_are_those_that_deepspeed_holds(folder, name):
+    results = torch.load(folder / "1.pt")
+    said = sum(LearnerSettings(gpus=0, **VARIANTS[name]).bytes_per_parameter())
+    assert results[f"bytes {name}"] / model_shape(str(folder / "tied")).parameters == pytest.approx(said, abs=0.01)
+    gpu, host = results["memory"]
+    assert gpu == 0
+    assert 1e8 < host < 1e10
+
+
+class MakesAFolder:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+@pytest.mark.parametrize("file", [".metadata", "__0_0_0.distcp"])
+def test_a_damaged_checkpoint_is_refused_and_cannot_run_code(folder, tmp_path, file):
+    shutil.copytree(folder / "best-2", tmp_path / "copy")
+    damaged = tmp_path / "copy/weights" / file
+    for content in (damaged.read_bytes()[:300], pickle.dumps(MakesAFolder(tmp_path / "ran"))):
+        damaged.write_bytes(content)
+        with pytest.raises(InputError, match="is damaged"):
+            list(read_weights(StoragePath(str(tmp_path / "copy"))))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_driver_can_describe_batches_and_memory_without_torch():
+    code = "import sys, sse_ray.learner.batch, sse_ray.learner.settings; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
