@@ -1,7 +1,7 @@
-# What every node shares: models, prepared graphs, cached calls and runs. A 72B checkpoint takes 873 GB, and three can exist at once.
+# What every node shares: models, prepared graphs, cached calls and runs. This holds one run of any job: see docs/cluster.md.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: sse-ray-data}
 spec:
   accessModes: [ReadWriteMany]
-  resources: {requests: {storage: 4Ti}}
+  resources: {requests: {storage: 3Ti}}
