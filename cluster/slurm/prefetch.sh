@@ -7,7 +7,7 @@ export HF_HOME=$STORE/models SSE_RAY_CACHE=$STORE/cache
 inside=(apptainer exec --bind "$STORE" "$STORE/sse-ray.sif")
 
 for model in "$@"; do
-  "${inside[@]}" hf download "$model"
+  "${inside[@]}" hf download "$model" --exclude "original/*" # Llama keeps a second copy of its weights there.
 done
 "${inside[@]}" sse-ray data download primekg biohopr
 "${inside[@]}" sse-ray data describe primekg

@@ -1,44 +1,84 @@
 #!/usr/bin/env bash
-# Usage: STORE=/shared/folder sbatch cluster/slurm/train.sbatch JOB [key=value ...]
-# Twenty minutes before the time limit the run saves a checkpoint, and the job goes back in the queue to resume it.
+# Usage: STORE=/shared/folder sbatch --nodes=N cluster/slurm/train.sbatch JOB [key=value ...]
+#        STORE=/shared/folder sbatch --nodes=N cluster/slurm/train.sbatch study STUDY [key=value ...]
+# Two hours before the time limit, the run is told to finish its step and save. The job then goes back in the queue.
 #SBATCH --job-name=sse-ray
-#SBATCH --nodes=6
+#SBATCH --nodes=8
 #SBATCH --gpus-per-node=1
 #SBATCH --exclusive
+#SBATCH --mem=0
 #SBATCH --time=24:00:00
-#SBATCH --signal=B:USR1@1200
+#SBATCH --signal=B:USR1@7200
 #SBATCH --requeue
 #SBATCH --open-mode=append
 set -euo pipefail
-: "${STORE:?set STORE to a folder that every node mounts, with sse-ray.sif in it}"
-cd "$STORE"
+grace_s=${GRACE_S:-7080} # From the warning to the requeue: two minutes less than --signal gives.
+: "${1:?name a job, such as gh200-7b, or write: study STUDY}"
+cd "${STORE:?set STORE to a folder that every node mounts, with sse-ray.sif in it}"
+
+warned=
+trap 'warned=yes' USR1
 
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 port=$((20000 + SLURM_JOB_ID % 10000))
 RAY_AUTH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
-export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_TMPDIR=/tmp/ray-$SLURM_JOB_ID
-export HF_HOME=$STORE/models HF_HUB_OFFLINE=1 SSE_RAY_CACHE=$STORE/cache
-inside=(apptainer exec --nv --bind "$STORE" "$STORE/sse-ray.sif")
-on() { srun --overlap --nodes=1 --ntasks=1 --nodelist="$1" "${inside[@]}" "${@:2}"; }
+export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_ADDRESS=${nodes[0]}:$port RAY_TMPDIR=/tmp/ray-$SLURM_JOB_ID
+export HF_HOME=$PWD/models HF_HUB_OFFLINE=1 SSE_RAY_CACHE=$PWD/cache
+inside=(apptainer exec --nv --bind "$PWD" "$PWD/sse-ray.sif")
 
 # Slurm ends these steps when the job ends.
-on "${nodes[0]}" ray start --head --block --port="$port" --include-dashboard=false --disable-usage-stats &
-timeout 300 bash -c "until (: </dev/tcp/${nodes[0]}/$port) 2>/dev/null; do sleep 2; done"
-for node in "${nodes[@]:1}"; do
-  on "$node" ray start --block --address="${nodes[0]}:$port" &
-done
+start_ray_on() {
+  srun --overlap --nodes=1 --ntasks=1 --cpu-bind=none --nodelist="$1" \
+    "${inside[@]}" ray start --block --object-store-memory=16000000000 "${@:2}" &
+}
 
-# cluster.autoscaling makes the run wait for the nodes that are still joining.
-RAY_ADDRESS=${nodes[0]}:$port "${inside[@]}" python -m sse_ray train "$@" cluster.autoscaling=true &
-driver=$!
+wait_for_nodes() {
+  until timeout 120 "${inside[@]}" python -c "import ray; ray.init(); exit(len(ray.nodes()) < $1)" 2>/dev/null; do
+    if (($(jobs -rp | wc -l) < $1 || SECONDS > 900)); then
+      echo "Error: Ray did not start on every node" >&2
+      exit 1
+    fi
+    sleep 1
+  done
+}
 
-# shellcheck disable=SC2317,SC2329  # The trap calls it.
+start_cluster() {
+  srun --ntasks-per-node=1 "${inside[@]}" check-driver
+  # The head holds a GPU's actor too. An eighth of its CPUs is kept for the driver, the ledger and Ray itself.
+  start_ray_on "${nodes[0]}" --head --port="$port" --num-cpus=$((SLURM_CPUS_ON_NODE * 7 / 8)) \
+    --include-dashboard=false --disable-usage-stats
+  wait_for_nodes 1
+  for node in "${nodes[@]:1}"; do
+    start_ray_on "$node" --address="$RAY_ADDRESS"
+  done
+  wait_for_nodes ${#nodes[@]}
+}
+
 requeue() {
-  kill -USR1 "$driver"
-  # Collection has no checkpoint to wait for, since it stores each call and shard as it goes.
-  timeout 1080 tail --pid="$driver" -f /dev/null || true
   scontrol requeue "$SLURM_JOB_ID"
   exit 0
 }
-trap requeue USR1
-wait "$driver"
+
+# Returns if the command succeeds. Otherwise it fails the job, or requeues it if the warning has come.
+sse_ray() {
+  [ -z "$warned" ] || requeue
+  # Every node has joined, so a job that does not fit them is refused, and does not wait for more.
+  "${inside[@]}" sse-ray "$@" cluster.autoscaling=false &
+  local driver=$! status=0
+  wait "$driver" || status=$?
+  if ((status == 0)); then return; fi
+  [ -n "$warned" ] || exit "$status"
+
+  kill -USR1 "$driver" 2>/dev/null || true
+  # Collection has no checkpoint to stop at. It stores each call as it goes, and works until the grace is over.
+  timeout "$grace_s" tail --pid="$driver" --sleep-interval=0.1 -f /dev/null || requeue
+  wait "$driver" || requeue
+}
+
+start_cluster
+if [ "$1" = study ]; then
+  sse_ray "$@"
+else
+  sse_ray train "$@" --rehearse
+  sse_ray train "$@"
+fi
