@@ -17,7 +17,7 @@ from sse_ray.evaluation.results import (
     read_templates,
     takeaway,
 )
-from sse_ray.rollout.reward import rewarded
+from sse_ray.rollout.reward import has_reward, rewarded
 from sse_ray.rollout.settings import RewardSettings
 from sse_ray.rollout.tree import Path as TreePath
 from sse_ray.rollout.tree import Tree
@@ -78,9 +78,10 @@ def _unrolled(
     node, branches = paths[0][depth].node, []
     for branch in tree.nodes[node].branches:
         below = [path for path in paths if path[depth].branch.action is branch.action]
+        earned = [rewarded(path, tree, None, reward).reward for path in below if has_reward(path, None, reward)]
         branches.append(
             {key: getattr(branch, key) for key in ("action", "evidence", "feedback", "answers", "answer_count")}
-            | {"reward": max(rewarded(path, tree, None, reward).reward for path in below)}
+            | {"reward": max(earned, default=None)}
             | {"next": None if branch.child is None else _unrolled(tree, below, depth + 1, chances, reward)}
         )
     return {"state": vars(tree.nodes[node].state), "chances": chances.get(node, {}), "branches": branches}

@@ -8,7 +8,7 @@ import numpy as np
 
 from sse_ray.domain import ACTIONS, Action, State
 from sse_ray.retrieval.encoder import Vectors
-from sse_ray.rollout.reward import follow, rewarded
+from sse_ray.rollout.reward import follow, rewarded, usable
 from sse_ray.rollout.settings import RewardSettings
 from sse_ray.rollout.tree import Tree
 
@@ -17,7 +17,7 @@ class TreeEnvironment(gymnasium.Env[Vectors, Any]):
     """An observation is a branching state's vector. The path's whole reward comes with its last decision."""
 
     def __init__(self, trees: Sequence[Tree], vectors: Mapping[State, Vectors], reward: RewardSettings) -> None:
-        self._trees, self._by_id = [tree for tree in trees if tree.nodes], {tree.id: tree for tree in trees}
+        self._pairs = [(tree, partner) for tree, partner in usable(trees, reward, whole=True) if tree.nodes]
         self._vectors, self._reward = vectors, reward
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, next(iter(vectors.values())).shape, np.float32)
         self.action_space = gymnasium.spaces.Discrete(len(ACTIONS))
@@ -26,7 +26,8 @@ class TreeEnvironment(gymnasium.Env[Vectors, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Vectors, dict[str, Any]]:
         super().reset(seed=seed)
-        self._tree, self._node, self._taken = self._trees[self.np_random.integers(len(self._trees))], 0, list[Action]()
+        self._tree, self._partner = self._pairs[self.np_random.integers(len(self._pairs))]
+        self._node, self._taken = 0, list[Action]()
         return self._observe(), {}
 
     def step(self, action: Any) -> tuple[Vectors, float, bool, bool, dict[str, Any]]:
@@ -36,7 +37,7 @@ class TreeEnvironment(gymnasium.Env[Vectors, Any]):
         if child is not None and tree.branches_at(child):
             self._node = child
             return self._observe(), 0.0, False, False, {}
-        earned = rewarded(follow(tree, self._taken), tree, self._by_id.get(tree.partner), self._reward).reward
+        earned = rewarded(follow(tree, self._taken), tree, self._partner, self._reward).reward
         return self._observe(), earned, True, False, {}
 
     def _observe(self) -> Vectors:

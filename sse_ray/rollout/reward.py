@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sse_ray.domain import ACTIONS, Action, Cardinality
 from sse_ray.questions.matching import Marks
 from sse_ray.rollout.settings import RewardSettings
-from sse_ray.rollout.tree import Path, Step, Tree
+from sse_ray.rollout.tree import UNPARSED, Path, Step, Tree
 
 SUCCESS = 0.5
 
@@ -30,14 +30,24 @@ class Group(NamedTuple):
     paths: list[Rewarded]
 
 
+def has_reward(path: Path, partner: Tree | None, settings: RewardSettings) -> bool:
+    """A reply that did not parse is no wrong answer, whether on this path or on the partner's that it is judged with.
+
+    That holds even where this path is wrong anyway: to keep only the wrong ones would count against their actions.
+    """
+    return all(step.branch.flaw != UNPARSED for step in (*path, *_paired_path(path, partner, settings)))
+
+
 def rewarded(path: Path, tree: Tree, partner: Tree | None, settings: RewardSettings) -> Rewarded:
+    if not has_reward(path, partner, settings):
+        raise ValueError(f"this path of {tree.id} has no reward, since a reply did not parse")
     if not path:
         return Rewarded(path, 0.0, 0.0, 0.0)
     credit = path[-1].branch.credit
     if settings.outcome == "own":
         outcome = own_outcome(credit, tree.cardinality)
     else:
-        other = follow(partner, [step.branch.action for step in path]) if partner else path
+        other = _paired_path(path, partner, settings)
         outcome = float(bool(other) and min(credit.precision, other[-1].branch.credit.precision) >= SUCCESS)
     backed = support(path, settings)
     price = sum(settings.round_price + settings.source_price * step.branch.action.sources for step in path)
@@ -71,8 +81,15 @@ def follow(tree: Tree, actions: list[Action]) -> Path:
     return tuple(path)
 
 
+def _paired_path(path: Path, partner: Tree | None, settings: RewardSettings) -> Path:
+    """The path that must be right too. Where no partner counts, that is the path itself."""
+    if path and partner and settings.outcome == "pair":
+        return follow(partner, [step.branch.action for step in path])
+    return path
+
+
 def usable(trees: Iterable[Tree], settings: RewardSettings, whole: bool) -> list[tuple[Tree, Tree | None]]:
-    """Each tree whose rewards are known, with its partner's."""
+    """Each tree that can be rewarded, with its partner's. With `whole`, every path of each has a reward."""
     by_id = {tree.id: tree for tree in trees if tree.is_whole or not whole}
     return [
         (tree, by_id.get(tree.partner))
@@ -87,6 +104,7 @@ def groups(trees: Iterable[Tree], settings: RewardSettings) -> list[Group]:
         paths = list(tree.paths())
         if settings.prune:
             paths = [path for path in paths if not any(step.branch.flaw for step in path)]
+            paths = [path for path in paths if has_reward(path, partner, settings)]
             paths.sort(key=lambda path: -rewarded(tree.decisions(path), tree, partner, settings).reward)
             del paths[settings.keep :]
         result.append(Group(tree, [rewarded(path, tree, partner, settings) for path in paths]))

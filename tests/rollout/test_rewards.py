@@ -1,13 +1,17 @@
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sse_ray.domain import Action
+from sse_ray.evaluation.report import _unrolled
+from sse_ray.experiments.environment import TreeEnvironment
 from sse_ray.learner.objectives import Terms, grpo_loss
 from sse_ray.rollout.advantages import expected_terms, labels, zscore_terms
 from sse_ray.rollout.reward import groups
 from sse_ray.rollout.settings import RewardSettings
+from sse_ray.rollout.tree import UNPARSED
 from tests.trees import SHARED, leaf, to, tree
 
 FREE = RewardSettings(source_price=0, round_price=0)
@@ -41,6 +45,32 @@ def test_the_paper_s_outcome_follows_the_same_actions_down_the_partner_s_tree():
         "both": 0,
     }
     assert groups([own], RewardSettings(outcome="pair")) == []
+
+
+def test_a_partner_s_unparsed_reply_drops_the_path_and_gives_no_reward_label_or_advantage():
+    own = tree([leaf(1.0)] * 3 + [leaf(0.0)], partner="p")
+    failed = leaf(0.0, flaw=UNPARSED)
+    partner = tree([failed, to(1), leaf(1.0), leaf(1.0)], [failed], id="p", partner="t")
+    paper = FREE.model_dump() | {"outcome": "pair", "prune": True}
+    assert (
+        rewards(own, partner, **paper) == rewards(own, partner, **paper | {"keep": 2}) == {"template": 0.8, "both": 0}
+    )
+    group = groups([own, partner], RewardSettings(**paper))[0]
+    assert {term.action: round(term.advantage) for term in zscore_terms(group)} == {2: 1, 3: -1}
+    assert len(rewards(own, partner, **paper | {"outcome": "own"})) == 4
+
+
+def test_an_unparsed_reply_earns_nothing_in_ppo_or_on_the_report():
+    broken = tree([leaf(0.0, flaw=UNPARSED)] + [leaf(1.0)] * 3, id="broken", partner="its partner")
+    trees = [broken, tree([leaf(0.0)] * 4, id="its partner", partner="broken"), tree([leaf(1.0)] * 4)]
+    vectors = {one.nodes[0].state: np.zeros(1, np.float32) for one in trees}
+    environment, earned = TreeEnvironment(trees, vectors, FREE.model_copy(update={"outcome": "pair"})), set()
+    for seed in range(20):
+        environment.reset(seed=seed)
+        earned.add(environment.step(0)[1])
+    assert earned == {0.8}
+    shown = _unrolled(broken, list(broken.paths()), 0, {}, FREE)
+    assert [branch["reward"] for branch in shown["branches"]] == [None, 0.8, 0.8, 0.8]
 
 
 def test_the_paper_s_support_counts_template_steps_and_rounds_without_retrieval():

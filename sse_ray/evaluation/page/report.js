@@ -92,7 +92,7 @@ function showNode(node, round) {
     };
     const more = branch.answer_count - branch.answers.length;
     return make("div", { class: `branch ${grpo && grpo[at] === Math.max(...grpo) ? "chosen" : ""}`, style: `border-top-color:${COLOURS[data.actions.indexOf(branch.action)]}` },
-      make("h3", {}, branch.action, make("span", {}, `${branch.next ? "up to " : ""}${branch.reward.toFixed(3)}`)),
+      make("h3", {}, branch.action, make("span", {}, branch.reward === null ? "reply did not parse" : `${branch.next ? "up to " : ""}${branch.reward.toFixed(3)}`)),
       grpo && make("p", {}, "Proxy: ", make("strong", {}, percent(grpo[at])), untrained && make("span", { class: "soft" }, ` (untrained ${percent(untrained[at])})`)),
       branch.evidence.length ? make("ul", {}, ...branch.evidence.map((line) => make("li", {}, line))) : make("p", { class: "soft" }, "No evidence"),
       make("p", {}, `Answer: ${branch.answers.join("; ") || "none"}${more ? `, and ${more} more` : ""}`),
