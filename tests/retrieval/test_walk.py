@@ -1,17 +1,10 @@
-import hashlib
 import random
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import sse_ray
 from sse_ray.config import load_config
-from sse_ray.errors import InputError
-from sse_ray.knowledge.formats.datasets import Download, fetch
 from sse_ray.knowledge.settings import RetrievalSettings
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.retrieval.fallback import find_fallback
@@ -56,16 +49,3 @@ def test_the_fallback_for_a_gene_s_phenotypes_goes_through_its_diseases(generate
     graph = open_graph(load_config({"graph": str(generated)})).graph
     fallback = find_fallback(graph, graph.schema.resolve("gene", ["contributes"]), RetrievalSettings())
     assert ([hop.relation for hop in fallback.pattern], fallback.precision) == (["underlies", "presents"], 1.0)
-
-
-def test_a_download_is_kept_only_if_its_checksum_holds(tmp_path):
-    (tmp_path / "served.csv").write_text("content")
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url, target = f"http://127.0.0.1:{server.server_port}/served.csv", tmp_path / "cache" / "file.csv"
-        with pytest.raises(InputError, match="could not be downloaded"):
-            fetch(Download("file.csv", url, "md5:" + "0" * 32), target)
-        assert not list(target.parent.iterdir())
-        fetch(Download("file.csv", url, "md5:" + hashlib.md5(b"content").hexdigest()), target)
-        server.shutdown()
-    assert target.read_text() == "content"

@@ -27,7 +27,7 @@ DATA_SETS = {
             Download("primekg-edges.csv", f"{DATAVERSE}/6180616", "md5:5d4d211a22e88544b78fde2735e797bc"),
             # Dataverse rewrites tables that it serves, and publishes the checksum of the upload.
             Download(
-                "primekg-nodes.csv", f"{DATAVERSE}/6180617?format=original", "md5:4924de04fb3deefa1e0a8dada424538e"
+                "primekg-nodes.csv", f"{DATAVERSE}/6180617?format=original", "md5:7f9ab4109c54049e819ecd14e15a6038"
             ),
         ),
     ),
@@ -58,10 +58,13 @@ def locate(source: str) -> Path:
 
 def fetch(download: Download, file: Path) -> None:
     import pooch
+    from filelock import FileLock
 
     # Dataverse is reported to refuse Python's default User-Agent.
-    downloader = pooch.HTTPDownloader(progressbar=True, headers={"User-Agent": "sse-ray"})
+    downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=1 << 20, headers={"User-Agent": "sse-ray"})
     try:
-        pooch.retrieve(download.url, download.checksum, file.name, file.parent, downloader=downloader)
+        # A node's workers all start at once. Those that wait find the file there.
+        with FileLock(f"{file.parent}.lock"):
+            pooch.retrieve(download.url, download.checksum, file.name, file.parent, downloader=downloader)
     except (OSError, ValueError) as error:
         raise InputError(f"{download.file} could not be downloaded from {download.url}: {error}") from None
