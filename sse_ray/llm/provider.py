@@ -17,11 +17,22 @@ litellm.suppress_debug_info = True
 def check(model: ModelSettings, needs_price: bool) -> None:
     """Refuse a model that cannot be called, without calling it."""
     try:
-        litellm.get_llm_provider(model.model, api_base=model.api_base)
+        name, provider, *_ = litellm.get_llm_provider(model.model, api_base=model.api_base)
     except litellm.BadRequestError:
         raise InputError(
             f"llm.model: {model.model} names no provider; write it as openai/…, hosted_vllm/… and so on"
         ) from None
+    # Calls let litellm drop what a model cannot take, which must never be a setting of the user's.
+    given: dict[str, Any] = {}
+    for setting in ("reasoning_effort", "temperature"):  # Which temperatures are allowed can depend on the effort.
+        given |= model.model_dump(include={setting}, exclude_none=True)
+        try:
+            litellm.get_optional_params(name, custom_llm_provider=provider, drop_params=False, **given)
+        except litellm.BadRequestError:
+            asked = " with ".join(f"llm.{key}={value}" for key, value in reversed(given.items()))
+            raise InputError(
+                f"{model.model} cannot take {asked}; leave it out, or set it only for other roles (llm.ROLE.{setting})"
+            ) from None
     if model.api_key_env:
         missing = [] if os.environ.get(model.api_key_env) else [model.api_key_env]
     else:

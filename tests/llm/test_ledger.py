@@ -1,5 +1,6 @@
 import asyncio
 import json
+from contextlib import nullcontext
 from itertools import chain, repeat
 
 import pytest
@@ -115,11 +116,35 @@ async def test_a_call_in_flight_is_on_record_before_it_is_sent(provider, tmp_pat
         ({"model": "mystery"}, "names no provider"),
         ({"model": "anthropic/claude-sonnet-4-5"}, "ANTHROPIC_API_KEY"),
         ({"model": "openai/local", "api_base": "http://127.0.0.1:1"}, "no known price"),
+        ({"model": "openai/gpt-5.1", "temperature": 0, "reasoning_effort": "low"}, "take llm.temperature=0.0 with"),
+        ({"model": "gemini/gemini-3.1-pro-preview", "reasoning_effort": "lwo"}, "take llm.reasoning_effort=lwo"),
     ],
 )
 def test_a_model_that_cannot_be_called_or_priced_is_refused_without_a_call(model, message):
     with pytest.raises(InputError, match=message):
         litellm_provider.check(ModelSettings(**model), needs_price=True)
+
+
+@pytest.mark.parametrize(
+    ("model", "setting", "value", "is_taken"),
+    [
+        ("anthropic/claude-sonnet-5-5", "temperature", 0.25, False),
+        ("anthropic/claude-sonnet-4-5", "temperature", 0.25, True),
+        ("openai/o3", "temperature", 0.25, False),
+        ("openai/gpt-4o", "reasoning_effort", "medium", False),
+        ("openai/local", "reasoning_effort", "medium", True),
+    ],
+)
+async def test_a_setting_is_either_sent_or_refused(provider, tmp_path, monkeypatch, model, setting, value, is_taken):
+    monkeypatch.setenv("MY_SECRET", KEY)
+    asked = request(provider, model=model, api_key_env="MY_SECRET", **{setting: value})
+    with nullcontext() if is_taken else pytest.raises(InputError, match=f"{model} cannot take llm.{setting}={value}"):
+        litellm_provider.check(asked.model, needs_price=False)
+    assert not provider.requests
+    provider.script = lambda *_: failure(400)
+    with pytest.raises(CallError):
+        await ledger(tmp_path).complete(asked)
+    assert provider.requests[0].get(setting) == (value if is_taken else None)
 
 
 def test_a_role_on_another_provider_gets_neither_the_shared_address_nor_its_key():
