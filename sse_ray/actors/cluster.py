@@ -4,19 +4,31 @@ import asyncio
 import logging
 import os
 import signal
-from collections.abc import Awaitable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 import ray
 from ray.exceptions import RayError, RayTaskError
+from ray.util.placement_group import PlacementGroup
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
+from sse_ray.actors.autoscaler import read_limits
 from sse_ray.errors import InputError, SseRayError
 
 T = TypeVar("T")
-LOOPBACK_ENV = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo", "VLLM_HOST_IP": "127.0.0.1"}
+HEAD = "node:__internal_head__"
+QUIET_WAIT_S = 3
+LOOPBACK_ENV = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "VLLM_HOST_IP": "127.0.0.1",
+}
 """Keeps a cluster of one machine off the network. Ray reads the first when it is imported."""
-TENSOR_ENV = {
+OWN_GPUS_ENV = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1"}
+"""Without this, Ray lets an actor that asks for no GPU see all those of its node."""
+TENSOR_ENV = OWN_GPUS_ENV | {
     # Tensors reuse freed memory. Otherwise a third of a CPU step goes on faulting in fresh pages.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
@@ -59,49 +71,84 @@ def connected() -> Iterator[None]:
 
 def actor(kind: type, cpus: float = 0, **options: Any) -> Any:
     """An asyncio actor of a plain class. One that needs no CPU stays beside the driver, safe from scaling down."""
-    if not cpus:
+    if not cpus and "scheduling_strategy" not in options:
         options["label_selector"] = {ray._raylet.RAY_NODE_ID_KEY: ray.get_runtime_context().get_node_id()}
-    return ray.remote(num_cpus=cpus, max_concurrency=100_000, **options)(kind)
+    runtime_env = options.pop("runtime_env", {})
+    runtime_env = runtime_env | {"env_vars": OWN_GPUS_ENV | runtime_env.get("env_vars", {})}
+    return ray.remote(**{"max_concurrency": 100_000} | options, num_cpus=cpus, runtime_env=runtime_env)(kind)
 
 
 def gpus_now() -> float:
-    return ray.cluster_resources().get("GPU", 0)
+    return ray.cluster_resources().get("GPU", 0) if ray.is_initialized() else 0
 
 
-def check_fit(needs: Sequence[Need], autoscaling: bool) -> None:
-    """Put each actor, largest first, on the nodes that the cluster has or can ever add."""
-    nodes = [dict(node["Resources"]) for node in ray.nodes() if node["Alive"]]
-    if config := ray._private.state.state.get_cluster_config():
-        most = sum(need.number for need in needs)
-        groups = [
-            (dict(group.resources), most if group.max_count < 0 else group.max_count)
-            for group in config.node_group_configs
-        ]
-        layouts = [nodes, [dict(resources) for resources, count in groups for _ in range(min(count, most))]]
-    elif autoscaling:
-        return
-    else:
-        layouts = [nodes]
-    if not any(_fits(needs, layout) for layout in layouts):
-        asked = ", ".join(
-            f"{need.number} {need.name} of {need.cpus:g} CPU and {need.gpus:g} GPU" for need in needs if need.number
-        )
-        cpus, gpus = (max(sum(node.get(key, 0) for node in layout) for layout in layouts) for key in ("CPU", "GPU"))
-        raise InputError(f"the job needs {asked}, but the cluster can give at most {cpus:g} CPU and {gpus:g} GPU")
+def check_fit(needs: Sequence[Need], autoscaling: bool) -> bool:
+    """Refuse actors that the cluster can never hold at once. Return False where that cannot be known."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    if _nodes_used(needs, nodes) is not None:
+        return True
+    limits = read_limits(most=sum(need.number for need in needs))
+    if limits is None and autoscaling:
+        return False
+    if limits and limits.workers:
+        nodes = [node for node in nodes if HEAD in node] + limits.workers
+        used = _nodes_used(needs, nodes)
+        if used is not None and sum(HEAD not in node for node in used) <= limits.at_once:
+            return True
+        nodes = nodes[: 1 + limits.at_once]
+    cpus, gpus = (sum(node.get(key, 0) for node in nodes) for key in ("CPU", "GPU"))
+    advice = "" if limits else "; if it can add nodes, set cluster.autoscaling=true"
+    raise InputError(
+        f"the job needs {in_words(needs)}, but the cluster can give at most "
+        f"{cpus:g} CPU and {gpus:g} GPU, on {len(nodes)} node(s){advice}"
+    )
 
 
-def _fits(needs: Sequence[Need], layout: list[dict[str, float]]) -> bool:
-    free = [[node.get("CPU", 0), node.get("GPU", 0)] for node in layout]
+def in_words(needs: Sequence[Need]) -> str:
+    return ", ".join(
+        f"{need.number} {need.name} of {need.cpus:g} CPU and {need.gpus:g} GPU" for need in needs if need.number
+    )
+
+
+def _nodes_used(needs: Sequence[Need], nodes: list[dict[str, float]]) -> list[dict[str, float]] | None:
+    """Put each actor, largest first, on the first node with room. None if one finds no room."""
+    free, used = [(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes], set()
     for need in sorted(needs, key=lambda need: (-need.gpus, -need.cpus)):
         for _ in range(need.number):
-            if not (
-                node := next(
-                    (each for each in free if each[0] >= need.cpus - 1e-9 and each[1] >= need.gpus - 1e-9), None
+            left = [(cpus - need.cpus, gpus - need.gpus) for cpus, gpus in free]
+            at = next((at for at, room in enumerate(left) if min(room) > -1e-9), None)
+            if at is None:
+                return None
+            free[at] = left[at]
+            used.add(at)
+    return [nodes[at] for at in used]
+
+
+@asynccontextmanager
+async def reserved(needs: Sequence[Need], wait_s: float) -> AsyncIterator[PlacementGroup]:
+    """Hold one bundle for each actor, all or none. Leaving ends the actors in them and gives the nodes back."""
+    group = ray.util.placement_group(bundles(needs))
+    ready = asyncio.ensure_future(group.ready())
+    try:
+        if not (await asyncio.wait([ready], timeout=min(QUIET_WAIT_S, wait_s)))[0]:
+            print(f"Waiting up to {wait_s:g} s for nodes with room for {in_words(needs)}", flush=True)
+            if not (await asyncio.wait([ready], timeout=max(wait_s - QUIET_WAIT_S, 0)))[0]:
+                raise SseRayError(
+                    f"no nodes had room for {in_words(needs)} in {wait_s:g} s (cluster.nodes_wait_s); see `ray status`"
                 )
-            ):
-                return False
-            node[:] = node[0] - need.cpus, node[1] - need.gpus
-    return True
+        yield group
+    finally:
+        ready.cancel()
+        ray.util.remove_placement_group(group)
+
+
+def bundles(needs: Sequence[Need]) -> list[dict[str, float]]:
+    # Ray refuses an empty bundle.
+    return [{"CPU": max(need.cpus, 0.001), "GPU": need.gpus} for need in needs for _ in range(need.number)]
+
+
+def in_bundle(group: PlacementGroup, bundle: int) -> dict[str, Any]:
+    return {"scheduling_strategy": PlacementGroupSchedulingStrategy(group, bundle)}
 
 
 async def answer_of(name: str, call: Awaitable[T], stall_s: float | None = None) -> T:

@@ -1,146 +1,146 @@
-"""The learner's ranks under Ray Train, taking orders from the driver so that the recipe stands in one place."""
+"""The learner's ranks as Ray actors, and the group through which the driver calls them all."""
 
 import asyncio
 import os
-import tempfile
-import threading
+import socket
 from collections import deque
-from concurrent.futures import Future
+from collections.abc import Callable, Sequence
+from datetime import timedelta
 from typing import Any
 
 import ray
+from ray.util.placement_group import PlacementGroup
 
-from sse_ray.actors.cluster import TENSOR_ENV, ActorFault, actor, answer_of, last_line, use_cores
-from sse_ray.actors.scorer import parcel
-from sse_ray.config import Config
-from sse_ray.errors import SseRayError
+from sse_ray.actors.cluster import TENSOR_ENV, actor, answer_of, in_bundle, use_cores
+from sse_ray.actors.scorer import RemoteScorer
+from sse_ray.actors.workers import together
+from sse_ray.config.stages import TrainStage
+from sse_ray.domain import Scores
+from sse_ray.learner.batch import Batch, RankMemory, Update
 from sse_ray.proxy.models import model_folder
-from sse_ray.proxy.prompt import Prompter
+from sse_ray.proxy.prompt import Prompter, Tokens
 from sse_ray.storage import StoragePath
 
 
-class Mailbox:
-    """Gives every rank the same orders in the same order."""
+class LearnerRank:
+    """One `Learner`, which takes its calls one at a time and in the order that they were sent."""
 
-    def __init__(self, ranks: int) -> None:
-        self._orders = [asyncio.Queue[tuple[Any, ...]]() for _ in range(ranks)]
-        self._replies: asyncio.Queue[tuple[int, Any]] = asyncio.Queue()
-        self._turn, self._ranks = asyncio.Lock(), list[Any]()
+    def __init__(self, config: TrainStage, rank: int) -> None:
+        self._config, self._rank, self._host = config, rank, ray.util.get_node_ip_address()
+        self._timeout = timedelta(seconds=config.cluster.stall_s + 60)  # The driver is the first to give up.
+        self._broadcast: Callable[[], None] | None = None
 
-    async def ask(self, *order: Any) -> Any:
-        """Return rank 0's reply once all have replied, or raise the first error."""
-        async with self._turn:
-            for queue in self._orders:
-                queue.put_nowait(order)
-            replies = {}
-            for _ in self._orders:
-                rank, replies[rank] = await self._replies.get()
-                if isinstance(replies[rank], Exception):
-                    raise replies[rank]
-            return replies[0]
+    def open_store(self) -> tuple[str, int]:
+        """Rank 0 keeps the store at which the ranks meet. Left to itself, torch would listen on every interface."""
+        from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
-    async def join(self, rank: int, handle: Any) -> tuple[Any, ...]:
-        self._ranks.append(handle)
-        return await self._orders[rank].get()
+        listener = socket.create_server((self._host, 0), family=socket.getaddrinfo(self._host, None)[0][0])
+        port = listener.getsockname()[1]
+        self._store = TCPStore(
+            self._host, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
+        )
+        return self._host, port
 
-    async def reply(self, rank: int, reply: Any) -> tuple[Any, ...]:
-        self._replies.put_nowait((rank, reply))
-        return await self._orders[rank].get()
+    def start(self, host: str, port: int, ranks_on_node: int) -> bool:
+        """Return whether the weights are on a GPU."""
+        import torch.distributed as dist
 
-    async def ranks(self) -> list[Any]:
-        return self._ranks
-
-
-class Rank:
-    """The orders that a rank can take. Rank 0 alone writes and sends, but all must gather."""
-
-    def __init__(self, config: Config) -> None:
         from sse_ray.learner.engine import Learner
 
-        use_cores(ray.train.get_context().get_local_world_size())
+        config, ranks = self._config, self._config.learner.ranks
+        os.environ.update(RANK=str(self._rank), WORLD_SIZE=str(ranks), MASTER_ADDR=host, MASTER_PORT=str(port))
+        os.environ["LOCAL_RANK"] = "0"  # Ray shows each rank its own GPU alone.
+        os.environ.setdefault("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1")  # A collective that times out ends the rank.
+        on_gpu = bool(config.learner.gpus) and os.environ.get("DS_ACCELERATOR") != "cpu"
+        store = dist.TCPStore(host, port, timeout=self._timeout)  # type: ignore[attr-defined]
+        backend = "nccl" if on_gpu else "gloo"
+        dist.init_process_group(backend, store=store, rank=self._rank, world_size=ranks, timeout=self._timeout)
+        use_cores(ranks_on_node)
         folder = model_folder(config.proxy.model)
         self._learner = Learner(folder, Prompter(folder, config.proxy.max_tokens).labels, config.learner, config.seed)
-        self.update, self.score, self.reset_optimizer = (
-            self._learner.update,
-            self._learner.score,
-            self._learner.reset_optimizer,
-        )
+        return on_gpu
 
-    def ready(self) -> None:
-        pass
+    def run(self, work: Callable[[Any], Any]) -> Any:
+        return work(self._learner)
 
-    def publish(self, scorer: Any) -> None:
-        if self._learner.rank:
-            deque(self._learner.weights(), 0)
+    def send_weights(self, scorer: Any, receivers: int) -> None:
+        """All ranks gather, and rank 0 sends: by broadcast to vLLM's `receivers`, or with none in pieces."""
+
+        def send(message: Any) -> None:
+            ray.get(scorer.deliver.remote(message))
+
+        if receivers:
+            from sse_ray.proxy.broadcast import broadcaster
+
+            weights = self._learner.weights
+            self._broadcast = self._broadcast or broadcaster(weights, self._rank, self._host, receivers, send)
+            self._broadcast()
+        elif self._rank == 0:
+            from sse_ray.actors.pieces import put_pieces
+
+            for piece in put_pieces(self._learner.weights()):
+                send(piece)
         else:
-            ray.get(scorer.load.remote(parcel(self._learner.weights())))
-
-    def save(self, what: str, place: StoragePath) -> None:
-        (self._learner.export if what == "weights" else self._learner.save)(place)
-
-    def restore(self, place: StoragePath) -> None:
-        self._learner.restore(place)
+            deque(self._learner.weights(), 0)
+        if self._rank == 0:
+            send(None)
 
 
-def _take_orders(given: dict[str, Any]) -> None:
-    mailbox, number, rank = given["mailbox"], ray.train.get_context().get_world_rank(), Rank(given["config"])
-    name, *args = ray.get(mailbox.join.remote(number, ray.get_runtime_context().current_actor))
-    while name != "stop":
-        try:
-            reply = getattr(rank, name)(*args)
-        except (SseRayError, OSError) as error:
-            reply = error
-        name, *args = ray.get(mailbox.reply.remote(number, reply))
+class LearnerGroup:
+    """The methods of `Learner`, run on every rank. After a failure the group cannot be used again."""
 
+    def __init__(self, config: TrainStage, group: PlacementGroup, bundles: range) -> None:
+        learner, self._stall_s, self._turn = config.learner, config.cluster.stall_s, asyncio.Lock()
+        options = {"num_gpus": learner.gpus or 0, "max_concurrency": 1, "runtime_env": {"env_vars": TENSOR_ENV}}
+        self._ranks = [
+            actor(LearnerRank, learner.cpus, **options, **in_bundle(group, bundle)).remote(config, rank)
+            for rank, bundle in enumerate(bundles)
+        ]
+        node_of = ray.util.placement_group_table(group)["bundles_to_node_id"]
+        self._nodes, self._on_gpu = [node_of[bundle] for bundle in bundles], False
 
-class Learners:
-    def __init__(self, config: Config) -> None:
-        self._stall_s = config.cluster.stall_s
-        self.mailbox = actor(Mailbox).remote(config.learner.ranks)
-        self._ended: Future[None] = Future()
-        self._ended.set_running_or_notify_cancel()
-        threading.Thread(target=self._fit, args=(config,), daemon=True).start()
+    async def start(self) -> None:
+        host, port = await answer_of("learner", self._ranks[0].open_store.remote(), self._stall_s)
+        calls = [
+            rank.start.remote(host, port, self._nodes.count(node))
+            for rank, node in zip(self._ranks, self._nodes, strict=True)
+        ]
+        self._on_gpu = all(await self._answers(calls))
 
-    async def ask(self, *order: Any) -> Any:
-        reply = asyncio.ensure_future(answer_of("learner", self.mailbox.ask.remote(*order), self._stall_s))
-        try:
-            await asyncio.wait([reply, asyncio.wrap_future(self._ended)], return_when=asyncio.FIRST_COMPLETED)
-            if not reply.done():
-                raise ActorFault(f"a learner rank failed: {self._failure}")
-            return reply.result()
-        finally:
-            reply.cancel()
+    async def update(self, batch: Batch, learning_rate: float) -> Update:
+        return (await self._run(lambda learner: learner.update(batch, learning_rate)))[0]
 
-    async def close(self) -> None:
-        """Ray Train frees the group's nodes once its ranks are gone."""
-        try:
-            for rank in await answer_of("learner", self.mailbox.ranks.remote(), 10):
-                ray.kill(rank)
-        except ActorFault:
-            pass  # Ranks that lose their mailbox end by themselves.
-        ray.kill(self.mailbox)
-        await asyncio.wait([asyncio.wrap_future(self._ended)], timeout=30)
+    async def score(self, prompts: Sequence[Tokens]) -> list[Scores]:
+        return (await self._run(lambda learner: learner.score(prompts)))[0]
 
-    def _fit(self, config: Config) -> None:
-        self._failure = "it ended"
-        try:
-            os.environ["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"] = "0.5"
-            from ray.train import RunConfig, ScalingConfig
-            from ray.train.torch import TorchConfig, TorchTrainer
+    async def reset_optimizer(self) -> None:
+        await self._run(lambda learner: learner.reset_optimizer())
 
-            learner = config.learner
-            resources = {"CPU": learner.cpus} | ({"GPU": 1} if learner.gpus else {})
-            with tempfile.TemporaryDirectory() as scratch:  # Ray Train's own records. Checkpoints are ours.
-                TorchTrainer(
-                    _take_orders,
-                    train_loop_config={"mailbox": self.mailbox, "config": config},
-                    torch_config=TorchConfig(timeout_s=round(config.cluster.stall_s) + 60),
-                    scaling_config=ScalingConfig(
-                        num_workers=learner.ranks, use_gpu=bool(learner.gpus), resources_per_worker=resources
-                    ),
-                    run_config=RunConfig(storage_path=scratch, worker_runtime_env={"env_vars": TENSOR_ENV}),
-                ).fit()
-        except Exception as error:
-            self._failure = last_line(error)
-        finally:
-            self._ended.set_result(None)
+    async def save(self, folder: StoragePath) -> None:
+        await self._run(lambda learner: learner.save(folder))
+
+    async def restore(self, folder: StoragePath) -> None:
+        await self._run(lambda learner: learner.restore(folder))
+
+    async def export(self, folder: StoragePath) -> None:
+        await self._run(lambda learner: learner.export(folder))
+
+    async def peak_memory(self) -> RankMemory:
+        peaks = await self._run(lambda learner: learner.peak_memory())
+        return RankMemory(max(peak.gpu for peak in peaks), max(peak.host for peak in peaks))
+
+    async def sync(self, scorer: RemoteScorer) -> None:
+        """Give the scorer the learner's weights."""
+        async with self._turn:
+            receivers = await answer_of("scorer", scorer.actor.ready.remote(), self._stall_s) if self._on_gpu else 0
+            reloading = answer_of("scorer", scorer.actor.reload.remote(bool(receivers)), self._stall_s)
+            sending = self._answers([rank.send_weights.remote(scorer.actor, receivers) for rank in self._ranks])
+            await together([reloading, sending])
+
+    async def _run(self, work: Callable[[Any], Any]) -> list[Any]:
+        async with self._turn:  # So that `stall_s` times this call alone, and not those before it.
+            return await self._answers([rank.run.remote(work) for rank in self._ranks])
+
+    async def _answers(self, calls: list[Any]) -> list[Any]:
+        """The first rank to fail ends the wait, since the others may wait for it in a collective."""
+        return await together([answer_of("learner", call, self._stall_s) for call in calls])

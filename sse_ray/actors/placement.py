@@ -1,27 +1,71 @@
 """Where a job's actors go, and whether the cluster can hold them."""
 
-from sse_ray.actors.cluster import Need, check_fit, gpus_now
-from sse_ray.actors.scorer import SCORER_CPUS
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from math import prod
+
+from sse_ray.actors.cluster import Need, answer_of, check_fit, gpus_now, in_words, reserved
+from sse_ray.actors.learners import LearnerGroup
+from sse_ray.actors.scorer import RemoteScorer, scorer_actor, scorer_need
+from sse_ray.actors.workers import together
 from sse_ray.config import Config
-from sse_ray.proxy.scorer import engine_name
+from sse_ray.config.stages import TrainStage
+from sse_ray.errors import InputError
+from sse_ray.proxy.scorer import with_engine
 
 
 def place_on_cluster(config: Config) -> Config:
-    """Settle what was left to the hardware, and see that the cluster can hold the largest stage."""
-    learner, proxy = config.learner, config.proxy
-    gpus = int(gpus_now() >= 1) if learner.gpus is None else learner.gpus
-    # With no GPU to spare for a scorer, the learner's ranks score between their updates.
-    crowded = gpus and proxy.scorer == "auto" and proxy.gpus is None and 0 < gpus_now() <= learner.ranks
-    scorer = "learner" if crowded else engine_name(proxy)
-    scorer_gpus = 0 if scorer == "learner" else gpus if proxy.gpus is None else proxy.gpus
+    """Choose what was left to the hardware, and refuse a job that the cluster is known not to hold."""
+    return _place(config)[0]
 
+
+def describe_fit(config: Config) -> str:
+    """What `place_on_cluster` found, as a sentence. It refuses the same jobs."""
+    placed, checked = _place(config)
+    needs = in_words(_needs(placed)[-1])
+    if checked:
+        return f"The cluster can hold {needs}."
+    return f"Not checked: whether the cluster can grow to hold {needs}. Its autoscaler's limits cannot be read here."
+
+
+def _place(config: Config) -> tuple[Config, bool]:
+    gpus = int(gpus_now() >= 1) if config.learner.gpus is None else config.learner.gpus
+    learner, proxy = config.learner.model_copy(update={"gpus": gpus}), with_engine(config.proxy, bool(gpus))
+    placed = config.model_copy(update={"learner": learner, "proxy": proxy})
+    if proxy.scorer == "vllm" and prod(proxy.parallel_sizes()) > 1 and not (gpus and proxy.gpus):
+        raise InputError("several vLLM workers take their weights over NCCL, so they and the learner need GPUs")
+    try:
+        return placed, all([check_fit(needs, config.cluster.autoscaling) for needs in _needs(placed)])  # noqa: C419
+    except InputError:
+        if not gpus or config.proxy.scorer != "auto" or config.proxy.gpus is not None:
+            raise
+    # With no GPU to spare for a scorer, the learner's ranks score between their updates.
+    return _place(config.model_copy(update={"proxy": config.proxy.model_copy(update={"scorer": "learner"})}))
+
+
+def _needs(config: Config) -> list[list[Need]]:
+    """The actors that run together, for each stage."""
     workers = Need("rollout workers", 0 if config.trees else config.cluster.workers or 1, config.cluster.worker_cpus)
-    check_fit([workers], config.cluster.autoscaling)
-    if not config.stop_after:
-        needs = [Need("learner ranks", learner.ranks, learner.cpus, gpus), Need("scorer", 1, SCORER_CPUS, scorer_gpus)]
-        check_fit([*needs, workers] if config.is_proxy_led else needs, config.cluster.autoscaling)
-    placed = {
-        "learner": learner.model_copy(update={"gpus": gpus}),
-        "proxy": proxy.model_copy(update={"scorer": scorer, "gpus": scorer_gpus}),
-    }
-    return config.model_copy(update=placed)
+    if config.stop_after:
+        return [[workers]]
+    return [[workers], [*_proxy_needs(config), *([workers] if config.is_proxy_led else [])]]
+
+
+def _proxy_needs(config: TrainStage) -> list[Need]:
+    learner = config.learner
+    return [scorer_need(config.proxy), Need("learner ranks", learner.ranks, learner.cpus, learner.gpus or 0)]
+
+
+@asynccontextmanager
+async def start_proxy_actors(config: TrainStage) -> AsyncIterator[tuple[LearnerGroup, RemoteScorer | None]]:
+    """The learner and the scorer of a placed job, both ready. Their GPUs are held only inside this block."""
+    scoring, learning = needs = _proxy_needs(config)
+    async with reserved(needs, config.cluster.nodes_wait_s) as group:
+        learners = LearnerGroup(config, group, range(scoring.number, scoring.number + learning.number))
+        scorer, starting = None, [learners.start()]
+        if scoring.number:
+            actor = scorer_actor(config.proxy, config.proxy.model, group, trains=True)
+            scorer = RemoteScorer(actor, config.cluster.stall_s)
+            starting.append(answer_of("scorer", actor.ready.remote(), config.cluster.stall_s))
+        await together(starting)
+        yield learners, scorer

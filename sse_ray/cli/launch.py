@@ -23,7 +23,7 @@ import psutil
 
 from sse_ray.config import Config
 from sse_ray.errors import InputError, SseRayError
-from sse_ray.proxy.scorer import engine_name
+from sse_ray.proxy.scorer import with_engine
 
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 LEAST_MEMORY_GB = 8
@@ -79,7 +79,8 @@ def check_machine(config: Config) -> None:
     if not compiler and (config.learner.compile or shutil.which("nvidia-smi")):
         raise InputError("a C++ compiler is needed on a GPU and for learner.compile; install g++")
     print(f"Python {python_version()}, {os.cpu_count()} cores, {memory:.0f} GB, compiler {compiler or 'not needed'}")
-    print(f"Back ends: roles {config.roles}, scorer {engine_name(config.proxy)}, learner DeepSpeed ZeRO-3", flush=True)
+    scorer = with_engine(config.proxy, config.learner.gpus != 0 and bool(shutil.which("nvidia-smi"))).scorer
+    print(f"Back ends: roles {config.roles}, scorer {scorer}, learner DeepSpeed ZeRO-3", flush=True)
 
 
 @contextmanager

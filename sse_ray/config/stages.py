@@ -21,7 +21,8 @@ from sse_ray.settings import INPUT_FILE, OPERATIONAL, Settings
 class ClusterSettings(Settings):
     workers: PositiveInt | None = Field(None, description="Rollout actors: by default 1 in training, none in eval.")
     worker_cpus: PositiveFloat = 0.25
-    autoscaling: bool = Field(False, description="Wait for nodes even if the cluster does not say that it can grow.")
+    autoscaling: bool = Field(False, description="Assume that a cluster whose limits cannot be read will grow.")
+    nodes_wait_s: PositiveFloat = Field(1800, description="How long the learner and the scorer wait for their nodes.")
     stall_s: PositiveFloat = Field(3600, description="How long an actor may take to start or to answer.")
     restarts: NonNegativeInt = Field(3, description="How many times in a row a stage may fail without progress.")
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -149,17 +149,18 @@ async def _predictor(
         return
 
     from sse_ray.actors.cluster import Need, check_fit, connected
-    from sse_ray.actors.scorer import RemoteProxy, start_scorer
+    from sse_ray.actors.scorer import start_scorer
     from sse_ray.actors.workers import start_workers
 
     with connected():
         check_fit([Need("workers", config.cluster.workers, config.cluster.worker_cpus)], config.cluster.autoscaling)
-        policy: Policy = FixedPolicy(config.policy or Action.KG)
-        if folder and not config.policy:
-            model = str(folder.place / MODEL)
-            policy = RemoteProxy(start_scorer(config.proxy, model), config.proxy, model)
-        agent = Agent.open(config, folder, policy, ledger)
-        async with start_workers(config, agent.world.memory, out) as pool:
+        async with AsyncExitStack() as stack:
+            policy: Policy = FixedPolicy(config.policy or Action.KG)
+            if folder and not config.policy:
+                scorer = start_scorer(config.proxy, str(folder.place / MODEL), config.cluster)
+                policy = await stack.enter_async_context(scorer)
+            agent = Agent.open(config, folder, policy, ledger)
+            pool = await stack.enter_async_context(start_workers(config, agent.world.memory, out))
             yield (
                 lambda question: pool.run(attempt, predict, question, config.oracle, policy, config.matching),
                 _about(agent),

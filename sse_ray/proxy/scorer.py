@@ -21,21 +21,42 @@ FULL_BATCH = 256
 
 
 class Engine(Protocol):
+    gpu_workers: int
+    """How many processes can take weights by vLLM's broadcast. With none, weights are handed to `load`."""
+
     def score(self, prompts: Sequence[Tokens]) -> list[Scores]: ...
     def load(self, weights: Any) -> None: ...
 
 
 def engine_name(settings: ProxySettings) -> str:
-    if settings.scorer == "vllm" and not find_spec("vllm"):
-        raise InputError("proxy.scorer=vllm, but vLLM is not installed")
-    return settings.scorer if settings.scorer != "auto" else "vllm" if find_spec("vllm") else "transformers"
+    """`auto` is the faster engine: vLLM on GPUs, and Transformers on a CPU."""
+    if settings.scorer == "vllm" or (settings.scorer == "auto" and (settings.gpus or 0) > 1):
+        if not find_spec("vllm"):
+            raise InputError("proxy.scorer=vllm and proxy.gpus above 1 need vLLM, which is not installed")
+        return "vllm"
+    if settings.scorer == "auto":
+        return "vllm" if settings.gpus and find_spec("vllm") else "transformers"
+    return settings.scorer
 
 
-def start_engine(folder: Path, settings: ProxySettings) -> Engine:
+def with_engine(settings: ProxySettings, has_gpu: bool) -> ProxySettings:
+    """The same settings with the engine and its GPUs chosen, where the user left them open."""
+    if settings.scorer == "learner":
+        return settings.model_copy(update={"gpus": 0})
+    if settings.gpus is None:
+        gpus = 1 if settings.scorer == "transformers" else math.prod(settings.parallel_sizes())
+        settings = settings.model_copy(update={"gpus": gpus if has_gpu else 0})
+    return settings.model_copy(update={"scorer": engine_name(settings)})
+
+
+def start_engine(folder: Path, settings: ProxySettings, trains: bool = False) -> Engine:
+    """With `trains`, the engine makes room for new weights."""
     from sse_ray.proxy.engines import TransformersEngine, VllmEngine
 
-    engine = VllmEngine if engine_name(settings) == "vllm" else TransformersEngine
-    return engine(folder, Prompter(folder, settings.max_tokens).labels, settings)
+    labels = Prompter(folder, settings.max_tokens).labels
+    if engine_name(settings) == "vllm":
+        return VllmEngine(folder, labels, settings, trains)
+    return TransformersEngine(folder, labels, settings)
 
 
 class Scorer:
@@ -47,23 +68,24 @@ class Scorer:
         self._waiting: list[tuple[Sequence[Tokens], asyncio.Future[list[Scores]]]] = []
         self._draining: asyncio.Task[None] | None = None
 
-    async def ready(self) -> None:
-        await asyncio.wrap_future(self._engine)
+    async def ready(self) -> Engine:
+        return await asyncio.wrap_future(self._engine)
 
     async def score(self, prompts: Sequence[Tokens]) -> list[Scores]:
-        """Log-probabilities of the four actions, from weights at least as new as the last finished `load`."""
+        """Log-probabilities of the four actions, from weights at least as new as the last finished `reload`."""
         future: asyncio.Future[list[Scores]] = asyncio.get_running_loop().create_future()
         self._waiting.append((prompts, future))
         if not self._draining or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         return await future
 
-    async def load(self, weights: Any) -> None:
-        await asyncio.wrap_future(self._thread.submit(self._load, weights))
+    async def reload(self, change: Callable[[Any], None]) -> None:
+        """Run `change(engine)` between two batches."""
+        await asyncio.wrap_future(self._thread.submit(self._reload, change))
 
-    def _load(self, weights: Any) -> None:
+    def _reload(self, change: Callable[[Any], None]) -> None:
         try:
-            self._engine.result().load(weights)
+            change(self._engine.result())
         except Exception as error:
             # Half-loaded weights must never give a score.
             self._engine = Future()
@@ -78,7 +100,7 @@ class Scorer:
             seen = 0
             while seen < (seen := len(self._waiting)) < FULL_BATCH:
                 await asyncio.sleep(GATHER_S)
-            batch, self._waiting = [each for each in self._waiting if not each[1].done()], []
+            batch, self._waiting = [(prompts, future) for prompts, future in self._waiting if not future.done()], []
             distinct = list(dict.fromkeys(prompt for prompts, _ in batch for prompt in prompts))
             scoring = asyncio.wrap_future(self._thread.submit(self._score, distinct))
             await asyncio.wait([scoring])

@@ -10,9 +10,10 @@ from typing import Any
 
 from ray import serve
 
-from sse_ray.actors.cluster import TENSOR_ENV, Need, check_fit, connected, gpus_now, last_line, use_cores
+from sse_ray.actors.cluster import OWN_GPUS_ENV, Need, bundles, check_fit, connected, last_line
+from sse_ray.actors.scorer import SCORER_CPUS, place_scorer, scorer_need, scorer_options, start_engine_in_actor
 from sse_ray.agent.agent import Agent
-from sse_ray.agent.folder import open_folder
+from sse_ray.agent.folder import MODEL, open_folder
 from sse_ray.agent.world import check_models
 from sse_ray.config import Config, Layer, ServeSettings, flatten, nest
 from sse_ray.config.agents import configure
@@ -20,7 +21,7 @@ from sse_ray.domain import Scores, State
 from sse_ray.errors import InputError, SseRayError
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.proxy.prompt import Prompter, Tokens
-from sse_ray.proxy.scorer import ProxyPolicy, Scorer, start_engine
+from sse_ray.proxy.scorer import ProxyPolicy, Scorer
 from sse_ray.serving.guard import api_key
 from sse_ray.serving.http import build_api
 from sse_ray.serving.metrics import Meter, Observation
@@ -35,11 +36,7 @@ QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 
 class ProxyReplica:
     async def __init__(self, config: Config, agent: str) -> None:  # type: ignore[misc]
-        def start() -> Any:
-            use_cores()
-            return start_engine(open_folder(agent).model, config.proxy)
-
-        self._scorer = Scorer(start)
+        self._scorer = Scorer(partial(start_engine_in_actor, config.proxy, str(StoragePath(agent) / MODEL)))
         await self._scorer.ready()
 
     async def score(self, prompts: Sequence[Tokens]) -> list[Scores]:
@@ -105,9 +102,8 @@ def run_server(location: str | None, layer: Layer) -> None:
     except OSError as error:
         raise InputError(f"cannot listen on {settings.host}:{settings.port}: {error.strerror}") from None
     with connected(), suppress(KeyboardInterrupt):
-        if config.proxy.gpus is None:
-            config = config.model_copy(update={"proxy": config.proxy.model_copy(update={"gpus": min(gpus_now(), 1)})})
-        check_fit([Need("replicas", settings.replicas + 1, REPLICA_CPUS)], config.cluster.autoscaling)
+        scoring = [scorer_need(place_scorer(config.proxy))] if agent and not config.policy else []
+        check_fit([Need("replicas", settings.replicas, REPLICA_CPUS), *scoring], config.cluster.autoscaling)
         serve.start(http_options={"host": settings.host, "port": settings.port}, logging_config=QUIET)
         try:
             serve.run(_bind(config, agent, keyed), name=APP, logging_config=QUIET)
@@ -134,16 +130,16 @@ def _configure(location: str | None, *layers: Layer) -> tuple[Config, str | None
 def _bind(config: Config, agent: str | None, keyed: bool) -> Any:
     settings, proxy = config.serve, None
     if agent and not config.policy:
-        resources = {
-            "num_cpus": REPLICA_CPUS,
-            "num_gpus": config.proxy.gpus or 0,
-            "runtime_env": {"env_vars": TENSOR_ENV},
-        }
+        config = config.model_copy(update={"proxy": place_scorer(config.proxy)})
+        resources = {"num_cpus": SCORER_CPUS, **scorer_options(config.proxy)}
         options = _options(settings, 1, settings.max_proxy_replicas)
+        if config.proxy.spans_nodes:
+            options["placement_group_bundles"] = bundles([scorer_need(config.proxy)])
         proxy = serve.deployment(ProxyReplica, name="proxy", ray_actor_options=resources, **options).bind(config, agent)
     meter = serve.deployment(Meter, name="meter", ray_actor_options={"num_cpus": 0}, logging_config=QUIET).bind()
     options = _options(settings, settings.replicas, settings.max_replicas or settings.replicas)
-    replica = serve.deployment(AgentReplica, name="agent", ray_actor_options={"num_cpus": REPLICA_CPUS}, **options)
+    resources = {"num_cpus": REPLICA_CPUS, "runtime_env": {"env_vars": OWN_GPUS_ENV}}
+    replica = serve.deployment(AgentReplica, name="agent", ray_actor_options=resources, **options)
     return replica.bind(config, agent, keyed, proxy, meter)
 
 

@@ -58,7 +58,6 @@ def offline_checks(config: Config, collects: bool, trains: bool) -> Iterator[Che
         yield from (partial(check_role, config, role, config.budget.usd is not None) for role in roles_called(config))
     if trains:
         yield partial(engine_name, config.proxy)
-        yield partial(_check_vllm_arguments, config)
 
 
 def roles_called(config: Config) -> tuple[Role, ...]:
@@ -80,11 +79,6 @@ def _check_policy(config: Config) -> None:
 def _check_file(source: str) -> None:
     if source not in ("hpo", *DATA_SETS) and not Path(source).exists():
         raise InputError(f"{source}: no such file")
-
-
-def _check_vllm_arguments(config: Config) -> None:
-    if any(key.endswith("_parallel_size") and size != 1 for key, size in config.proxy.vllm.items()):
-        raise InputError("proxy.vllm: in training, score a model that needs several GPUs with proxy.scorer=learner")
 
 
 def _check_proxy(config: Config) -> None:

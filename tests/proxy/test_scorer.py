@@ -35,12 +35,12 @@ async def test_concurrent_callers_share_one_batch_of_distinct_prompts(tiny_model
 async def test_scores_after_a_load_are_new_and_a_load_that_fails_half_way_gives_none(tiny_model):
     scorer = Scorer(lambda: Counted(tiny_model))
     before = await scorer.score(PROMPTS)
-    await scorer.load([("model.norm.weight", torch.zeros(64))])
+    await scorer.reload(lambda engine: engine.load([("model.norm.weight", torch.zeros(64))]))
     after = torch.tensor(await scorer.score(PROMPTS)).exp()
     assert before != after.tolist()
     torch.testing.assert_close(after, torch.full((20, 4), 0.25))
     with pytest.raises(AttributeError):
-        await scorer.load([("model.norm.weight", torch.ones(64)), ("missing", torch.ones(1))])
+        await scorer.reload(lambda engine: engine.load([("model.norm.weight", torch.ones(64)), ("missing", None)]))
     with pytest.raises(AttributeError):
         await scorer.score(PROMPTS)
 
@@ -67,7 +67,7 @@ async def test_vllm_equals_the_learner_before_and_after_an_update():
             for _ in range(2):
                 seen.append(torch.tensor(await proxy.score(prompts)))
                 torch.testing.assert_close(
-                    seen[-1], torch.tensor(await proxy._learners.ask("score", prompts)), atol=1e-3, rtol=0
+                    seen[-1], torch.tensor(await proxy._learners.score(prompts)), atol=1e-3, rtol=0
                 )
                 await proxy.update(Batch(prompts, [Term(at, 3, 0.25) for at in range(4)]), 2e-5)
     assert (seen[1] - seen[0]).abs().max() > 0.3

@@ -93,11 +93,11 @@ def test_training_survives_dead_and_hung_actors_a_killed_driver_and_another_numb
         first.until("Proxy:").process.suspend()
         assert "in use by another run" in cli(*words, env=cluster, status=1).stderr
         first.process.resume()
-        harm(first, "SFT 4/", "RayTrainWorker")
+        harm(first, "SFT 4/", "LearnerRank")
         first.until("Resumed after step 3")
         harm(first, "GRPO 1/", "ScorerActor")  # It is found dead as it is sent new weights.
         first.until("Resumed after step 6")
-        harm(first, "GRPO 2/", "RayTrainWorker", psutil.Process.suspend)
+        harm(first, "GRPO 2/", "LearnerRank", psutil.Process.suspend)
         first.until("gave no answer in 60 s").until("Resumed after step 6")
         # The driver alone writes the mark that makes a checkpoint whole, so it is stopped before it can.
         first.until("GRPO 3/")
@@ -242,7 +242,7 @@ def test_a_job_brings_nodes_up_trains_across_them_survives_losing_one_and_lets_t
         ]
         with Job(*words, env=environment) as run:
             wait_for((tmp_path / "run" / "metrics.jsonl").exists, 240, 0.005)
-            nodes = {rank.parent() for rank in actors("RayTrainWorker")}
+            nodes = {rank.parent() for rank in actors("LearnerRank")}
             assert len(nodes) == 2
             assert nodes.isdisjoint(idle)
             kill([lost := nodes.pop(), *lost.children(recursive=True)])

@@ -116,7 +116,7 @@ def test_stored_trees_alone_give_the_same_agent_on_two_ranks_that_score_for_them
 @pytest.mark.slow
 @pytest.mark.skipif(not find_spec("vllm") and not os.environ.get("CI"), reason="vLLM is not installed")
 def test_a_job_with_vllm_as_the_scorer_gives_the_same_agent(trained, job, tmp_path, cluster):
-    assert "scorer: vllm" in cli("submit", job, f"run_dir={tmp_path / 'run'}", "proxy.scorer=auto", env=cluster).stdout
+    assert "scorer: vllm" in cli("submit", job, f"run_dir={tmp_path / 'run'}", "proxy.scorer=vllm", env=cluster).stdout
     assert_same_agent(trained[0], tmp_path / "run")
 
 
