@@ -1,13 +1,4 @@
-# A 7B Proxy, every parameter, on one GH200 with 96 GB of HBM and 480 GB of main memory.
-#
-#   GPU   bf16 weights                             7.6B x  2 B =  15 GB
-#         checkpointed activations   16,384 x 3,584 x 28 x 2 B =   3 GB
-#         one layer, recomputed         16,384 x 111,616 x 2 B =   4 GB
-#         gathered layers and gradient buckets, at most        =   8 GB
-#         the scorer: the same weights, by turns               =   0       30 of 96 GB
-#   Host  fp32 weights, gradients and two moments  7.6B x 16 B = 122 GB   122 of 480 GB
-#
-# Where main memory is smaller, set learner.lora_rank=16 learner.offload=none, which needs almost none.
+# A 7B Proxy, trained in full on one GH200 and scored by vLLM on a second. docs/cluster.md has its memory and cost.
 run_dir: runs/gh200-7b
 graph: primekg
 questions: biohopr
@@ -19,8 +10,10 @@ roles: llm
 llm:
   model: gemini/gemini-3.1-pro-preview
   dev: {model: anthropic/claude-sonnet-5-5}
+  reasoning_effort: low  # Both models always think, and thinking is paid for as output.
+  max_tokens: 8192  # Thinking counts against it, and a reply that is cut off loses its tree.
 budget: {usd: 2000}
 
-proxy: {model: Qwen/Qwen2.5-7B-Instruct, scorer: learner}
-learner: {ranks: 1, gpus: 1, cpus: 32, offload: optimizer, activation_checkpointing: true}
-cluster: {workers: 4, worker_cpus: 4, autoscaling: true, stall_s: 14400}
+proxy: {model: Qwen/Qwen2.5-7B-Instruct, scorer: vllm, gpus: 1}
+learner: {ranks: 1, gpus: 1, cpus: 32, offload: optimizer, activation_checkpointing: true, checkpoint_every: 50}
+cluster: {workers: 4, worker_cpus: 4, nodes_wait_s: 7200, stall_s: 14400}

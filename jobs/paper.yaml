@@ -1,4 +1,4 @@
-# The paper's settings, on six GH200s. Run it with --dry-run first: the model calls cost thousands of dollars.
+# The paper's settings, on eight GH200s. Run it with --dry-run first: the model calls cost thousands of dollars.
 extends: gh200-72b.yaml
 run_dir: runs/paper
 
@@ -11,5 +11,6 @@ reward: {outcome: pair, support: paper, source_price: 0, round_price: 0, prune: 
 proxy: {max_tokens: 2048}
 sft: {epochs: 1, batch: 64, learning_rate: 1.0e-5}
 grpo: {advantage: zscore, batch: 1024, learning_rate: 5.0e-7, kl: 0.002, clip: 0.2, entropy: 0}
-learner: {checkpoint_every: 5}
+learner: {checkpoint_every: 100000}  # There is nothing to validate, so checkpoints come by time alone.
+llm: {concurrency: 256}  # The GPUs wait for each batch's later rounds.
 budget: {usd: 9000}

@@ -6,8 +6,8 @@ rows:
   - {name: SSE-Bio, paper: 16.52}
   - {name: Without triplets, set: {without: triplets}, paper: 13.64}
   - {name: Without templates, set: {without: templates}, paper: 14.26}
-  - {name: 7B Proxy, set: {proxy.model: Qwen/Qwen2.5-7B-Instruct}, paper: 15.62}
-  - {name: Llama 8B Proxy, set: {proxy.model: meta-llama/Llama-3.1-8B-Instruct}}
+  - {name: 7B Proxy, set: {proxy.model: Qwen/Qwen2.5-7B-Instruct, proxy.gpus: 1, learner.ranks: 1}, paper: 15.62}
+  - {name: Llama 8B Proxy, set: {proxy.model: meta-llama/Llama-3.1-8B-Instruct, proxy.gpus: 1, learner.ranks: 1}}
   - {name: Llama 70B Proxy, set: {proxy.model: meta-llama/Llama-3.1-70B-Instruct}}
   - {name: "Free-form state, rewriting", set: {state: free, memory.update: rewrite}, paper: 11.72}
   - {name: "Structured state, rewriting", set: {memory.update: rewrite}, paper: 13.86}
