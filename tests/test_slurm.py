@@ -131,6 +131,11 @@ def test_a_warning_during_the_rehearsal_leaves_the_run_for_the_next_turn(slurm, 
     assert (len(slurm.calls("sse-ray")), slurm.is_requeued) == (1, True)
 
 
+@pytest.mark.parametrize(("hours", "status"), [(2, 1), (24, 0)])
+def test_a_time_limit_shorter_than_the_warning_is_refused(slurm, hours, status):
+    assert slurm.start("paper", SLURM_JOB_END_TIME=str(int(time.time()) + hours * 3600)).status == status
+
+
 def test_the_job_asks_for_all_memory_and_is_requeued_before_its_time_limit():
     text = SCRIPT.read_text()
     assert {"--exclusive", "--mem=0", "--requeue"} <= set(re.findall(r"^#SBATCH (\S+)", text, re.MULTILINE))

@@ -1,20 +1,24 @@
 #!/usr/bin/env bash
 # Usage: STORE=/shared/folder sbatch --nodes=N cluster/slurm/train.sbatch JOB [key=value ...]
 #        STORE=/shared/folder sbatch --nodes=N cluster/slurm/train.sbatch study STUDY [key=value ...]
-# Two hours before the time limit, the run is told to finish its step and save. The job then goes back in the queue.
+# Three hours before the time limit, the run is told to finish its step and save. The job then goes back in the queue.
 #SBATCH --job-name=sse-ray
 #SBATCH --nodes=8
 #SBATCH --gpus-per-node=1
 #SBATCH --exclusive
 #SBATCH --mem=0
 #SBATCH --time=24:00:00
-#SBATCH --signal=B:USR1@7200
+#SBATCH --signal=B:USR1@10800
 #SBATCH --requeue
 #SBATCH --open-mode=append
 set -euo pipefail
-grace_s=${GRACE_S:-7080} # From the warning to the requeue: two minutes less than --signal gives.
+grace_s=${GRACE_S:-10680} # From the warning to the requeue: two minutes less than --signal gives.
 : "${1:?name a job, such as gh200-7b, or write: study STUDY}"
 cd "${STORE:?set STORE to a folder that every node mounts, with sse-ray.sif in it}"
+if [ -n "${SLURM_JOB_END_TIME:-}" ] && ((SLURM_JOB_END_TIME - $(date +%s) < grace_s + 1800)); then
+  echo "Error: the time limit is too short: the warning would come before any work, in every turn" >&2
+  exit 1
+fi
 
 warned=
 trap 'warned=yes' USR1
