@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import ray
 
-from sse_ray.actors.cluster import TENSOR_ENV, ActorFault, actor, answer_of, use_cores
+from sse_ray.actors.cluster import TENSOR_ENV, ActorFault, actor, answer_of
+from sse_ray.actors.indexing import IndexSupply
 from sse_ray.actors.ledger import LedgerActor, RemoteLedger
 from sse_ray.agent.world import World, open_world, shared_calls
 from sse_ray.config import Config
@@ -17,6 +19,7 @@ from sse_ray.llm.budget import SPEND
 from sse_ray.llm.calls import Usage
 from sse_ray.memory.memory import Memory
 from sse_ray.questions.question import Question
+from sse_ray.retrieval.dense import TripletIndex, VectorsMissing
 from sse_ray.rollout.episodes import attempt
 from sse_ray.storage import StoragePath
 
@@ -29,11 +32,10 @@ class RolloutWorker:
     def __init__(self, config: Config, ledger: RemoteLedger | None) -> None:
         self._config, self._ledger = config, ledger
         self._world: World | None = None
+        TripletIndex.encodes_missing = False
 
     async def remember(self, memory: Memory) -> None:
         """The first call opens the graph, so that a fault in that reaches the driver as it was raised."""
-        if not self._world and self._config.retrieval.retriever == "dense":
-            use_cores()
         self._world = replace(self._world or open_world(self._config, caller=self._ledger), memory=memory)
 
     async def run(self, work: Callable[..., Awaitable[T]], *args: Any) -> T:
@@ -55,6 +57,7 @@ class WorkerPool:
         worker = actor(RolloutWorker, config.cluster.worker_cpus, **encodes)
         self._load = {worker.remote(config, self._ledger and RemoteLedger(self._ledger)): 0 for _ in range(count)}
         self._room = asyncio.Semaphore(max(2 * config.llm.concurrency, 16 * count))
+        self._index = IndexSupply(config)
 
     async def remember(self, memory: Memory) -> None:
         await asyncio.gather(
@@ -65,17 +68,26 @@ class WorkerPool:
         async with self._room:
             worker = min(self._load, key=self._load.__getitem__)
             self._load[worker] += 1
-            answer = asyncio.ensure_future(answer_of("rollout worker", worker.run.remote(work, *args)))
             try:
-                # Under a rate limit a tree can take any time, so it has hung only if no call ends meanwhile.
-                calls = None if self._ledger else 0
-                while not (await asyncio.wait([answer], timeout=self._stall_s))[0]:
-                    if calls == (calls := await self._calls()):
-                        raise ActorFault(f"the rollout worker gave no answer in {self._stall_s:g} s (cluster.stall_s)")
-                return answer.result()
+                while True:
+                    try:
+                        return await self._run_on(worker, work, *args)
+                    except VectorsMissing as missing:  # The work starts again, and the ledger has its calls.
+                        await self._index.supply(partial(self._run_on, worker), missing.args)
             finally:
-                answer.cancel()
                 self._load[worker] -= 1
+
+    async def _run_on(self, worker: Any, work: Callable[..., Awaitable[T]], *args: Any) -> T:
+        answer = asyncio.ensure_future(answer_of("rollout worker", worker.run.remote(work, *args)))
+        try:
+            # Under a rate limit a tree can take any time, so it has hung only if no call ends meanwhile.
+            calls = None if self._ledger else 0
+            while not (await asyncio.wait([answer], timeout=self._stall_s))[0]:
+                if calls == (calls := await self._calls()):
+                    raise ActorFault(f"the rollout worker gave no answer in {self._stall_s:g} s (cluster.stall_s)")
+            return answer.result()
+        finally:
+            answer.cancel()
 
     async def each(
         self, work: Callable[..., Awaitable[T]], questions: Sequence[Question], *args: Any

@@ -62,7 +62,7 @@ async def evaluate(
 
     pending = iter([question for question in questions if question.id not in done])
     place = StoragePath(str(out.resolve()))
-    async with _predictor(config, folder, place) as (run, about):
+    async with _predictor(config, folder, questions, place) as (run, about):
         with (
             (out / "predictions.jsonl").open("ab", buffering=0) as file,
             tqdm(total=len(questions), initial=len(done), disable=None) as bar,
@@ -127,7 +127,7 @@ def _resume(out: Path, identity: str, keep_finished: bool) -> dict[str, Predicti
 
 @asynccontextmanager
 async def _predictor(
-    config: Config, folder: AgentFolder | None, out: StoragePath
+    config: Config, folder: AgentFolder | None, questions: Sequence[Question], out: StoragePath
 ) -> AsyncIterator[tuple[Predict, dict[str, Any]]]:
     """Play in this process, or on Ray when `cluster.workers` is set."""
     config = config.model_copy(update={"budget": config.budget.model_copy(update={"evaluation_share": 0})})
@@ -149,11 +149,13 @@ async def _predictor(
         return
 
     from sse_ray.actors.cluster import Need, check_fit, connected
+    from sse_ray.actors.indexing import complete_index, to_stderr
     from sse_ray.actors.scorer import start_scorer
     from sse_ray.actors.workers import start_workers
 
     with connected():
         check_fit([Need("workers", config.cluster.workers, config.cluster.worker_cpus)], config.cluster.autoscaling)
+        await complete_index(config, to_stderr, int(config.proxy.gpus or 0), questions)
         async with AsyncExitStack() as stack:
             policy: Policy = FixedPolicy(config.policy or Action.KG)
             if folder and not config.policy:

@@ -1,34 +1,50 @@
 """The paper's retrieval: triplets ranked by cosine to the information gap."""
 
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sse_ray.domain import Pattern
+from sse_ray.errors import SseRayError
 from sse_ray.knowledge.arrays import Ints
 from sse_ray.knowledge.linking import Linker
-from sse_ray.retrieval.encoder import Encoder
-from sse_ray.storage import cached, digest
+from sse_ray.knowledge.schema import Schema
+from sse_ray.retrieval.encoder import Encoder, Vectors
+from sse_ray.retrieval.vectors import TripletVectors, VectorFile
+from sse_ray.storage import cache_dir
 
-ALIASES_SHOWN = 2
-BLOCK = 50_000
+Search = Callable[[Vectors, int], tuple[NDArray[np.float32], Ints]]
+"""From one query and a count to the best cosines and their rows, padded with the row -1."""
+
+
+class VectorsMissing(SseRayError):
+    """Its arguments are the kinds of edge whose vectors this node lacks."""
+
+
+def kinds_searched(schema: Schema, pattern: Pattern) -> set[int]:
+    """The kinds of edge that `pattern` follows, or every kind if it is empty."""
+    return {lane // 2 for hop in pattern for lane in schema.lanes[hop]} or set(range(len(schema.kinds)))
 
 
 class TripletIndex:
-    """One faiss index for each kind of edge, so the schema filters before the cut and unused kinds cost nothing."""
+    """Each kind of edge is searched apart, so the schema filters before the cut and unused kinds cost nothing."""
+
+    encodes_missing: ClassVar[bool] = True
+    """A rollout worker turns this off for its process, and leaves that work to the cluster."""
 
     def __init__(self, linker: Linker, encoder: Encoder) -> None:
-        self._graph, self._linker, self._encoder = linker.graph, linker, encoder
-        self._indexes: dict[int, tuple[Any, Ints]] = {}
+        self._graph, self._encoder, self._vectors = linker.graph, encoder, TripletVectors(linker, encoder)
+        self._searches: dict[int, Search] = {}
         self._nearest = lru_cache(1 << 14)(self._search_kind)  # A tree's branches search for the same gaps.
 
     def search(self, gap: str, pattern: Pattern, most: int, held: Sequence[int] = ()) -> list[int]:
         """The best edges not yet `held`, of the kinds that `pattern` follows, or of any kind if it is empty."""
-        schema = self._graph.schema
-        kinds = {lane // 2 for hop in pattern for lane in schema.lanes[hop]} or range(len(schema.kinds))
+        kinds = kinds_searched(self._graph.schema, pattern)
+        if unopened := kinds - self._searches.keys():
+            self._complete([self._vectors.file(kind) for kind in unopened])
         # Within a kind, a pair of entities has at most two edges: one each way.
         hits = [hit for kind in kinds for hit in self._nearest(gap, kind, 2 * (most + len(held)))]
         ranked = self._one_for_each_pair([*held, *(edge for _, edge in sorted(hits))])
@@ -38,13 +54,38 @@ class TripletIndex:
         """The best of a few given edges, which needs no index."""
         if len(edges) <= most:
             return self._one_for_each_pair(edges)
-        cosines = self._encoder.encode([self._text(edge) for edge in edges]) @ self._encoder.encode([gap])[0]
+        cosines = self._encoder.encode([self._vectors.text(edge) for edge in edges]) @ self._encoder.encode([gap])[0]
         return self._one_for_each_pair(edges[place] for place in np.argsort(-cosines, kind="stable"))[:most]
 
+    def _complete(self, files: list[VectorFile]) -> None:
+        from tqdm import tqdm
+
+        missing = [(file, block) for file in files for block in file.missing()]
+        if missing and not self.encodes_missing:
+            raise VectorsMissing(*{file.kind for file, _ in missing})
+        total = sum(len(block) for _, block in missing)
+        with tqdm(desc="Dense index", total=total, unit=" triplets", delay=1, mininterval=1) as bar:
+            for file, block in missing:
+                file.write(block, self._vectors.encode(block))
+                bar.update(len(block))
+
     def _search_kind(self, gap: str, kind: int, most: int) -> list[tuple[float, int]]:
-        index, edges = self._index(kind)
-        cosines, places = index.search(self._encoder.encode([gap]), most)
-        return [(-cosine, int(edges[at])) for cosine, at in zip(cosines[0], places[0], strict=True) if at >= 0]
+        query, start = self._encoder.encode([gap]).astype(np.float32), self._graph.schema.kinds[kind].start
+        if kind not in self._searches:
+            self._searches[kind] = self._open(self._vectors.file(kind))
+        cosines, rows = self._searches[kind](query, most)
+        return [(-cosine, start + int(row)) for cosine, row in zip(cosines[0], rows[0], strict=True) if row >= 0]
+
+    def _open(self, file: VectorFile) -> Search:
+        import faiss
+
+        vectors, visible = file.mapped(), self._graph.visible
+        shown = np.ones(len(vectors), bool) if visible is None else visible[file.edges.start : file.edges.stop]
+        if not faiss.get_num_gpus():
+            return partial(_search_in_place, vectors, np.packbits(shown, bitorder="little"))
+        index = faiss.IndexIDMap(faiss.index_cpu_to_all_gpus(faiss.IndexFlatIP(vectors.shape[1])))
+        index.add_with_ids(vectors[shown], np.flatnonzero(shown))
+        return index.search
 
     def _one_for_each_pair(self, edges: Iterable[int]) -> list[int]:
         first: dict[frozenset[int], int] = {}
@@ -52,34 +93,16 @@ class TripletIndex:
             first.setdefault(frozenset(self._graph.ends[edge].tolist()), edge)
         return list(first.values())
 
-    def _text(self, edge: int) -> str:
-        triplet, ends = self._graph.triplet(edge), self._graph.ends[edge].tolist()
-        aliases = dict(zip(self._graph.names(ends), map(self._linker.aliases.get, ends), strict=True))
-        head, tail = (
-            f"{end.name} ({', '.join(known[:ALIASES_SHOWN])})" if (known := aliases[end.name]) else end.name
-            for end in (triplet.head, triplet.tail)
-        )
-        relation = self._graph.schema.vocabulary.relations[triplet.relation]
-        return f"{head} {(relation.subtypes.get(triplet.subtype, relation).forward or relation.forward)[0]} {tail}"
 
-    def _index(self, number: int) -> tuple[Any, Ints]:
-        import faiss
+def _search_in_place(
+    vectors: Vectors, shown_bits: NDArray[np.uint8], query: Vectors, most: int
+) -> tuple[NDArray[np.float32], Ints]:
+    """What a flat faiss index does, without the copy of the vectors that it would hold."""
+    from faiss import IDSelectorBitmap, knn_inner_product, swig_ptr
 
-        if number not in self._indexes:
-            kind = self._graph.schema.kinds[number]
-            edges = np.arange(kind.start, kind.stop)
-
-            def build(folder: Path) -> None:
-                index = faiss.IndexFlatIP(self._encoder.encode([""]).shape[1])
-                for start in range(0, len(edges), BLOCK):
-                    index.add(self._encoder.encode_once([self._text(edge) for edge in edges[start : start + BLOCK]]))
-                faiss.write_index(index, str(folder / "triplets.faiss"))
-
-            key = digest(self._linker.fingerprint, self._encoder.name, kind, self._text(kind.start))
-            index = faiss.read_index(str(cached("indexes", key, build) / "triplets.faiss"), faiss.IO_FLAG_MMAP_IFC)
-            if self._graph.visible is not None:
-                edges = edges[self._graph.visible[edges]]
-                vectors, index = index.reconstruct_batch(edges - kind.start), faiss.IndexFlatIP(index.d)
-                index.add(vectors)
-            self._indexes[number] = faiss.index_cpu_to_all_gpus(index) if faiss.get_num_gpus() else index, edges
-        return self._indexes[number]
+    (count, width), shown = vectors.shape, IDSelectorBitmap(shown_bits)
+    if query.shape != (1, width):  # faiss is handed bare pointers.
+        raise SseRayError(f"the cached index is not this encoder's; delete {cache_dir() / 'indexes'}")
+    cosines, rows = np.empty((1, most), np.float32), np.empty((1, most), np.int64)
+    knn_inner_product(swig_ptr(query), swig_ptr(vectors), width, 1, count, most, *map(swig_ptr, (cosines, rows)), shown)
+    return cosines, rows

@@ -29,9 +29,7 @@ class Encoder:
 
     def encode_once(self, texts: Sequence[str]) -> Vectors:
         batch = 32 if self._model.device.type == "cpu" else 512  # On a CPU, larger batches fall out of its cache.
-        return self._model.encode(
-            list(texts), batch_size=batch, normalize_embeddings=True, show_progress_bar=len(texts) > 5000
-        )
+        return self._model.encode(list(texts), batch_size=batch, normalize_embeddings=True, show_progress_bar=False)
 
     @cached_property
     def _model(self) -> Any:

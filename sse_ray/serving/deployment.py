@@ -11,6 +11,7 @@ from typing import Any
 from ray import serve
 
 from sse_ray.actors.cluster import OWN_GPUS_ENV, Need, bundles, check_fit, connected, last_line
+from sse_ray.actors.indexing import build_index, to_stderr
 from sse_ray.actors.scorer import SCORER_CPUS, place_scorer, scorer_need, scorer_options, start_engine_in_actor
 from sse_ray.agent.agent import Agent
 from sse_ray.agent.folder import MODEL, open_folder
@@ -104,6 +105,7 @@ def run_server(location: str | None, layer: Layer) -> None:
     with connected(), suppress(KeyboardInterrupt):
         scoring = [scorer_need(place_scorer(config.proxy))] if agent and not config.policy else []
         check_fit([Need("replicas", settings.replicas, REPLICA_CPUS), *scoring], config.cluster.autoscaling)
+        build_index(config, to_stderr)  # Any question can come, and none should wait for its relation.
         serve.start(http_options={"host": settings.host, "port": settings.port}, logging_config=QUIET)
         try:
             serve.run(_bind(config, agent, keyed), name=APP, logging_config=QUIET)

@@ -1,4 +1,122 @@
+import json
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
 import sse_ray
+from sse_ray.actors.indexing import _kinds_needed
+from sse_ray.config import load_config
+from sse_ray.knowledge.sources import open_graph
+from sse_ray.retrieval import vectors
+from sse_ray.retrieval.dense import TripletIndex, VectorsMissing
+from sse_ray.retrieval.encoder import encoder_named
+from sse_ray.retrieval.vectors import TripletVectors
+from tests.samples import cli, question, write_generated
+
+ENCODER = encoder_named(load_config().retrieval.encoder)
+
+
+def linker_of(graph, hidden=0):
+    return open_graph(load_config({"graph": str(graph)}), hidden)
+
+
+@given(gene=st.integers(0, 9), hops=st.integers(0, 2), most=st.integers(1, 20), hidden=st.sampled_from([0, 0.4, 0.99]))
+def test_a_search_equals_brute_force(generated, gene, hops, most, hidden):
+    linker, gap = linker_of(generated, hidden), f"diseases that GENE{gene} underlies"
+    graph, pattern = linker.graph, linker.graph.schema.resolve("gene", ["underlies", "presents"])[:hops]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(vectors, "BLOCK", 50)
+        found = TripletIndex(linker, ENCODER).search(gap, pattern, most)
+
+    relations = [hop.relation for hop in pattern] or graph.schema.vocabulary.relations
+    edges = [edge for edge in range(len(graph.ends)) if graph.triplet(edge).relation in relations]
+    edges = [edge for edge in edges if not hidden or graph.visible[edge]]
+    text, query = TripletVectors(linker, ENCODER).text, ENCODER.encode([gap])[0]
+    cosines = ENCODER.encode([text(edge) for edge in range(len(graph.ends))]) @ query
+    assert len(set(found) & set(edges)) == len(found)
+    assert list(cosines[found]) == pytest.approx(sorted(cosines[edges])[::-1][:most], abs=1e-5)
+
+
+def test_encoding_goes_on_from_the_blocks_that_were_stored_and_a_worker_leaves_it_to_the_cluster(
+    generated, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SSE_RAY_CACHE", str(tmp_path))
+    monkeypatch.setattr(vectors, "BLOCK", 25)
+    linker = linker_of(generated)
+    pattern, triplets = linker.graph.schema.resolve("gene", ["underlies"]), TripletVectors(linker, ENCODER)
+    file = triplets.file(linker.graph.schema.lanes[pattern[0]][0] // 2)
+    first, second, last = file.missing()
+    file.write(last, marked := np.full((10, 384), 0.5, np.float32).tobytes())
+    file.write(first, b"cut short by a kill")
+    (file.folder / f"{first.start}.stored").unlink()
+
+    with monkeypatch.context() as worker, pytest.raises(VectorsMissing) as raised:
+        worker.setattr(TripletIndex, "encodes_missing", False)
+        TripletIndex(linker, ENCODER).search("gap", pattern, 1)
+    assert (raised.value.args, file.missing()) == ((file.kind,), [first, second])
+
+    TripletIndex(linker, ENCODER).search("gap", pattern, 1)
+    assert (file.missing(), file.read(last)) == ([], marked)
+    np.testing.assert_allclose(file.mapped()[:50], ENCODER.encode([*map(triplets.text, file.edges[:50])]), atol=1e-5)
+    assert len(list((tmp_path / "indexes").iterdir())) == 1
+
+
+def test_rules_need_only_the_relations_that_their_questions_name(clinic):
+    def needed(*texts, roles="graph"):
+        config = load_config(clinic, {"roles": roles})
+        linker = open_graph(config)
+        return {linker.graph.schema.kinds[at].relation for at in _kinds_needed(config, linker, [*map(question, texts)])}
+
+    asked = "Which proteins do drugs that treat asthma target?"
+    assert needed(asked, "What is the capital of France?") == {"indication", "drug_protein"}
+    assert len(needed(asked, roles="llm")) == 6
+
+
+@pytest.mark.slow
+def test_the_cluster_s_index_survives_a_kill_and_reaches_a_worker_with_another_cache(cluster, tmp_path):
+    graph, cache = write_generated(tmp_path / "large.csv", 900), tmp_path / "cache"
+    linker = linker_of(graph)
+    rows = [
+        {"question": f"Which phenotypes does Syndrome {number} present?", "answers": ["Mark 1"]} for number in range(4)
+    ]
+    (questions := tmp_path / "questions.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    words = [
+        "eval",
+        f"--graph={graph}",
+        f"--questions={questions}",
+        "retrieval.retriever=dense",
+        "matching.threshold=1",
+    ]
+    on_ray, driver = [*words, f"--out={tmp_path / 'ray'}", "cluster.workers=1"], cluster | {"SSE_RAY_CACHE": str(cache)}
+
+    def stored():
+        return {marker: marker.stat().st_mtime_ns for marker in cache.glob("indexes/*/*.stored")}
+
+    with subprocess.Popen([sys.executable, "-m", "sse_ray", *on_ray], env=driver) as killed:
+        while not stored() and killed.poll() is None:
+            time.sleep(0.02)
+        killed.kill()
+    assert 0 < len(before := stored()) < 8
+    said = cli(*on_ray, env=driver).stderr
+    assert "Dense index: 3,600 triplets are encoded" in said
+    assert (len(stored()), before.items() <= stored().items()) == (8, True)
+
+    # This process shares the worker's cache.
+    hop = linker.graph.schema.resolve("disease", ["presents"])[0]
+    triplets = TripletVectors(linker, ENCODER)
+    file = triplets.file(linker.graph.schema.lanes[hop][0] // 2)
+    expected = ENCODER.encode([triplets.text(edge) for edge in file.edges[::100]])
+    np.testing.assert_allclose(file.mapped()[::100], expected, atol=1e-5)
+    agent = sse_ray.load(graph=graph, retrieval={"retriever": "dense"})
+    predictions = map(json.loads, (tmp_path / "ray" / "predictions.jsonl").read_text().splitlines())
+    assert {made["question"]: made["answers"] for made in predictions} == {
+        row["question"]: [item.name for item in agent.ask(row["question"]).answers] for row in rows
+    }
 
 
 def test_dense_retrieval_filters_by_schema_before_it_cuts(clinic):

@@ -1,0 +1,171 @@
+"""The dense index as a stage: Ray Data encodes its blocks across the cluster, and the driver's cache keeps them."""
+
+import asyncio
+import sys
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import ray
+
+from sse_ray.actors.cluster import TENSOR_ENV, ActorFault, actor, answer_of
+from sse_ray.agent.settings import RoundSettings
+from sse_ray.agent.world import World
+from sse_ray.config.stages import RolloutSettings
+from sse_ray.errors import InputError
+from sse_ray.knowledge.linking import Linker
+from sse_ray.knowledge.sources import open_graph
+from sse_ray.questions.question import Question
+from sse_ray.retrieval.dense import kinds_searched
+from sse_ray.retrieval.encoder import check_encoder, encoder_named
+from sse_ray.retrieval.vectors import TripletVectors, VectorFile
+from sse_ray.roles.rules.reader import Reader
+
+Say = Callable[[str], None]
+OnWorker = Callable[..., Awaitable[Any]]
+"""Runs `work(world, *args)` on one rollout worker."""
+to_stderr: Say = partial(print, file=sys.stderr, flush=True)
+PROGRESS_S = 10
+ENCODER_BYTES = 1.5e9
+
+
+def build_index(config: RolloutSettings, say: Say, gpus: int = 0, questions: Sequence[Question] | None = None) -> None:
+    """`complete_index`, for a caller with no event loop."""
+    asyncio.run(complete_index(config, say, gpus, questions))
+
+
+async def complete_index(
+    config: RolloutSettings, say: Say, gpus: int = 0, questions: Sequence[Question] | None = None
+) -> None:
+    """Encode what is missing of the triplets that `questions`, or any question, can search.
+
+    Every GPU that is free is used, and an autoscaling cluster is asked for `gpus`. With neither, the CPUs encode.
+    """
+    if config.retrieval.retriever == "dense" and config.without != "triplets" and config.oracle in (None, "template"):
+        linker = open_graph(config)
+        files = map(_vectors(config, linker).file, _kinds_needed(config, linker, questions))
+        await _encode(config, list(files), say, gpus)
+
+
+def _kinds_needed(config: RolloutSettings, linker: Linker, questions: Sequence[Question] | None) -> set[int]:
+    """A model can ask for anything. Rules follow a question's pattern, or a template's, which waits until it is met."""
+    texts = {question.query.text for question in questions or () if not question.query.passages}
+    if questions is None or (texts and config.roles != "graph"):
+        return kinds_searched(linker.graph.schema, ())
+    patterns = {reading.task_type.pattern for reading in map(Reader(linker).read, texts)} - {()}
+    return {kind for pattern in patterns for kind in kinds_searched(linker.graph.schema, pattern)}
+
+
+async def _encode(config: RolloutSettings, files: list[VectorFile], say: Say, gpus: int = 0) -> None:
+    if not (blocks := [(file, block) for file in files for block in file.missing()]):
+        return None
+    check_encoder(config.retrieval.encoder)
+    count, resources = _encoders(config, gpus)
+    count, total = min(count, len(blocks)), sum(len(file.edges) for file in files)
+    device, stall_s = "GPU" if resources["num_gpus"] else "CPU", config.cluster.stall_s
+    # An actor runs the pipeline, so that one kill ends it and frees its GPUs, and Ray Data's logs stay in its own.
+    pipeline = actor(Pipeline, runtime_env={"env_vars": TENSOR_ENV}).remote()
+    running = asyncio.ensure_future(answer_of("index's encoder", pipeline.run.remote(config, blocks, count, resources)))
+    try:
+        done, moved = None, time.monotonic()
+        while True:
+            if done != (done := total - sum(len(block) for file in files for block in file.missing())):
+                moved = time.monotonic()
+            if running.done():
+                running.result()
+                return say(f"Dense index: {total:,} triplets are encoded")
+            if time.monotonic() - moved > stall_s:
+                raise ActorFault(f"no {device} encoded a triplet in {stall_s:g} s (cluster.stall_s)")
+            say(f"Dense index: {done:,}/{total:,} triplets, on up to {count} {device}(s)")
+            await asyncio.wait([running], timeout=min(PROGRESS_S, stall_s))
+    finally:
+        running.cancel()
+        ray.kill(pipeline)
+
+
+def _encoders(config: RolloutSettings, gpus: int) -> tuple[int, dict[str, Any]]:
+    """How many encoders to start, and what each asks of Ray."""
+    free, cluster = ray.available_resources(), config.cluster
+    if count := max(int(free.get("GPU", 0)), gpus):
+        return count, {"num_cpus": 0, "num_gpus": 1}
+    count = int(min(free.get("CPU", 0), free.get("memory", 0) / ENCODER_BYTES))
+    if cluster.autoscaling:  # The nodes that the rollout workers will need can as well come now.
+        count = max(count, int((cluster.workers or 1) * cluster.worker_cpus))
+    # Workers that wait for the index may hold part of every CPU, and an encoder must not then wait for them.
+    has_whole_cpu = cluster.autoscaling or free.get("CPU", 0) >= sum(node["Alive"] for node in ray.nodes())
+    return max(count, 1), {"num_cpus": int(has_whole_cpu), "num_gpus": 0}
+
+
+class Pipeline:
+    async def run(
+        self, config: RolloutSettings, blocks: list[tuple[VectorFile, range]], count: int, resources: dict[str, Any]
+    ) -> None:
+        from ray.data import ActorPoolStrategy, DataContext, from_items
+
+        DataContext.get_current().raise_original_map_exception = True
+        # Work starts with the first encoder that is up, and none queues for one that is slow.
+        pool = ActorPoolStrategy(min_size=1, max_size=count, initial_size=count, max_tasks_in_flight_per_actor=2)
+        numbers = from_items([{"number": number} for number in range(len(blocks))], override_num_blocks=len(blocks))
+        encoded = numbers.map(BlockEncoder, fn_constructor_args=(config, blocks), compute=pool, **resources)
+        for table in encoded.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+            for row in table.to_pylist():
+                file, block = blocks[row["number"]]
+                file.write(block, row["content"])
+
+
+class BlockEncoder:
+    def __init__(self, config: RolloutSettings, blocks: list[tuple[VectorFile, range]]) -> None:
+        self._config, self._blocks = config, blocks
+
+    def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
+        file, block = self._blocks[row["number"]]
+        _on_this_node(file, self._triplets)
+        return row | {"content": self._triplets.encode(block)}
+
+    @cached_property
+    def _triplets(self) -> TripletVectors:
+        """Opened with the first block, since Ray reports a fault in a constructor as a mere death."""
+        return _vectors(self._config, open_graph(self._config))
+
+
+class IndexSupply:
+    """Gives a rollout worker the vectors that its node lacks, encoding them first if the driver lacks them too."""
+
+    def __init__(self, config: RolloutSettings) -> None:
+        self._config, self._turn = config, asyncio.Lock()
+        self._wanted: set[int] = set()
+
+    @cached_property
+    def _triplets(self) -> TripletVectors:
+        return _vectors(self._config, open_graph(self._config))
+
+    async def supply(self, on_worker: OnWorker, kinds: Sequence[int]) -> None:
+        self._wanted.update(kinds)  # Those that are asked for during one stage share the next.
+        async with self._turn:
+            await _encode(self._config, [self._triplets.file(kind) for kind in self._wanted], to_stderr)
+            said = time.monotonic()
+            for file in map(self._triplets.file, kinds):
+                for number, block in enumerate(blocks := await on_worker(_missing_blocks, file)):
+                    await on_worker(_store_block, file, block, file.read(block))
+                    if time.monotonic() - said > PROGRESS_S:
+                        said = time.monotonic()
+                        to_stderr(f"Dense index: {number + 1:,}/{len(blocks):,} blocks copied to a worker's node")
+
+
+async def _missing_blocks(world: World, file: VectorFile) -> list[range]:
+    return _on_this_node(file, _vectors(world.settings, world.linker)).missing()
+
+
+async def _store_block(world: World, file: VectorFile, block: range, content: bytes) -> None:
+    _on_this_node(file, _vectors(world.settings, world.linker)).write(block, content)
+
+
+def _on_this_node(file: VectorFile, triplets: TripletVectors) -> VectorFile:
+    if (own := triplets.file(file.kind)).folder.name != file.folder.name:
+        raise InputError("the graph, its aliases or its vocabulary differ between the cluster's nodes")
+    return own
+
+
+def _vectors(settings: RoundSettings, linker: Linker) -> TripletVectors:
+    return TripletVectors(linker, encoder_named(settings.retrieval.encoder))

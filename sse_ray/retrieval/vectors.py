@@ -1,0 +1,72 @@
+"""Triplets as vectors in the cache: a file for each kind of edge, which is filled in a block at a time."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sse_ray.knowledge.linking import Linker
+from sse_ray.retrieval.encoder import Encoder, Vectors
+from sse_ray.storage import cache_dir, digest
+
+ALIASES_SHOWN = 2
+BLOCK = 512
+"""One batch on a GPU, and some seconds' work on a CPU. A kill loses only the blocks in hand."""
+
+
+@dataclass(frozen=True)
+class VectorFile:
+    """A block is a range of edges. It counts as stored only once an empty file is named after it."""
+
+    folder: Path
+    kind: int
+    edges: range
+
+    def missing(self) -> list[range]:
+        stored = {file.name for file in self.folder.glob("*.stored")}
+        blocks = (self.edges[row : row + BLOCK] for row in range(0, len(self.edges), BLOCK))
+        return [block for block in blocks if f"{block.start}.stored" not in stored]
+
+    def write(self, block: range, content: bytes) -> None:
+        """Blocks can come in any order, and from several processes."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / "vectors.f32").touch()
+        with (self.folder / "vectors.f32").open("r+b") as file:
+            file.seek(self.edges.index(block.start) * len(content) // len(block))
+            file.write(content)
+            file.flush()
+            os.fsync(file)
+        (self.folder / f"{block.start}.stored").touch()
+
+    def read(self, block: range) -> bytes:
+        return self.mapped()[self.edges.index(block.start) :][: len(block)].tobytes()
+
+    def mapped(self) -> Vectors:
+        """(edges, width), once no block is missing. The processes of a node share one copy."""
+        return np.memmap(self.folder / "vectors.f32", np.float32, "r").reshape(len(self.edges), -1)
+
+
+class TripletVectors:
+    """Hidden edges are encoded too, so that one index serves every seed."""
+
+    def __init__(self, linker: Linker, encoder: Encoder) -> None:
+        self._graph, self._linker, self._encoder = linker.graph, linker, encoder
+
+    def file(self, number: int) -> VectorFile:
+        kind = self._graph.schema.kinds[number]
+        key = digest(BLOCK, self._linker.fingerprint, self._encoder.name, kind, self.text(kind.start))
+        return VectorFile(cache_dir().resolve() / "indexes" / key, number, range(kind.start, kind.stop))
+
+    def encode(self, block: range) -> bytes:
+        return self._encoder.encode_once([self.text(edge) for edge in block]).astype(np.float32).tobytes()
+
+    def text(self, edge: int) -> str:
+        triplet, ends = self._graph.triplet(edge), self._graph.ends[edge].tolist()
+        aliases = dict(zip(self._graph.names(ends), map(self._linker.aliases.get, ends), strict=True))
+        head, tail = (
+            f"{end.name} ({', '.join(known[:ALIASES_SHOWN])})" if (known := aliases[end.name]) else end.name
+            for end in (triplet.head, triplet.tail)
+        )
+        relation = self._graph.schema.vocabulary.relations[triplet.relation]
+        return f"{head} {(relation.subtypes.get(triplet.subtype, relation).forward or relation.forward)[0]} {tail}"
