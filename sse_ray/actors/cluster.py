@@ -13,7 +13,7 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.placement_group import PlacementGroup
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from sse_ray.actors.autoscaler import read_limits
+from sse_ray.actors.autoscaler import Limits, read_limits
 from sse_ray.errors import InputError, SseRayError
 
 T = TypeVar("T")
@@ -82,12 +82,21 @@ def gpus_now() -> float:
     return ray.cluster_resources().get("GPU", 0) if ray.is_initialized() else 0
 
 
+def nodes_now() -> list[dict[str, float]]:
+    """Each node's resources. Before Ray is joined, those of the one node that a private cluster would have."""
+    if ray.is_initialized():
+        return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    nvidia = ray._private.accelerators.NvidiaGPUAcceleratorManager
+    gpus, visible = nvidia.get_current_node_num_accelerators(), nvidia.get_current_process_visible_accelerator_ids()
+    return [{"CPU": ray._private.utils.get_num_cpus(), "GPU": gpus if visible is None else min(gpus, len(visible))}]
+
+
 def check_fit(needs: Sequence[Need], autoscaling: bool) -> bool:
     """Refuse actors that the cluster can never hold at once. Return False where that cannot be known."""
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    nodes = nodes_now()
     if _nodes_used(needs, nodes) is not None:
         return True
-    limits = read_limits(most=sum(need.number for need in needs))
+    limits = read_limits(most=sum(need.number for need in needs)) if ray.is_initialized() else Limits([], 0)
     if limits is None and autoscaling:
         return False
     if limits and limits.workers:

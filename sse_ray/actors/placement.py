@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from math import prod
 
-from sse_ray.actors.cluster import Need, answer_of, check_fit, gpus_now, in_words, reserved
+from sse_ray.actors.cluster import Need, answer_of, check_fit, in_words, nodes_now, reserved
 from sse_ray.actors.learners import LearnerGroup
 from sse_ray.actors.scorer import RemoteScorer, scorer_actor, scorer_need
 from sse_ray.actors.workers import together
@@ -29,13 +29,14 @@ def describe_fit(config: Config) -> str:
 
 
 def _place(config: Config) -> tuple[Config, bool]:
-    gpus = int(gpus_now() >= 1) if config.learner.gpus is None else config.learner.gpus
+    has_gpu = any(node.get("GPU", 0) >= 1 for node in nodes_now())
+    gpus = int(has_gpu) if config.learner.gpus is None else config.learner.gpus
     learner, proxy = config.learner.model_copy(update={"gpus": gpus}), with_engine(config.proxy, bool(gpus))
     placed = config.model_copy(update={"learner": learner, "proxy": proxy})
     if proxy.scorer == "vllm" and prod(proxy.parallel_sizes()) > 1 and not (gpus and proxy.gpus):
         raise InputError("several vLLM workers take their weights over NCCL, so they and the learner need GPUs")
     try:
-        return placed, all([check_fit(needs, config.cluster.autoscaling) for needs in _needs(placed)])  # noqa: C419
+        return placed, all([check_fit(needs, config.cluster.autoscaling) for needs in _needs(placed)[::-1]])  # noqa: C419
     except InputError:
         if not gpus or config.proxy.scorer != "auto" or config.proxy.gpus is not None:
             raise

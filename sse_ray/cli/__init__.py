@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
@@ -66,10 +67,9 @@ def train(job: Job, overrides: Overrides = None, dry_run: DryRun = False) -> Non
     """Run or resume a training job in this process's cluster."""
     config = job_config(job, overrides)
     if dry_run:
-        from sse_ray.experiments.forecast import estimate
+        from sse_ray.experiments.dry_run import dry_run_report
 
-        for line in estimate({"": config}):
-            terminal.show(line)
+        _show_each(dry_run_report({"": config}))
         return
     stop = threading.Event()
     signal.signal(signal.SIGUSR1, lambda *_: stop.set())
@@ -84,12 +84,19 @@ def train(job: Job, overrides: Overrides = None, dry_run: DryRun = False) -> Non
 
 
 @app.command()
-def submit(job: Job, overrides: Overrides = None) -> None:
+def submit(job: Job, overrides: Overrides = None, dry_run: DryRun = False) -> None:
     """Train through `ray job submit`: on RAY_ADDRESS, or on a local Ray that lasts as long as the job."""
-    from sse_ray.cli.launch import submit
+    from sse_ray.cli.launch import machine_checks, submit
 
+    config = job_config(job, overrides)
+    if dry_run and not os.environ.get("RAY_ADDRESS"):  # The cluster would be this machine.
+        from sse_ray.experiments.dry_run import dry_run_report
+
+        _show_each(dry_run_report({"": config}, machine_checks(config)))
+        return
     _end_on_signals()
-    raise typer.Exit(submit(job_config(job, overrides), job.with_suffix(".yaml").name))
+    flags = ["--dry-run"] * dry_run
+    raise typer.Exit(submit(config, job.with_suffix(".yaml").name, flags))
 
 
 @app.command()
@@ -105,8 +112,7 @@ def study(
     from sse_ray.experiments.study import estimate_study, run_study
 
     if dry_run:
-        for line in estimate_study(shipped(file), settings_of(overrides), only):
-            terminal.show(line)
+        _show_each(estimate_study(shipped(file), settings_of(overrides), only))
         return
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         comparison = run_study(shipped(file), settings_of(overrides), only if run else [])
@@ -222,6 +228,12 @@ def report(run: Annotated[str, typer.Argument(help="A run's folder.")]) -> None:
 
     write_report(place := StoragePath.named(run))
     terminal.show_run(place)
+
+
+def _show_each(lines: Iterable[str]) -> None:
+    """As they come, so that an error after them loses none."""
+    for line in lines:
+        terminal.show(line)
 
 
 def _end_on_signals() -> None:

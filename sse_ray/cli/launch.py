@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import re
+import runpy
 import secrets
 import shlex
 import shutil
@@ -14,34 +15,39 @@ import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from importlib.metadata import distribution
 from pathlib import Path
 from platform import python_version
 
 import psutil
 
+from sse_ray.actors.cluster import LOOPBACK_ENV
+from sse_ray.actors.placement import place_on_cluster
 from sse_ray.config import Config
-from sse_ray.errors import InputError, SseRayError
-from sse_ray.proxy.scorer import with_engine
+from sse_ray.errors import InputError, InputErrors, SseRayError
+from sse_ray.training.preflight import Check, problems_in
 
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 LEAST_MEMORY_GB = 8
+CUDA_13_DRIVER = 580
 START_S = 120
 RAY_PREAMBLE = re.compile(r"^(.* -- Runtime env is setting up.|Running entrypoint for job .*)\n", re.MULTILINE)
 
 
-def submit(config: Config, name: str) -> int:
-    """Return the job's exit status."""
+def submit(config: Config, name: str, flags: Sequence[str] = ()) -> int:
+    """Return the job's exit status. `flags` are those of `train`."""
     with ExitStack() as stack:
         if not os.environ.get("RAY_ADDRESS"):
-            check_machine(config)
+            _introduce_machine(config)
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sse")))
             os.environ.update(stack.enter_context(local_cluster(scratch)))
         # The settings travel in the command. Nothing is uploaded: data and the run stay where they are.
         given = config.model_dump_json(exclude_unset=True)  # A resumed run tells given settings from defaults.
         job, python = f"sse-ray-{secrets.token_hex(4)}", f'"$(command -v {shlex.quote(sys.executable)} || echo python)"'
-        entry = f"printf %s {shlex.quote(given)} | {python} -m sse_ray train /dev/stdin"
+        entry = f"printf %s {shlex.quote(given)} | {python} -m sse_ray train /dev/stdin {shlex.join(flags)}"
         options = ["--no-wait", "--submission-id", job]
         print(f"ray job submit {name}, as {job} on {os.environ['RAY_ADDRESS']}", flush=True)
         sent = subprocess.run(
@@ -71,23 +77,59 @@ async def _follow(job: str) -> int:
     return info.driver_exit_code or 0
 
 
-def check_machine(config: Config) -> None:
+def machine_checks(config: Config) -> list[Check]:
+    """For a job that will run on this machine alone."""
+    return [partial(check, config) for check in (_check_memory, _check_compiler, _check_driver)]
+
+
+def _check_memory(config: Config) -> None:
     memory = psutil.virtual_memory().total / 1e9
     if memory < LEAST_MEMORY_GB and not config.stop_after:
         raise InputError(f"training needs at least {LEAST_MEMORY_GB} GB of memory, and this machine has {memory:.1f}")
-    compiler = shutil.which(os.environ.get("CXX", "c++"))
-    if not compiler and (config.learner.compile or shutil.which("nvidia-smi")):
+
+
+def _check_compiler(config: Config) -> None:
+    if not _compiler() and (config.learner.compile or shutil.which("nvidia-smi")):
         raise InputError("a C++ compiler is needed on a GPU and for learner.compile; install g++")
-    print(f"Python {python_version()}, {os.cpu_count()} cores, {memory:.0f} GB, compiler {compiler or 'not needed'}")
-    scorer = with_engine(config.proxy, config.learner.gpus != 0 and bool(shutil.which("nvidia-smi"))).scorer
-    print(f"Back ends: roles {config.roles}, scorer {scorer}, learner DeepSpeed ZeRO-3", flush=True)
+
+
+def _check_driver(config: Config) -> None:
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") == ""
+    if config.stop_after or config.learner.gpus == 0 or hidden or not shutil.which("nvidia-smi"):
+        return
+    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+    driver = re.match(r"(\d+)[\d.]*", subprocess.run(query, capture_output=True, text=True).stdout)
+    if driver and int(driver[1]) < CUDA_13_DRIVER and _torch_cuda().startswith("13."):
+        raise InputError(
+            f"torch is built for CUDA 13, which needs NVIDIA driver {CUDA_13_DRIVER} or newer, and this machine has "
+            f"{driver[0]}; upgrade the driver, or train on the CPU with learner.gpus=0"
+        )
+
+
+def _torch_cuda() -> str:
+    """`torch.version.cuda`, without the seconds that importing torch takes."""
+    file = distribution("torch").locate_file("torch/version.py")
+    return runpy.run_path(str(file))["cuda"] or ""
+
+
+def _compiler() -> str | None:
+    return shutil.which(os.environ.get("CXX", "c++"))
+
+
+def _introduce_machine(config: Config) -> None:
+    """Refuse a job that this machine cannot run, or say what it will run on."""
+    if problems := problems_in(machine_checks(config)):
+        raise InputErrors(*problems)
+    with suppress(InputError):  # The job itself says that it does not fit, among its other problems.
+        scorer = place_on_cluster(config).proxy.scorer
+        print(f"Back ends: roles {config.roles}, scorer {scorer}, learner DeepSpeed ZeRO-3")
+    memory = psutil.virtual_memory().total / 1e9
+    print(f"Python {python_version()}, {os.cpu_count()} cores, {memory:.0f} GB, compiler {_compiler() or 'not needed'}")
 
 
 @contextmanager
 def local_cluster(scratch: Path, *options: str, **variables: str) -> Iterator[dict[str, str]]:
     """Run a Ray head on loopback, with ports, a token and files of its own. Yield the environment that reaches it."""
-    from sse_ray.actors.cluster import LOOPBACK_ENV
-
     port, dashboard, agent, client = free_ports(4)
     environment = {key: value for key, value in os.environ.items() if key != "RAY_ADDRESS"} | LOOPBACK_ENV | variables
     environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}

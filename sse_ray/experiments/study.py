@@ -38,10 +38,10 @@ def run_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Compa
 
 
 def estimate_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Iterable[str]:
-    from sse_ray.experiments.forecast import estimate
+    from sse_ray.experiments.dry_run import dry_run_report
 
     pending = pending_runs(plan_study(file, overrides, only)[1], only)
-    return estimate(pending) if pending else ["These rows all have their results. Nothing was spent."]
+    return dry_run_report(pending) if pending else ["These rows all have their results. Nothing was spent."]
 
 
 def _tabulate(study: Study, done: dict[str, dict[int, StoragePath]]) -> Comparison:

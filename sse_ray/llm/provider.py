@@ -47,11 +47,25 @@ def check(model: ModelSettings, needs_price: bool) -> None:
 def price(model: ModelSettings, input_tokens: int, output_tokens: int) -> float | None:
     if model.usd_per_million:
         return (model.usd_per_million[0] * input_tokens + model.usd_per_million[1] * output_tokens) / 1e6
-    name = model.model or ""
-    entry = litellm.model_cost.get(name) or litellm.model_cost.get(name.partition("/")[2]) or {}
+    entry = _entry(model)
     if not entry.get("output_cost_per_token"):
         return None
     return entry.get("input_cost_per_token", 0) * input_tokens + entry["output_cost_per_token"] * output_tokens
+
+
+def thinks(model: ModelSettings) -> bool:
+    """Whether replies are billed for thinking too. Claude alone, of the models that can think, waits to be asked."""
+    entry = _entry(model)
+    if entry.get("thinking_always_on"):
+        return True
+    if effort := model.reasoning_effort or entry.get("default_reasoning_effort"):
+        return effort not in ("none", "disable")
+    return bool(entry.get("thinking_on_by_default" if "claude" in (model.model or "") else "supports_reasoning"))
+
+
+def _entry(model: ModelSettings) -> dict[str, Any]:
+    name = model.model or ""
+    return litellm.model_cost.get(name) or litellm.model_cost.get(name.partition("/")[2]) or {}
 
 
 async def send(request: Request, timeout_s: float) -> Completion:

@@ -1,10 +1,14 @@
 """All that can be refused before any actor starts."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from sse_ray.actors.cluster import connected
+from sse_ray.actors.placement import place_on_cluster
 from sse_ray.agent.world import check_models, check_role, fingerprints
 from sse_ray.config import Config
 from sse_ray.config.stages import CollectStage
@@ -12,7 +16,7 @@ from sse_ray.errors import InputError, InputErrors
 from sse_ray.knowledge.formats.datasets import DATA_SETS
 from sse_ray.llm.settings import ROLES, Role
 from sse_ray.memory.memory import Memory
-from sse_ray.proxy.models import check_model, model_folder
+from sse_ray.proxy.models import LARGE, ModelShape, check_model, model_folder, model_shape
 from sse_ray.proxy.prompt import Prompter
 from sse_ray.proxy.scorer import engine_name
 from sse_ray.questions.sources import load_questions
@@ -22,6 +26,14 @@ from sse_ray.settings import input_files
 from sse_ray.storage import StoragePath, digest
 from sse_ray.training.collecting import read_manifest, trees_in
 
+KNOWN_MODELS = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct": ModelShape(134_515_008, 30, 576, 1536, 49_152),
+    "Qwen/Qwen2.5-7B-Instruct": ModelShape(7_615_616_512, 28, 3584, 18_944, 152_064),
+    "Qwen/Qwen2.5-72B-Instruct": ModelShape(72_706_203_648, 80, 8192, 29_568, 152_064),
+    "meta-llama/Llama-3.1-8B-Instruct": ModelShape(8_030_261_248, 32, 4096, 14_336, 128_256),
+    "meta-llama/Llama-3.1-70B-Instruct": ModelShape(70_553_706_496, 80, 8192, 28_672, 128_256),
+}
+"""The shipped jobs' models, as published. They are known to be usable as the Proxy, so they are not built to see."""
 Check = Callable[[], object]
 """Raises an `InputError` if something is wrong."""
 
@@ -35,9 +47,10 @@ def check_job(config: Config, collects: bool, trains: bool) -> None:
     if collects:
         checks += [partial(check_encoder, name) for name in encoders(config)]
     if trains:
-        checks.append(partial(_check_proxy, config))
+        checks.append(partial(check_proxy, config))
     if problems := problems_in(checks):
-        raise InputErrors(*problems)
+        # A job with no other problem meets this check when it is placed.
+        raise InputErrors(*dict.fromkeys(problems + problems_in([partial(_check_cluster, config)])))
 
 
 def problems_in(checks: Iterable[Check]) -> list[str]:
@@ -60,6 +73,23 @@ def offline_checks(config: Config, collects: bool, trains: bool) -> Iterator[Che
         yield partial(engine_name, config.proxy)
 
 
+def check_proxy(config: Config) -> None:
+    name = config.proxy.model
+    if name not in KNOWN_MODELS:
+        check_model(name)
+    is_small = name in KNOWN_MODELS and KNOWN_MODELS[name].parameters < LARGE
+    Prompter(model_folder(name, weights=is_small), config.proxy.max_tokens)
+
+
+def proxy_shape(name: str) -> ModelShape:
+    return KNOWN_MODELS.get(name) or model_shape(name)
+
+
+def connected_if_named() -> AbstractContextManager[None]:
+    """A private cluster need not be started to see what it could hold."""
+    return connected() if os.environ.get("RAY_ADDRESS") else nullcontext()
+
+
 def roles_called(config: Config) -> tuple[Role, ...]:
     if config.roles == "direct":  # The Manager only writes templates.
         return ("manager", "dev") if config.memory.share else ("dev",)
@@ -71,6 +101,11 @@ def encoders(config: Config) -> list[str]:
     return list(dict.fromkeys([config.retrieval.encoder, *matching]))
 
 
+def _check_cluster(config: Config) -> None:
+    with connected_if_named():
+        place_on_cluster(config)
+
+
 def _check_policy(config: Config) -> None:
     if config.policy:
         raise InputError("policy= is for ask, eval and serve; a run reports every fixed action by itself")
@@ -79,11 +114,6 @@ def _check_policy(config: Config) -> None:
 def _check_file(source: str) -> None:
     if source not in ("hpo", *DATA_SETS) and not Path(source).exists():
         raise InputError(f"{source}: no such file")
-
-
-def _check_proxy(config: Config) -> None:
-    check_model(config.proxy.model)
-    Prompter(model_folder(config.proxy.model, weights=False), config.proxy.max_tokens)
 
 
 @dataclass(frozen=True)

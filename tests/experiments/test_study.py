@@ -110,9 +110,9 @@ def test_the_paper_s_studies_run_on_a_small_job_and_share_one_training(generated
         ["SSE-Bio", "Direct LLM", "Direct LLM"],
         False,
     )
-    # At 600 + 100 tokens, a call costs a tenth of a cent.
-    most = sum(int(each.replace(",", "")) for each in re.findall(r"Model calls: \S+ to (\S+),", plan))
-    assert (f"to ${most / 1000:.2f};" in plan, made <= most) == (True, True)
+    # At 600 + 100 tokens, and 1,000 of the thinking that the job asks for, a call costs half a cent.
+    most = sum(int(each.replace(",", "")) for each in re.findall(r"([\d,]+), less any that repeat", plan))
+    assert (f"to ${most / 200:,.2f};" in plan, made <= most) == (True, True)
 
     agent, direct, stella, _ = main["rows"]
     assert (agent["value"]["mean"], direct["value"]["mean"], agent["difference"]["mean"]) == (

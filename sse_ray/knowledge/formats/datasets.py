@@ -49,11 +49,19 @@ def locate(source: str) -> Path:
     """The file that `source` means: a known data set, fetched on first use, or a path."""
     if source not in DATA_SETS:
         return Path(source)
-    files = [cache_dir() / "downloads" / download.file for download in DATA_SETS[source].downloads]
+    files = _files(source)
     for download, file in zip(DATA_SETS[source].downloads, files, strict=True):
         if not file.exists():
             fetch(download, file)
     return files[0]
+
+
+def is_downloaded(name: str) -> bool:
+    return all(file.exists() for file in _files(name))
+
+
+def _files(name: str) -> list[Path]:
+    return [cache_dir() / "downloads" / download.file for download in DATA_SETS[name].downloads]
 
 
 def fetch(download: Download, file: Path) -> None:

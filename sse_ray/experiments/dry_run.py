@@ -1,0 +1,138 @@
+"""`--dry-run`: a forecast from assumed figures, and every check that needs no download. Nothing is spent."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from huggingface_hub import try_to_load_from_cache
+
+from sse_ray.actors.placement import describe_fit, place_on_cluster
+from sse_ray.config import Config
+from sse_ray.errors import InputError, InputErrors
+from sse_ray.experiments import forecast
+from sse_ray.experiments.forecast import Figures, Sizes
+from sse_ray.knowledge.formats.datasets import DATA_SETS, is_downloaded
+from sse_ray.knowledge.sources import open_graph
+from sse_ray.proxy.models import ModelShape, model_shape
+from sse_ray.questions.sources import load_questions
+from sse_ray.questions.splits import split
+from sse_ray.storage import StoragePath
+from sse_ray.training.collecting import read_manifest, trees_in
+from sse_ray.training.preflight import (
+    KNOWN_MODELS,
+    Check,
+    check_proxy,
+    connected_if_named,
+    encoders,
+    offline_checks,
+    problems_in,
+)
+
+PUBLISHED_QUESTIONS = {"biohopr": 4 * 7633}
+"""Each of BioHopR's rows is a 1-hop and a 2-hop question, asked for one answer and for all."""
+
+
+def dry_run_report(runs: Mapping[str, Config], more_checks: Iterable[Check] = ()) -> Iterator[str]:
+    """Yield the whole report on `runs`, which are by heading. Then raise one error that names every problem."""
+    findings, priced = _Findings(), []
+    with ExitStack() as stack:
+        is_reached = False
+        with findings.noting():
+            stack.enter_context(connected_if_named())
+            is_reached = True
+        for heading, config in runs.items():
+            yield from ("", heading) if heading else ()
+            if is_reached and not (config.trees and config.stop_after):  # Replaying stored trees needs no actor.
+                with findings.noting():
+                    findings.fits.append(describe_fit(config))
+                    config = place_on_cluster(config)
+            if config.trees and all(config.trees != other.run_dir for other in runs.values()):
+                with findings.noting():
+                    read_manifest(trees_in(StoragePath(config.trees)))
+            findings.problems += problems_in(offline_checks(config, not config.trees, not config.stop_after))
+
+            collection = training = None
+            if not config.trees:
+                sizes, source = _sizes(config, findings)
+                collection = forecast.assumed_collection(config, sizes)
+                yield "Questions: {:,} to train on, {:,} to validate, {:,} held out".format(*sizes) + source
+            if not config.stop_after and (shape := _shape(config, findings)):
+                training = forecast.assumed_training(config, shape)
+            priced.append((config, figures := Figures(collection, training)))
+            yield from forecast.describe(config, figures)
+            with findings.noting():
+                forecast.check_disk(config, figures)
+            findings.unchecked += _left_to_a_rehearsal(config)
+
+    yield from [""] if len(runs) > 1 else ()
+    if dollars := list(forecast.describe_dollars(priced)):
+        yield from dollars
+        yield (
+            f"  A call is taken to be {forecast.INPUT_TOKENS} tokens in and {forecast.OUTPUT_TOKENS} out, "
+            f"and {forecast.THINKING_TOKENS:,} more of thinking where the model thinks."
+        )
+    yield from ("", f"Cluster: {os.environ.get('RAY_ADDRESS') or 'this machine, since RAY_ADDRESS is not set'}")
+    yield from dict.fromkeys(findings.fits)
+    yield from (f"Not checked: {what}" for what in dict.fromkeys(findings.unchecked))
+    yield "Nothing was spent. `train --rehearse` tries what was not checked, and forecasts the hours."
+    if problems := [*dict.fromkeys(findings.problems), *problems_in(more_checks)]:
+        raise InputErrors(*problems)
+
+
+class _Findings:
+    def __init__(self) -> None:
+        self.problems, self.unchecked, self.fits = list[str](), list[str](), list[str]()
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        """A problem ends the block, and not the dry run."""
+        try:
+            yield
+        except InputError as error:
+            self.problems.append(str(error))
+
+
+def _sizes(config: Config, findings: _Findings) -> tuple[Sizes, str]:
+    """Count the questions if they are here, or else work from their published number. Say which was done."""
+    absent = [name for name in (config.graph, config.questions) if name in DATA_SETS and not is_downloaded(name)]
+    findings.unchecked += [f"{name}, which is not downloaded yet" for name in absent]
+    with findings.noting():
+        if config.graph not in absent:
+            open_graph(config)
+    with findings.noting():
+        if (config.questions or config.graph) not in absent:
+            questions = load_questions(config.questions, config, config.split.drawn, config.seed)
+            return Sizes(*map(len, split(questions, config.split, config.seed))), ""
+
+    settings, total = config.split, PUBLISHED_QUESTIONS.get(config.questions or "", config.split.drawn)
+    held_out, train = total * settings.held_out, total * (1 - settings.held_out) * (1 - settings.validation)
+    held_out, train = min(held_out, settings.max_held_out or total), min(train, settings.max_train or total)
+    sizes = Sizes(max(round(train), 1), round(train * settings.validation / (1 - settings.validation)), round(held_out))
+    return sizes, f" (not counted, but assumed to be of {total:,})"
+
+
+def _shape(config: Config, findings: _Findings) -> ModelShape | None:
+    name = config.proxy.model
+    with findings.noting():
+        if Path(name).is_dir():
+            check_proxy(config)
+            return model_shape(name)
+        findings.unchecked.append(f"that {name} can be downloaded and loaded")
+        if name in KNOWN_MODELS:
+            return KNOWN_MODELS[name]
+        if isinstance(file := try_to_load_from_cache(name, "config.json"), str):
+            return model_shape(str(Path(file).parent))
+        findings.unchecked.append(f"the memory and disk that {name} needs, since its shape is not known here")
+    return None
+
+
+def _left_to_a_rehearsal(config: Config) -> Iterator[str]:
+    if not config.trees:
+        yield from (f"that the encoder {name} can be loaded" for name in encoders(config))
+        if config.roles != "graph":
+            yield "that the providers accept the keys and the models' names"
+    if not config.stop_after:
+        yield "that the nodes have the memory"
+    if StoragePath(config.run_dir).is_remote:
+        yield "that run_dir can be written and has room"
