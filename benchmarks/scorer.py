@@ -3,19 +3,20 @@
 import asyncio
 import random
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
-import ray
 
 from benchmarks.states import quickstart, real_trees
 from sse_ray.actors.cluster import connected
 from sse_ray.actors.scorer import start_scorer
+from sse_ray.config.stages import ClusterSettings
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter
-from sse_ray.proxy.scorer import engine_name
+from sse_ray.proxy.settings import ProxySettings
 
 CALLERS, WAVES = 64, 4
 
@@ -30,12 +31,15 @@ def measure(scratch: Path) -> dict[str, Any]:
         }.values()
     )
     random.Random(0).shuffle(prompts)
+    names = ("vllm", "transformers") if find_spec("vllm") else ("transformers",)
     with connected():
-        engines = {
-            name: asyncio.run(_compare(start_scorer(proxy.model_copy(update={"scorer": name}), proxy.model), prompts))
-            for name in dict.fromkeys((engine_name(proxy), "transformers"))
-        }
-    return {"of_batch": min(each["of_batch"] for each in engines.values()), **engines}
+        engines = {name: asyncio.run(_measure(proxy.model_copy(update={"scorer": name}), prompts)) for name in names}
+    return {"of_batch": min(figures["of_batch"] for figures in engines.values()), **engines}
+
+
+async def _measure(settings: ProxySettings, prompts: list[tuple[int, ...]]) -> dict[str, float]:
+    async with start_scorer(settings, settings.model, ClusterSettings()) as proxy:
+        return await _compare(proxy.actor, prompts)
 
 
 async def _compare(actor: Any, prompts: list[tuple[int, ...]]) -> dict[str, float]:
@@ -53,7 +57,6 @@ async def _compare(actor: Any, prompts: list[tuple[int, ...]]) -> dict[str, floa
             start = time.perf_counter()
             await score(next(waves))
             times.append(time.perf_counter() - start)
-    ray.kill(actor)
     return {
         "of_batch": median(seconds[1]) / median(seconds[0]),
         "states_per_s": CALLERS / median(seconds[0]),

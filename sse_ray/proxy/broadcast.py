@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Tensor
 from vllm.distributed.weight_transfer import ParamMeta, WeightSource, WeightTransferTrainerFactory
 from vllm.distributed.weight_transfer.nccl_engine import NCCLTrainerInitInfo
@@ -18,6 +19,8 @@ def broadcaster(weights: Weights, rank: int, host: str, receivers: int, send: Se
     """Return a function that all ranks call to transfer their weights. `send` reaches `VllmEngine.receive`."""
     with socket.create_server((host, 0)) as probe:
         port = probe.getsockname()[1]
+    # Until a stream has been set, vLLM moves the thread to a new one, and DeepSpeed goes on using the default.
+    torch.cuda.set_stream(torch.cuda.current_stream())
     # Packing would keep a gathered tensor past the next gather, and read it on another CUDA stream.
     info = NCCLTrainerInitInfo(master_address=host, master_port=port, world_size=1 + receivers, rank=rank, packed=False)
     return WeightTransferTrainerFactory.trainer_init(info, client=_Client(send), source=_Source(weights)).send_weights

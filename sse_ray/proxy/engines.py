@@ -49,6 +49,8 @@ class VllmEngine:
         on_gpu = _on_gpu(settings)
         for name, value in (VLLM_ENV if on_gpu else VLLM_ENV | VLLM_CPU_ENV).items():
             os.environ.setdefault(name, value)
+        if os.environ.get("CUDA_VISIBLE_DEVICES") == "":  # vLLM would expect a GPU later, and use Triton's kernels.
+            os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
         from vllm import LLM, SamplingParams
 
         self.gpu_workers = math.prod(settings.parallel_sizes()) if on_gpu else 0

@@ -37,7 +37,7 @@ QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 
 class ProxyReplica:
     async def __init__(self, config: Config, agent: str) -> None:  # type: ignore[misc]
-        self._scorer = Scorer(partial(start_engine_in_actor, config.proxy, str(StoragePath(agent) / MODEL)))
+        self._scorer = Scorer(partial(start_engine_in_actor, config.proxy, str(open_folder(agent).place / MODEL)))
         await self._scorer.ready()
 
     async def score(self, prompts: Sequence[Tokens]) -> list[Scores]:

@@ -5,10 +5,16 @@ from importlib.util import find_spec
 import pytest
 import torch
 
-from sse_ray.domain import State
-from sse_ray.proxy.engines import TransformersEngine
+from sse_ray.actors.cluster import connected
+from sse_ray.actors.placement import start_proxy_actors
+from sse_ray.config import load_config
+from sse_ray.domain import State, Term
+from sse_ray.errors import InputError
+from sse_ray.learner.batch import Batch
+from sse_ray.proxy.engines import TransformersEngine, vllm_options
+from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter
-from sse_ray.proxy.scorer import Scorer
+from sse_ray.proxy.scorer import Scorer, with_engine
 from sse_ray.proxy.settings import ProxySettings
 
 PROMPTS = [(1, 2, 3, at) for at in range(20)]
@@ -45,16 +51,59 @@ async def test_scores_after_a_load_are_new_and_a_load_that_fails_half_way_gives_
         await scorer.score(PROMPTS)
 
 
+@pytest.mark.parametrize(
+    ("given", "has_gpu", "installed", "expected"),
+    [
+        ({}, False, True, ("transformers", 0)),
+        ({}, True, True, ("vllm", 1)),
+        ({}, True, False, ("transformers", 1)),
+        ({"gpus": 0}, True, True, ("transformers", 0)),
+        ({"gpus": 2}, False, True, ("vllm", 2)),
+        ({"vllm": {"tensor_parallel_size": 4}}, True, True, ("vllm", 4)),
+        ({"scorer": "vllm"}, False, True, ("vllm", 0)),
+        ({"scorer": "learner", "gpus": 1}, True, True, ("learner", 0)),
+    ],
+)
+def test_auto_is_the_faster_engine(given, has_gpu, installed, expected, monkeypatch):
+    monkeypatch.setattr("sse_ray.proxy.scorer.find_spec", lambda name: installed)
+    chosen = with_engine(ProxySettings(**given), has_gpu)
+    assert (chosen.scorer, chosen.gpus) == expected
+
+
+@pytest.mark.parametrize(
+    ("gpus", "vllm", "expected"),
+    [
+        (0.5, {}, (1, 1, None)),
+        (2, {}, (1, 2, "ray")),
+        (2, {"tensor_parallel_size": 2}, (2, 1, "ray")),
+        (8, {"tensor_parallel_size": 4}, (4, 2, "ray")),
+        (8, {"pipeline_parallel_size": 2, "distributed_executor_backend": "mp"}, (4, 2, "mp")),
+    ],
+)
+def test_several_gpus_form_a_pipeline_unless_the_user_divides_them(gpus, vllm, expected):
+    options = vllm_options(ProxySettings(gpus=gpus, vllm=vllm), on_gpu=True, trains=True)
+    names = ("tensor_parallel_size", "pipeline_parallel_size", "distributed_executor_backend")
+    assert tuple(map(options.get, names)) == expected
+    assert options["gpu_memory_utilization"] < min(gpus, 1)
+
+
+@pytest.mark.parametrize(
+    "proxy",
+    [
+        {"gpus": 1.5},
+        {"gpus": 3, "vllm": {"tensor_parallel_size": 2}},
+        {"gpus": 2, "scorer": "transformers"},
+        {"vllm": {"tensor_parallel_size": "two"}},
+    ],
+)
+def test_gpus_that_the_engine_could_not_use_are_refused(proxy):
+    with pytest.raises(InputError, match="^proxy: "):
+        load_config({"proxy": proxy})
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not find_spec("vllm") and not os.environ.get("CI"), reason="vLLM is not installed")
 async def test_vllm_equals_the_learner_before_and_after_an_update():
-    from sse_ray.actors.cluster import connected
-    from sse_ray.config import load_config
-    from sse_ray.domain import Term
-    from sse_ray.learner.batch import Batch
-    from sse_ray.proxy.models import model_folder
-    from sse_ray.training.proxy import start_proxy
-
     config = load_config({"proxy": {"scorer": "vllm", "gpus": 0}, "learner": {"gpus": 0}})
     prompter = Prompter(model_folder(config.proxy.model), 512)
     prompts = [
@@ -62,12 +111,11 @@ async def test_vllm_equals_the_learner_before_and_after_an_update():
         for at in range(4)
     ]
     with connected():
-        async with start_proxy(config) as proxy:
-            seen = []
-            for _ in range(2):
-                seen.append(torch.tensor(await proxy.score(prompts)))
-                torch.testing.assert_close(
-                    seen[-1], torch.tensor(await proxy._learners.score(prompts)), atol=1e-3, rtol=0
-                )
-                await proxy.update(Batch(prompts, [Term(at, 3, 0.25) for at in range(4)]), 2e-5)
-    assert (seen[1] - seen[0]).abs().max() > 0.3
+        async with start_proxy_actors(config) as (learners, scorer):
+            before = await scorer.score(prompts)
+            torch.testing.assert_close(before, await learners.score(prompts), atol=1e-3, rtol=0)
+            await learners.update(Batch(prompts, [Term(at, 3, 0.25) for at in range(4)]), 2e-5)
+            await learners.sync(scorer)
+            after = await scorer.score(prompts)
+            torch.testing.assert_close(after, await learners.score(prompts), atol=1e-3, rtol=0)
+    assert (torch.tensor(after) - torch.tensor(before)).abs().max() > 0.3
