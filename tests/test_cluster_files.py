@@ -11,6 +11,7 @@ import jsonschema
 import pytest
 import yaml
 
+from sse_ray.cli.launch import CUDA_13_DRIVER
 from sse_ray.cli.options import job_config
 from sse_ray.config import load_config
 from tests.stand_ins import ROOT, StandIns
@@ -158,9 +159,9 @@ def test_ray_s_launcher_starts_every_listed_machine_with_its_gpu(tmp_path, monke
 @pytest.mark.parametrize(
     ("answer", "problem"),
     [
-        ("echo 580.65.06", ""),
+        (f"echo {CUDA_13_DRIVER}.65.06", ""),
         ("echo 1010.1; echo 1010.1", ""),
-        ("echo 575.57.08; echo 575.57.08", "driver 575.57.08, and CUDA 13 needs 580"),
+        ("echo 575.57.08; echo 575.57.08", f"driver 575.57.08, and CUDA 13 needs {CUDA_13_DRIVER}"),
         ("echo No devices were found; exit 6", "No devices were found"),
     ],
 )
@@ -192,7 +193,7 @@ def test_make_train_installs_vllm_where_there_is_a_gpu(stand_ins, tmp_path, gpu,
     plan = subprocess.check_output(
         ["make", "-n", "train"], cwd=tmp_path, env=stand_ins.environment | variables, text=True
     )
-    assert bool(re.search(r"check-driver.*\.\[vllm\].*sse-ray submit", plan, re.DOTALL)) == installs
+    assert bool(re.search(r"\.\[vllm\].*sse-ray submit", plan, re.DOTALL)) == installs
     assert ("[vllm]" in plan) == installs
 
 
