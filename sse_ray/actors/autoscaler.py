@@ -51,4 +51,4 @@ def _ray_cluster_config() -> dict[str, Any]:
     from ray.autoscaler._private.kuberay.node_provider import KubernetesHttpApiClient
 
     resource = KubernetesHttpApiClient(NAMESPACE.read_text()).get(f"rayclusters/{os.environ['RAY_CLUSTER_NAME']}")
-    return _derive_autoscaling_config_from_ray_cr(resource)
+    return _derive_autoscaling_config_from_ray_cr(resource) if resource["spec"].get("enableInTreeAutoscaling") else {}

@@ -79,7 +79,7 @@ def actor(kind: type, cpus: float = 0, **options: Any) -> Any:
 
 
 def gpus_now() -> float:
-    return ray.cluster_resources().get("GPU", 0) if ray.is_initialized() else 0
+    return sum(node.get("GPU", 0) for node in nodes_now())
 
 
 def nodes_now() -> list[dict[str, float]]:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from math import prod
 
-from sse_ray.actors.cluster import Need, answer_of, check_fit, in_words, nodes_now, reserved
+from sse_ray.actors.cluster import Need, answer_of, check_fit, gpus_now, in_words, reserved
 from sse_ray.actors.learners import LearnerGroup
 from sse_ray.actors.scorer import RemoteScorer, scorer_actor, scorer_need
 from sse_ray.actors.workers import together
@@ -22,21 +22,21 @@ def place_on_cluster(config: Config) -> Config:
 def describe_fit(config: Config) -> str:
     """What `place_on_cluster` found, as a sentence. It refuses the same jobs."""
     placed, checked = _place(config)
-    needs = in_words(_needs(placed)[-1])
+    needs = in_words(_needs(placed)[0])
     if checked:
         return f"The cluster can hold {needs}."
     return f"Not checked: whether the cluster can grow to hold {needs}. Its autoscaler's limits cannot be read here."
 
 
 def _place(config: Config) -> tuple[Config, bool]:
-    has_gpu = any(node.get("GPU", 0) >= 1 for node in nodes_now())
-    gpus = int(has_gpu) if config.learner.gpus is None else config.learner.gpus
+    gpus = int(gpus_now() >= 1) if config.learner.gpus is None else config.learner.gpus
     learner, proxy = config.learner.model_copy(update={"gpus": gpus}), with_engine(config.proxy, bool(gpus))
     placed = config.model_copy(update={"learner": learner, "proxy": proxy})
     if proxy.scorer == "vllm" and prod(proxy.parallel_sizes()) > 1 and not (gpus and proxy.gpus):
         raise InputError("several vLLM workers take their weights over NCCL, so they and the learner need GPUs")
     try:
-        return placed, all([check_fit(needs, config.cluster.autoscaling) for needs in _needs(placed)[::-1]])  # noqa: C419
+        checked = [check_fit(needs, config.cluster.autoscaling) for needs in _needs(placed)]
+        return placed, all(checked)
     except InputError:
         if not gpus or config.proxy.scorer != "auto" or config.proxy.gpus is not None:
             raise
@@ -45,11 +45,11 @@ def _place(config: Config) -> tuple[Config, bool]:
 
 
 def _needs(config: Config) -> list[list[Need]]:
-    """The actors that run together, for each stage."""
+    """The actors that run together, for each stage. The largest stage comes first."""
     workers = Need("rollout workers", 0 if config.trees else config.cluster.workers or 1, config.cluster.worker_cpus)
     if config.stop_after:
         return [[workers]]
-    return [[workers], [*_proxy_needs(config), *([workers] if config.is_proxy_led else [])]]
+    return [[*_proxy_needs(config), *([workers] if config.is_proxy_led else [])], [workers]]
 
 
 def _proxy_needs(config: TrainStage) -> list[Need]:
