@@ -8,6 +8,7 @@ from statistics import fmean, median
 from typing import Any
 
 import ray
+from sse_ray.trainer.prompt import Prompter
 
 from benchmarks import peers
 from benchmarks.states import quickstart, real_trees
@@ -16,10 +17,10 @@ from sse_ray.actors.placement import place_on_cluster
 from sse_ray.learner.batch import Batch
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.packing import pack
-from sse_ray.proxy.prompt import Prompter
 from sse_ray.rollout.reward import Group, groups
-from sse_ray.training.proxy import start_proxy
-from sse_ray.training.steps import decision_prompts, grpo_step
+from sse_ray.training.grpo import grpo_step
+from sse_ray.training.reference import decision_prompts
+from sse_ray.training.trainer import start_trainer
 
 STATES, STEPS, WARM_UP = 16, 7, 2
 
@@ -90,21 +91,21 @@ async def _ours(config: Any, steps: list[list[Group]]) -> tuple[dict[str, float]
         times[name].append(time.perf_counter() - start)
         return result
 
-    async with start_proxy(config) as proxy:
-        reference, update = {}, proxy.update
+    async with start_trainer(config) as trainer:
+        reference, update = {}, trainer.update
         for step in steps:
-            prompts = [prompt for group in step for prompt in decision_prompts(group, proxy.prompt).values()]
-            reference.update(zip(prompts, await timed("reference", proxy.score(prompts)), strict=True))
+            prompts = [prompt for group in step for prompt in decision_prompts(group, trainer.prompt).values()]
+            reference.update(zip(prompts, await timed("reference", trainer.score(prompts)), strict=True))
 
         async def watched(batch: Batch, rate: float) -> Any:
             batches.append(batch)
             return await timed("update", update(batch, rate))
 
         async def whole_step(step: list[Group]) -> None:
-            await grpo_step(proxy, step, reference, config.grpo, 0, 1)
-            await timed("publish", proxy.publish())
+            await grpo_step(trainer, step, reference, config.grpo, 0, 1)
+            await timed("publish", trainer.sync())
 
-        proxy.update = watched  # type: ignore[method-assign,assignment]
+        trainer.update = watched  # type: ignore[method-assign,assignment]
         for step in steps:
             await timed("step", whole_step(step))
     medians = {name: median(seconds[WARM_UP:]) for name, seconds in times.items()}

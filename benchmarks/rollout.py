@@ -14,7 +14,7 @@ from sse_ray.agent.world import open_world
 from sse_ray.domain import Action, FixedPolicy
 from sse_ray.llm.ledger import Ledger
 from sse_ray.storage import StoragePath
-from sse_ray.training.collecting import grow
+from sse_ray.training.collect import grow_trees
 from tests.provider import Provider
 
 IN_FLIGHT, TREES = 64, 24
@@ -34,11 +34,11 @@ async def _measure(scratch: Path, provider: Provider) -> dict[str, Any]:
         return len(provider.requests) - start
 
     async with start_workers(config, memory, StoragePath(str(scratch / "run"))) as pool:
-        trees = (await grow(config, questions[:TREES], pool, BOTH)).trees
+        trees = (await grow_trees(config, questions[:TREES], pool, BOTH)).trees
         in_trees = calls_since(0)
-        assert (await grow(config, questions[:TREES], pool, BOTH)).trees == trees
+        assert (await grow_trees(config, questions[:TREES], pool, BOTH)).trees == trees
         again, provider.delay, start = calls_since(in_trees), 1.0, time.perf_counter()
-        await grow(config, questions[TREES:], pool, BOTH)
+        await grow_trees(config, questions[TREES:], pool, BOTH)
         rate = calls_since(in_trees + again) / (time.perf_counter() - start)
     repeats, timed, provider.delay = provider.repeats(), len(provider.requests), 0
 

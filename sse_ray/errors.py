@@ -19,6 +19,10 @@ class InputErrors(InputError):
         return "; ".join(self.args)
 
 
+class Interrupted(SseRayError):
+    """The run was asked to stop, and has saved a checkpoint."""
+
+
 class CallError(SseRayError):
     """A model call that failed for good. It is never a wrong answer."""
 

@@ -11,8 +11,8 @@ from sse_ray import cli as command_line
 from sse_ray.config import load_config, parse_overrides, read_layer
 from sse_ray.errors import InputError
 from sse_ray.experiments.study_plan import read_study
+from sse_ray.rollout.dataset import TreeDataset
 from sse_ray.storage import StoragePath
-from sse_ray.training.collecting import read_forest
 
 ROOT = Path(__file__).parents[1]
 STORED = Path(__file__).with_name("stored")
@@ -126,8 +126,8 @@ def test_every_setting_is_in_the_manual():
 
 def test_a_run_of_format_1_opens_whole(run, clinic, tmp_path):
     stored = shutil.copytree(STORED / "run-1", tmp_path / "run")
-    forest = read_forest(StoragePath(str(stored / "trees")))
-    assert (len(forest.train) > 0, forest.held_out[0].nodes[0].branches[1].action) == (True, "kg")
+    dataset = TreeDataset(StoragePath(str(stored / "trees")), load_config().reward)
+    assert (len(list(dataset.train)) > 0, next(iter(dataset.held_out)).nodes[0].branches[1].action) == (True, "kg")
     answer = sse_ray.load(stored / "agent", graph=clinic["graph"]).ask("Which drugs treat asthma?")
     assert (answer.policy, len(answer.answers)) == ("proxy", 2)
     assert "Per-state best" in run("report", stored)[1]

@@ -1,8 +1,12 @@
 """Trees with outcomes that are set by hand."""
 
 from sse_ray.domain import ACTIONS, Cardinality, State
+from sse_ray.memory.memory import Memory
 from sse_ray.questions.matching import Marks
+from sse_ray.rollout.dataset import MANIFEST, TEMPLATES, TreeDataset, TreesManifest
+from sse_ray.rollout.store import Shard, write_shard
 from sse_ray.rollout.tree import Branch, Node, Tree
+from sse_ray.storage import StoragePath
 
 
 def leaf(outcome, **facts):
@@ -31,3 +35,19 @@ SHARED = tree(
     [leaf(0.0), leaf(1.0, backing=(1.0,)), to(2), leaf(1.0, backing=(1.0,))],
     [leaf(1.0)],
 )
+
+
+def write_dataset(folder, reward, shard=7, facts=None, **splits):
+    """Store trees as a finished collection does, and open them."""
+    folder, memory, names = StoragePath(str(folder)), Memory(), {}
+    provenance = {"memory": memory.fingerprint}
+    for part in ("train", "validation", "held_out"):
+        trees = splits.get(part, [])
+        names[part] = [f"{part}-{start:06}.parquet" for start in range(0, len(trees), shard)]
+        for at, name in enumerate(names[part]):
+            write_shard(folder / name, Shard(trees[at * shard : (at + 1) * shard], {}), provenance)
+    blank = dict.fromkeys(("setting", "graph_name", "graph_fingerprint"), "") | {"settings": {}, "trained_on": []}
+    manifest = TreesManifest(provenance=provenance, growth=[], shards=names, **blank | (facts or {}))
+    (folder / TEMPLATES).write(memory.to_json())
+    (folder / MANIFEST).write(manifest.model_dump_json())
+    return TreeDataset(folder, reward)

@@ -5,7 +5,7 @@ from typing import Any
 
 from sse_ray.actors.cluster import answer_of
 from sse_ray.llm.budget import Budget
-from sse_ray.llm.calls import Completion, Request, Usage
+from sse_ray.llm.calls import PURPOSE, Completion, Guesses, Purpose, Request, Usage, calls_for
 from sse_ray.llm.settings import BudgetSettings, LlmSettings
 from sse_ray.storage import StoragePath
 
@@ -18,8 +18,9 @@ class LedgerActor:
 
         self._ledger = Ledger(settings, cache_dirs, Budget(budget, spend))
 
-    async def complete(self, request: Request) -> Completion:
-        return await self._ledger.complete(request)
+    async def complete(self, request: Request, purpose: Purpose) -> Completion:
+        with calls_for(purpose):
+            return await self._ledger.complete(request)
 
     async def forget(self, key: str) -> None:
         await self._ledger.forget(key)
@@ -27,13 +28,10 @@ class LedgerActor:
     async def calls(self) -> int:
         return self._ledger.usage.calls
 
-    async def set_evaluating(self, evaluating: bool) -> None:
-        self._ledger.budget.evaluating = evaluating
-
-    async def close(self) -> tuple[Usage, float]:
+    async def close(self) -> tuple[Usage, Guesses, float]:
         """Return the calls since the actor started, and the dollars since the run did."""
         await self._ledger.close()
-        return self._ledger.usage, self._ledger.budget.spent
+        return self._ledger.usage, self._ledger.guesses, self._ledger.budget.spent
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class RemoteLedger:
     actor: Any
 
     async def complete(self, request: Request) -> Completion:
-        return await answer_of("ledger", self.actor.complete.remote(request))
+        return await answer_of("ledger", self.actor.complete.remote(request, PURPOSE.get()))
 
     async def forget(self, key: str) -> None:
         await answer_of("ledger", self.actor.forget.remote(key))

@@ -13,10 +13,10 @@ from sse_ray.actors.cluster import TENSOR_ENV, ActorFault, actor, answer_of
 from sse_ray.actors.indexing import IndexSupply
 from sse_ray.actors.ledger import LedgerActor, RemoteLedger
 from sse_ray.agent.world import World, open_world, shared_calls
-from sse_ray.config import Config
+from sse_ray.config.stages import RolloutSettings
 from sse_ray.errors import CallError
 from sse_ray.llm.budget import SPEND
-from sse_ray.llm.calls import Usage
+from sse_ray.llm.calls import PURPOSE, Guesses, Purpose, Usage, calls_for
 from sse_ray.memory.memory import Memory
 from sse_ray.questions.question import Question
 from sse_ray.retrieval.dense import TripletIndex, VectorsMissing
@@ -29,7 +29,7 @@ RUN_PATIENCE_S = 900
 
 
 class RolloutWorker:
-    def __init__(self, config: Config, ledger: RemoteLedger | None) -> None:
+    def __init__(self, config: RolloutSettings, ledger: RemoteLedger | None) -> None:
         self._config, self._ledger = config, ledger
         self._world: World | None = None
         TripletIndex.encodes_missing = False
@@ -38,16 +38,17 @@ class RolloutWorker:
         """The first call opens the graph, so that a fault in that reaches the driver as it was raised."""
         self._world = replace(self._world or open_world(self._config, caller=self._ledger), memory=memory)
 
-    async def run(self, work: Callable[..., Awaitable[T]], *args: Any) -> T:
-        return await work(self._world, *args)
+    async def run(self, purpose: Purpose, work: Callable[..., Awaitable[T]], *args: Any) -> T:
+        with calls_for(purpose):
+            return await work(self._world, *args)
 
 
 class WorkerPool:
     """The workers and their ledger. Work goes to whichever has least, and only so much is out at a time."""
 
-    def __init__(self, config: Config, run: StoragePath | None) -> None:
+    def __init__(self, config: RolloutSettings, run: StoragePath | None) -> None:
         self._config, self._stall_s, count = config, config.cluster.stall_s, config.cluster.workers or 1
-        self.usage, self.spent = Usage(), 0.0
+        self.usage, self.guesses, self.spent = Usage(), Guesses(), 0.0
         self._ledger = None
         if config.roles != "graph":
             llm = config.llm.model_copy(update={"patience_s": RUN_PATIENCE_S} if config.llm.patience_s is None else {})
@@ -78,7 +79,7 @@ class WorkerPool:
                 self._load[worker] -= 1
 
     async def _run_on(self, worker: Any, work: Callable[..., Awaitable[T]], *args: Any) -> T:
-        answer = asyncio.ensure_future(answer_of("rollout worker", worker.run.remote(work, *args)))
+        answer = asyncio.ensure_future(answer_of("rollout worker", worker.run.remote(PURPOSE.get(), work, *args)))
         try:
             # Under a rate limit a tree can take any time, so it has hung only if no call ends meanwhile.
             calls = None if self._ledger else 0
@@ -98,22 +99,21 @@ class WorkerPool:
     async def _calls(self) -> int:
         return await answer_of("ledger", self._ledger.calls.remote(), self._stall_s) if self._ledger else 0
 
-    async def set_evaluating(self, evaluating: bool) -> None:
-        if self._ledger:
-            await answer_of("ledger", self._ledger.set_evaluating.remote(evaluating), self._stall_s)
-
     async def close(self) -> None:
         for worker in self._load:
             ray.kill(worker)
         if self._ledger:
             with suppress(ActorFault, OSError):
                 patience = min(self._stall_s, self._config.llm.timeout_s)
-                self.usage, self.spent = await answer_of("ledger", self._ledger.close.remote(), patience)
+                totals = await answer_of("ledger", self._ledger.close.remote(), patience)
+                self.usage, self.guesses, self.spent = totals
             ray.kill(self._ledger)
 
 
 @asynccontextmanager
-async def start_workers(config: Config, memory: Memory, run: StoragePath | None = None) -> AsyncIterator[WorkerPool]:
+async def start_workers(
+    config: RolloutSettings, memory: Memory, run: StoragePath | None = None
+) -> AsyncIterator[WorkerPool]:
     pool = WorkerPool(config, run)
     try:
         await pool.remember(memory)

@@ -15,6 +15,9 @@ from sse_ray.roles.llm.roles import PROMPTS, DirectRoles, LlmRoles
 from sse_ray.roles.rules.roles import GraphRoles
 from sse_ray.storage import StoragePath, cache_dir, digest
 
+ROUND_VERSION = 2
+"""Raise it when a change to the code alters what a round gives, so that no run mixes old trees with new."""
+
 
 @dataclass(frozen=True)
 class World:
@@ -71,14 +74,11 @@ def setting_name(settings: RoundSettings, oracle: str | None, has_passages: bool
 
 
 def fingerprints(settings: RoundSettings, memory: Memory) -> dict[str, str]:
-    """Hashes of all that decides what an action leads to."""
-    linker, by_model = open_graph(settings), settings.roles != "graph"
-    models = [settings.llm.of(role).model_dump(include={"model", "temperature", "reasoning_effort"}) for role in ROLES]
-    rounds = settings.model_dump(mode="json", include={"retrieval", "rounds", "branching_rounds", "state", "without"})
-    hidden = settings.hidden_edges and (settings.hidden_edges, settings.seed)
+    """Hashes of all that decides what an action leads to, besides the settings' own values."""
+    linker = open_graph(settings)
     return {
         "memory": memory.fingerprint,
-        "graph": digest(linker.fingerprint, linker.graph.schema.vocabulary.model_dump(), hidden),
-        "roles": digest(settings.roles, by_model and models, rounds),
-        "prompts": digest(by_model and (PROMPTS, settings.llm.system_prompt)),
+        "graph": digest(linker.fingerprint, linker.graph.schema.vocabulary.model_dump()),
+        "rules": str(ROUND_VERSION),
+        "prompts": digest(settings.roles != "graph" and PROMPTS),
     }

@@ -28,7 +28,7 @@ from sse_ray.cli.options import (
     settings_of,
     shipped,
 )
-from sse_ray.errors import InputErrors, SseRayError
+from sse_ray.errors import InputErrors, Interrupted, SseRayError
 from sse_ray.storage import StoragePath
 
 app = typer.Typer(
@@ -74,7 +74,6 @@ def train(job: Job, overrides: Overrides = None, dry_run: DryRun = False) -> Non
     stop = threading.Event()
     signal.signal(signal.SIGUSR1, lambda *_: stop.set())
     from sse_ray.experiments.job import run_job
-    from sse_ray.training.fitting import Interrupted
 
     try:
         run_job(config, stop)

@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from sse_ray.agent.folder import AgentFolder, open_folder
+from sse_ray.agent.settings import RoundSettings
 from sse_ray.config import GRAPH_KEYS, Config, Layer, flatten, load_config
 from sse_ray.errors import InputError
 from sse_ray.llm.settings import ROLES
@@ -22,7 +23,7 @@ STORED: dict[str, Any] = {
 """The settings that an agent folder keeps, and the only ones that are taken from one."""
 
 
-def stored_settings(config: Config) -> dict[str, object]:
+def stored_settings(config: RoundSettings) -> dict[str, object]:
     return config.model_dump(mode="json", include=STORED)
 
 

@@ -1,7 +1,7 @@
 """A run's held-out results: each policy's on every question, and a few trees to look at."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import chain, zip_longest
 from typing import Any
@@ -28,12 +28,12 @@ class Shown(BaseModel):
     """By stage, for each branching node of each tree in turn."""
 
 
-def sample_trees(trees: Sequence[Tree]) -> list[Tree]:
+def sample_trees(trees: Iterable[Tree]) -> list[Tree]:
     """Small and large trees in turn, since the large ones are where the first retrieval fell short."""
     by_size: dict[int, list[Tree]] = {}
     for tree in trees:
-        if tree.nodes:
-            by_size.setdefault(len(tree.nodes), []).append(tree)
+        if tree.nodes and len(alike := by_size.setdefault(len(tree.nodes), [])) < SHOWN_TREES:
+            alike.append(tree)
     return [tree for tree in chain.from_iterable(zip_longest(*by_size.values())) if tree][:SHOWN_TREES]
 
 

@@ -15,6 +15,7 @@ from sse_ray.agent.agent import Agent
 from sse_ray.agent.folder import MODEL, AgentFolder
 from sse_ray.agent.world import check_models, fingerprints, setting_name, shared_calls
 from sse_ray.config import Config
+from sse_ray.config.stages import EvaluationStage
 from sse_ray.domain import Action, FixedPolicy, Policy
 from sse_ray.errors import CallError, InputError
 from sse_ray.evaluation.metrics import averages, summarise
@@ -25,6 +26,7 @@ from sse_ray.questions.sources import load_questions
 from sse_ray.questions.splits import Part, check_unseen, count_seen, split
 from sse_ray.rollout.episodes import Prediction, attempt, predict
 from sse_ray.rollout.replay import Result
+from sse_ray.settings import identity
 from sse_ray.storage import StoragePath, cache_dir, digest, file_digest
 
 Predict = Callable[[Question], Awaitable[Prediction | CallError]]
@@ -56,9 +58,9 @@ async def evaluate(
         if folder and not config.policy
         else []
     )
-    identity = digest(made_by, model, config.policy, config.later_rounds, config.matching, config.oracle, questions)
-    out = out or cache_dir() / "evaluations" / identity[:16]
-    done = _resume(out, identity, keep_finished=config.roles != "graph")
+    stamp = digest(made_by, model, identity(EvaluationStage, config), questions)
+    out = out or cache_dir() / "evaluations" / stamp[:16]
+    done = _resume(out, stamp, keep_finished=config.roles != "graph")
 
     pending = iter([question for question in questions if question.id not in done])
     place = StoragePath(str(out.resolve()))
@@ -106,15 +108,15 @@ async def evaluate(
     return summary
 
 
-def _resume(out: Path, identity: str, keep_finished: bool) -> dict[str, Prediction]:
-    stamp, file, done = out / "identity", out / "predictions.jsonl", {}
-    if stamp.exists() and stamp.read_text() != identity:
+def _resume(out: Path, stamp: str, keep_finished: bool) -> dict[str, Prediction]:
+    record, file, done = out / "identity", out / "predictions.jsonl", {}
+    if record.exists() and record.read_text() != stamp:
         raise InputError(f"{out} holds an evaluation of other questions or settings; choose another --out")
-    for other in () if stamp.exists() else (file, out / "summary.json", out / SPEND):
+    for other in () if record.exists() else (file, out / "summary.json", out / SPEND):
         if other.exists():
             raise InputError(f"{other} is not this evaluation's, and is left as it is; choose another --out")
     out.mkdir(parents=True, exist_ok=True)
-    stamp.write_text(identity)
+    record.write_text(stamp)
     if file.exists() and (keep_finished or not (out / "summary.json").exists()):
         for line in file.read_bytes().splitlines():
             with suppress(ValidationError):  # The last line may have been cut.

@@ -1,21 +1,23 @@
-"""A whole job: training, and then the baseline that it is compared with."""
+"""A whole job: training, the PPO baseline that it is compared with, and the report."""
 
+import asyncio
 from threading import Event
 
 from sse_ray.config import Config
+from sse_ray.evaluation.report import write_report
 from sse_ray.evaluation.results import PPO, write_results
-from sse_ray.rollout.replay import replay
-from sse_ray.storage import StoragePath
-from sse_ray.training.collecting import Forest
+from sse_ray.rollout.dataset import replay_all
+from sse_ray.training.run import open_run
+from sse_ray.training.sources import StoredSource
 from sse_ray.training.train import train
 
 
 def run_job(config: Config, stop: Event | None = None) -> None:
-    train(config, stop, _ppo_baseline)
+    with open_run(config) as run:
+        dataset = asyncio.run(train(run, stop or Event()))
+        if run.config.ppo.iterations and not (run.folder / "results" / f"{PPO}.json").exists():
+            from sse_ray.experiments.ppo import train_ppo
 
-
-async def _ppo_baseline(config: Config, forest: Forest, run: StoragePath) -> None:
-    if config.ppo.iterations and not (run / "results" / f"{PPO}.json").exists():
-        from sse_ray.experiments.ppo import train_ppo
-
-        write_results(run, PPO, await replay(forest.held_out, train_ppo(config, forest), config.reward))
+            policy, held_out = train_ppo(run.config, list(dataset.train)), StoredSource(dataset).split("held_out")
+            write_results(run.folder, PPO, asyncio.run(replay_all(held_out, policy, run.config.reward)))
+        write_report(run.folder)

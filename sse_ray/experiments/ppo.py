@@ -6,26 +6,26 @@ import torch
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.tune.registry import register_env
 
-from sse_ray.config import Config
+from sse_ray.config.stages import ReplayStage
 from sse_ray.domain import Scores, State
 from sse_ray.experiments.environment import TreeEnvironment
 from sse_ray.retrieval.encoder import Vectors, encoder_named
 from sse_ray.rollout.replay import ScoreStates
-from sse_ray.training.collecting import Forest
+from sse_ray.rollout.tree import Tree
 from sse_ray.training.progress import say
 
 
-def train_ppo(config: Config, forest: Forest) -> ScoreStates:
+def train_ppo(config: ReplayStage, trees: Sequence[Tree]) -> ScoreStates:
     encoder = encoder_named(config.retrieval.encoder)
 
     def encode(states: Sequence[State]) -> Vectors:
         return encoder.encode([". ".join(filter(None, vars(state).values())) for state in states])
 
-    states = list(dict.fromkeys(node.state for tree in forest.train for node in tree.nodes if len(node.branches) > 1))
+    states = list(dict.fromkeys(node.state for tree in trees for node in tree.nodes if len(node.branches) > 1))
     # States differ by a few words, so their embeddings are standardised to bring the differences out.
     raw = encode(states)
     centre, spread = raw.mean(axis=0), raw.std(axis=0) + 1e-6
-    trees, vectors, reward = forest.train, dict(zip(states, (raw - centre) / spread, strict=True)), config.reward
+    vectors, reward = dict(zip(states, (raw - centre) / spread, strict=True)), config.reward
     register_env("trees", lambda _: TreeEnvironment(trees, vectors, reward))
     algorithm = (
         PPOConfig()

@@ -1,8 +1,9 @@
 """`sse-ray replay`: what agents and checkpoints would earn on a run's stored trees, beside the fixed actions."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import yaml
@@ -16,12 +17,11 @@ from sse_ray.evaluation.results import BEST, TITLES, about_line, best_fixed, com
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter
 from sse_ray.proxy.scorer import local_policy
-from sse_ray.questions.question import key_of
 from sse_ray.questions.splits import Part, check_unseen
-from sse_ray.rollout.replay import ScoreStates, best_paths, fixed, replay
+from sse_ray.rollout.dataset import MANIFEST, TreeBatch, TreeDataset, off_the_loop, read_manifest, replay_all, trees_in
+from sse_ray.rollout.replay import ScoreStates, fixed
 from sse_ray.storage import StoragePath
-from sse_ray.training.checkpoints import MARK
-from sse_ray.training.collecting import MANIFEST, Forest, read_forest, read_manifest, trees_in
+from sse_ray.training.checkpoints import PROGRESS
 
 
 def replay_run(
@@ -38,39 +38,44 @@ def replay_run(
         config = _config_of(run.parent, overrides)  # A run's trees keep its reward, however they are named.
     else:
         config = _config_of(run, overrides)
-    forest = read_forest(_trees_of(run, config))
-    trees = [*forest.train, *forest.validation, *forest.held_out] if part == "all" else getattr(forest, part)
-    if not trees:
+    dataset = TreeDataset(_trees_of(run, config), config.reward)
+    splits = list(dataset.splits.values()) if part == "all" else [dataset.splits[part]]
+    if not (keys := [key for split in splits for key in split.question_keys()]):
         raise InputError(f"{run} has no {part} trees")
     if not (agents or checkpoints) and (run / "agent").exists():
         agents = [str(run / "agent")]
 
     def check(trained_on: list[str]) -> None:
-        held_out_from = forest.manifest.trained_on if part == "held_out" else None
-        check_unseen([key_of(tree.question) for tree in trees], [] if allow_trained else trained_on, held_out_from)
+        held_out_from = dataset.manifest.trained_on if part == "held_out" else None
+        check_unseen(keys, [] if allow_trained else trained_on, held_out_from)
 
     # Each is loaded when its turn comes: two models may not fit, and Transformers cannot load two at once.
     policies: dict[str, Callable[[], ScoreStates]] = {action.value: partial(fixed, action) for action in ACTIONS}
-    notes = _notes(config, forest, part)
+    notes = _notes(config, dataset, part)
     for name in agents:
         settings, folder = configure(name, overrides)
         assert folder
         check(folder.manifest.trained_on)
-        if folder.memory.fingerprint != forest.memory.fingerprint:
+        if folder.memory.fingerprint != dataset.memory.fingerprint:
             notes.append(f"{name} has other templates. This is its Proxy with the templates that made these trees.")
         policies[str(folder.place)] = partial(_agent_policy, folder.model, settings)
     for place in map(StoragePath.named, checkpoints):
-        if not (place / MARK).exists():
+        if not (place / PROGRESS).exists():
             raise InputError(f"{place} is not a checkpoint; name a step's folder in a run's checkpoints/")
         own_run = place.parent.parent
         settings = _config_of(own_run, overrides)
         check(read_manifest(_trees_of(own_run, settings)).trained_on)
         policies[str(place)] = partial(_checkpoint_policy, place, settings)
 
-    results = {name: asyncio.run(replay(trees, load(), config.reward)) for name, load in policies.items()}
-    rows = compare_policies(results | {BEST: best_paths(trees, config.reward)})
+    def batches() -> Iterator[TreeBatch]:
+        return chain.from_iterable(split.in_order() for split in splits)
+
+    results = {
+        name: asyncio.run(replay_all(off_the_loop(batches()), load(), config.reward)) for name, load in policies.items()
+    }
+    rows = compare_policies(results | {BEST: [row for batch in batches() for row in batch.best_paths(config.reward)]})
     for row in rows.values():
-        row.failed = len(forest.failures) + len(trees) - row.questions
+        row.failed = len(dataset.failures) + len(keys) - row.questions
     baseline = TITLES[best_fixed(results)]
     return Comparison(title=f"Replay of {run}", notes=notes, metric="reward", baseline=baseline, rows=[*rows.values()])
 
@@ -85,10 +90,10 @@ def _trees_of(run: StoragePath, config: Config) -> StoragePath:
     return trees_in(StoragePath(config.trees) if config.trees and not (run / "trees" / MANIFEST).exists() else run)
 
 
-def _notes(config: Config, forest: Forest, part: Part) -> list[str]:
+def _notes(config: Config, dataset: TreeDataset, part: Part) -> list[str]:
     reward = ", ".join(f"{key}={value}" for key, value in config.reward.model_dump().items())
     own = ["This run's own results let each policy play the later rounds."] if config.is_proxy_led else []
-    return [f"{about_line(forest.about)}; split: {part}", f"Reward: {reward}", *forest.caveats(False), *own]
+    return [f"{about_line(dataset.about)}; split: {part}", f"Reward: {reward}", *dataset.caveats(False), *own]
 
 
 def _agent_policy(model: Path, config: Config) -> ScoreStates:

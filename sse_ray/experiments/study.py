@@ -12,8 +12,8 @@ from sse_ray.evaluation.results import about_line, read_about, read_results, rea
 from sse_ray.experiments.study_plan import Study, is_done, pending_runs, plan_study
 from sse_ray.llm.budget import SPEND, Budget
 from sse_ray.storage import StoragePath
+from sse_ray.training.lease import leased
 from sse_ray.training.progress import say
-from sse_ray.training.run_folder import leased
 
 
 def run_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Comparison:

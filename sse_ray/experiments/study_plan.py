@@ -9,14 +9,15 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from sse_ray.config import Config, Layer, flatten, load_config, nest_all, read_layer
-from sse_ray.config.stages import PpoSettings
+from sse_ray.config import Config, Layer, load_config, nest_all, read_layer
+from sse_ray.config.stages import CollectStage, PpoSettings, ReplayStage, TrainStage
 from sse_ray.errors import InputError, first_fault
 from sse_ray.evaluation.comparison import Metric
 from sse_ray.evaluation.results import AFTER, BEFORE, BEST, PPO, SFT, TITLES
-from sse_ray.settings import Settings
-from sse_ray.storage import StoragePath, digest, file_digest
-from sse_ray.training.run_folder import PROXY_ONLY, matters
+from sse_ray.rollout.dataset import MANIFEST, trees_in
+from sse_ray.settings import Settings, identity
+from sse_ray.storage import StoragePath, digest
+from sse_ray.training.resuming import StoredRun, file_hashes, read_run
 
 Plans = dict[str, list[list[Config]]]
 """For each row and seed, the runs that it needs. The last gives its result."""
@@ -75,8 +76,11 @@ def plan_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> tupl
     study, configs = read_study(file, overrides)
     if unknown := set(only or ()) - configs.keys():
         raise InputError(f"{file} has no row {min(unknown)!r} that can be run")
+    stored = cache(_stored_runs)
     return study, {
-        row.name: [_runs(config, row.policy) for config in configs[row.name]] for row in study.rows if row.policy
+        row.name: [_runs(config, row.policy, stored(config.run_dir)) for config in configs[row.name]]
+        for row in study.rows
+        if row.policy
     }
 
 
@@ -94,34 +98,37 @@ def pending_runs(plans: Plans, only: Sequence[str] | None) -> dict[str, Config]:
     }
 
 
-def _runs(config: Config, policy: str) -> list[Config]:
+def _runs(config: Config, policy: str, stored: Sequence[StoredRun]) -> list[Config]:
     """The run that collects the row's trees, then the one that gives its result. Equal runs have one folder."""
 
-    def placed(kind: str, ignored: tuple[str, ...], **changes: object) -> Config:
+    def placed(kind: str, stage: type[Settings], **changes: object) -> Config:
         changed = config.model_copy(update=changes)
-        settings = [
-            (key, value) for key, value in flatten(changed.model_dump(mode="json")) if not key.startswith(ignored)
-        ]
-        identity = digest([each for each in settings if matters(each[0]) or each[0].startswith("ppo.")], content)
-        return changed.model_copy(update={"run_dir": f"{config.run_dir}/{kind}-{identity[:8]}"})
+        return changed.model_copy(update={"run_dir": _folder_for(changed, kind, stage, stored)})
 
-    files = (config.graph, config.nodes, config.aliases, config.vocabulary, config.questions, config.trees)
-    content = [_content(str(file)) for file in files]
     no_ppo = PpoSettings()
     if config.is_proxy_led and policy != PPO:  # It has trees of its own, but shares cached calls.
-        return [placed("train", (), ppo=no_ppo)]
-    first = [] if config.trees else [placed("trees", PROXY_ONLY, stop_after="collect", ppo=no_ppo)]
+        return [placed("train", TrainStage, ppo=no_ppo)]
+    first = [] if config.trees else [placed("trees", CollectStage, stop_after="collect", ppo=no_ppo)]
     trees = config.trees or first[0].run_dir
     if policy in (BEFORE, SFT, AFTER):
-        return [*first, placed("train", (), trees=trees, ppo=no_ppo)]
+        return [*first, placed("train", TrainStage, trees=trees, ppo=no_ppo)]
     ppo = config.ppo.model_copy(update={"iterations": config.ppo.iterations or 40}) if policy == PPO else no_ppo
-    ignored = ("sft.", "grpo.", "learner.", "proxy.")
-    return [*first, placed("replay", ignored, trees=trees, stop_after="collect", later_rounds="both", ppo=ppo)]
+    return [*first, placed("replay", ReplayStage, trees=trees, stop_after="collect", later_rounds="both", ppo=ppo)]
 
 
-@cache
-def _content(source: str) -> str:
-    return file_digest(Path(source)) if Path(source).is_file() else source
+def _folder_for(config: Config, kind: str, stage: type[Settings], stored: Sequence[StoredRun]) -> str:
+    """A run is found by its settings, not by its name, which another release may have made in another way."""
+    prefix = f"{config.run_dir}/{kind}-"
+    if config.trees and not (trees_in(StoragePath(config.trees)) / MANIFEST).exists():
+        return prefix + digest(identity(stage, config), config.trees)[:8]  # An earlier run has yet to collect them.
+    for run in stored:
+        if run.folder.uri.startswith(prefix) and not run.differences(stage, config):
+            return run.folder.uri
+    return prefix + digest(identity(stage, config), file_hashes(config))[:8]
+
+
+def _stored_runs(folder: str) -> list[StoredRun]:
+    return [run for name in StoragePath(folder).names() if (run := read_run(StoragePath(folder) / name))]
 
 
 def is_done(config: Config, policy: str | None = None) -> bool:

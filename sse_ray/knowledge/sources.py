@@ -1,6 +1,5 @@
 """Opening the graph that the settings name, preparing it the first time that its content is seen."""
 
-from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -23,7 +22,7 @@ def open_graph(settings: GraphSettings, hidden: float = 0, seed: int = 0) -> Lin
         edges, aliases = tables / "edges.tsv", [tables / "aliases.tsv", *aliases]
     else:
         edges = locate(settings.graph)
-    nodes = settings.nodes or next(_node_tables_beside(edges), None)
+    nodes = node_table(settings, edges)
 
     # The readers are imported only to prepare, which keeps a question on a prepared graph quick.
     def build_graph(folder: Path) -> None:
@@ -42,8 +41,9 @@ def open_graph(settings: GraphSettings, hidden: float = 0, seed: int = 0) -> Lin
     return Linker(graph, cached("names", digest(key, *map(file_digest, aliases)), build_names))
 
 
-def _node_tables_beside(edges: Path) -> Iterator[Path]:
+def node_table(settings: GraphSettings, edges: Path) -> Path | None:
     """PrimeKG and Hetionet come as `…edges.*` with `…nodes.*` in the same folder."""
-    stem = edges.name.partition("edges.")
-    if stem[1] and edges.is_file():
-        yield from sorted(file for file in edges.parent.iterdir() if file.name.startswith(f"{stem[0]}nodes."))
+    stem, found, _ = edges.name.partition("edges.")
+    if settings.nodes or not (found and edges.is_file()):
+        return settings.nodes
+    return min((file for file in edges.parent.iterdir() if file.name.startswith(f"{stem}nodes.")), default=None)

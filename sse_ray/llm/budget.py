@@ -17,14 +17,13 @@ class Budget:
     def __init__(self, settings: BudgetSettings, record: StoragePath | None = None) -> None:
         self._settings, self._record = settings, record
         self.spent: float = json.loads(record.read())["usd"] if record and record.exists() else 0.0
-        self.evaluating = False
         self._reserved: list[float] = []
         self._written = self.spent
         self._settled, self._writing = asyncio.Event(), asyncio.Lock()
 
-    async def reserve(self, most: float) -> None:
+    async def reserve(self, most: float, evaluating: bool) -> None:
         if (cap := self._settings.usd) is not None:
-            room = cap if self.evaluating else cap * (1 - self._settings.evaluation_share)
+            room = cap if evaluating else cap * (1 - self._settings.evaluation_share)
             while self._committed() + most > room:
                 if not self._reserved:
                     raise BudgetError(

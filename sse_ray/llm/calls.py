@@ -4,7 +4,8 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import cache
 from hashlib import sha256
 from typing import Any, Protocol, TypeVar
@@ -75,6 +76,38 @@ def metered(usage: Usage | None = None) -> Iterator[Usage]:
         yield usage
     finally:
         _METER.reset(token)
+
+
+class Purpose(Enum):
+    TRAINING = auto()
+    EVALUATION = auto()
+    """May spend the share of the cap that is kept for held-out questions."""
+    GUESS = auto()
+    """Made ahead of need. It is wasted if no other call asks for the same."""
+
+
+PURPOSE = ContextVar("purpose", default=Purpose.TRAINING)
+
+
+@contextmanager
+def calls_for(purpose: Purpose) -> Iterator[None]:
+    """Give the calls that this task makes inside the block a purpose. It travels with them to the ledger."""
+    token = PURPOSE.set(purpose)
+    try:
+        yield
+    finally:
+        PURPOSE.reset(token)
+
+
+@dataclass
+class Guesses:
+    calls: int = 0
+    wasted: dict[str, float] = field(default_factory=dict)
+    """The dollars of each guessed call that nothing has asked for since, by its key."""
+
+    def __str__(self) -> str:
+        wasted = f"{len(self.wasted):,} of them wasted (${sum(self.wasted.values()):.4f})"
+        return f"Model calls made ahead, while the learner stepped: {self.calls:,}, {wasted}"
 
 
 class Caller(Protocol):

@@ -13,7 +13,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, sto
 from sse_ray.errors import AccessError, CallError, OutageError
 from sse_ray.llm import provider
 from sse_ray.llm.budget import Budget
-from sse_ray.llm.calls import Completion, Request, Usage
+from sse_ray.llm.calls import PURPOSE, Completion, Guesses, Purpose, Request, Usage
 from sse_ray.llm.settings import BudgetSettings, LlmSettings
 from sse_ray.storage import StoragePath
 
@@ -29,6 +29,7 @@ class Ledger:
     ) -> None:
         self._settings, self._cache_dirs = settings, cache_dirs
         self.budget, self.usage = budget or Budget(BudgetSettings()), Usage()
+        self.guesses = Guesses()
         self._closed = False
         self._flying: dict[str, asyncio.Task[Completion]] = {}
         self._waiters = Counter[asyncio.Task[Completion]]()
@@ -52,6 +53,8 @@ class Ledger:
             if not self._waiters[task]:
                 del self._waiters[task], self._flying[key]
                 task.cancel()
+        if PURPOSE.get() is not Purpose.GUESS:
+            self.guesses.wasted.pop(key, None)
         if shared or completion.cached:
             self.usage.add(completion := replace(completion, cached=True))
         return completion
@@ -87,7 +90,7 @@ class Ledger:
                 await self._requests.acquire()
             if self._tokens:  # Four bytes a token, and a reply as long as the prompt.
                 await self._tokens.acquire(min(request.most_input_tokens / 2, self._tokens.max_rate))
-            await self.budget.reserve(most)
+            await self.budget.reserve(most, PURPOSE.get() is Purpose.EVALUATION)
             if self._closed:
                 self.budget.settle(most, 0.0)
                 raise CallError("the run is stopping")
@@ -96,6 +99,9 @@ class Ledger:
                 completion = await provider.send(request, self._settings.timeout_s)
                 cost = completion.usd
                 self.usage.add(completion)
+                if PURPOSE.get() is Purpose.GUESS:
+                    self.guesses.calls += 1
+                    self.guesses.wasted[key] = cost
                 if self._cache_dirs and not completion.fault:
                     await asyncio.to_thread(self._keep, key, completion)
                 return completion

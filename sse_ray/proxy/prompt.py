@@ -29,7 +29,7 @@ class Prompter:
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._tokenizer.encode_special_tokens = True  # "<|im_end|>" in a question is text.
-        self._encode = lru_cache(1 << 16)(self._encode_anew)
+        self._encode = lru_cache(1 << 12)(self._encode_anew)
         self._opening, self._ending = tuple(self._tokenizer.encode(INSTRUCTION).ids), self._encode(ENDING)
         self._room = max_tokens - len(self._opening) - len(self._ending)
         labelled = [self._encode(ENDING + label) for label in LABELS]

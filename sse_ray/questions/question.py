@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sse_ray.domain import Cardinality, Query
@@ -33,6 +34,10 @@ class Question:
 def key_of(text: str) -> str:
     """Recognises a question in any file, without holding its text."""
     return digest(" ".join(text.casefold().split()))[:16]
+
+
+def questions_digest(questions: Iterable[Question]) -> str:
+    return digest([(each.id, each.query.text, each.query.passages, each.answers, each.cluster) for each in questions])
 
 
 def pair(

@@ -16,7 +16,7 @@ from sse_ray.storage import StoragePath, check_format
 
 FORMAT = 1
 Provenance = dict[str, str]
-"""Hashes of the memory, graph, roles and prompts that made a tree."""
+"""Hashes of the memory, graph, rules, prompts and settings that made a tree."""
 
 TEXT, TEXTS, NUMBERS = pa.string(), pa.list_(pa.string()), pa.list_(pa.float64())
 BRANCH = pa.struct(
@@ -53,16 +53,23 @@ def write_shard(place: StoragePath, shard: Shard, provenance: Provenance) -> Non
         pq.write_table(table, file, compression="zstd")
 
 
-def read_shard(place: StoragePath, provenance: Provenance) -> Shard:
+def read_table(
+    place: StoragePath, provenance: Provenance, columns: list[str] | None = None
+) -> tuple[pa.Table, dict[str, str]]:
+    """A shard's rows, and its failures."""
     try:
-        table = pq.read_table(pa.BufferReader(place.read()))
-        about = json.loads(table.schema.metadata[b"sse_ray"])
+        file = pq.ParquetFile(pa.BufferReader(place.read()))
+        about, table = json.loads(file.schema_arrow.metadata[b"sse_ray"]), file.read(columns, use_threads=False)
     except (pa.ArrowException, KeyError, TypeError) as error:
         raise InputError(f"{place} is not a file of trees: {error}") from None
     check_format(place, about["format"], FORMAT)
     if differences := [name for name, value in provenance.items() if about["provenance"].get(name) != value]:
         raise InputError(f"{place} was made with other {' and '.join(differences)} than the trees beside it")
-    return Shard(_trees().validate_python(table.to_pylist()), about["failures"])
+    return table, about["failures"]
+
+
+def trees_of(table: pa.Table) -> list[Tree]:
+    return _trees().validate_python(table.to_pylist())
 
 
 @cache

@@ -1,16 +1,14 @@
 """Checkpoints that are whole or absent: one counts only once its `progress.json` is written, which comes last."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel
 
 from sse_ray.domain import Scores
 from sse_ray.storage import StoragePath
 
-if TYPE_CHECKING:  # Replay finds checkpoints, and should not wait for torch to do so.
-    from sse_ray.training.proxy import Proxy
-
-MARK = "progress.json"
+PROGRESS, OPTIMIZER = "progress.json", "optimizer"
+VALIDATION = "validation"
 
 
 class Progress(BaseModel, ser_json_inf_nan="constants"):
@@ -22,6 +20,15 @@ class Progress(BaseModel, ser_json_inf_nan="constants"):
     probabilities: dict[str, list[Scores]] = {}
     """Each stage's view of the states that the report shows."""
 
+    @property
+    def is_validated(self) -> bool:
+        return any(row["stage"] == VALIDATION and row["step"] == self.step for row in self.metrics)
+
+    @property
+    def sft_is_best(self) -> bool:
+        grpo_steps = [row["step"] for row in self.metrics if row["stage"] == "grpo"]
+        return self.best_step is not None and bool(grpo_steps) and self.best_step < grpo_steps[0]
+
 
 class Checkpoints:
     def __init__(self, run: StoragePath) -> None:
@@ -31,21 +38,26 @@ class Checkpoints:
         return self.folder / f"step-{step:06}"
 
     def latest(self) -> Progress | None:
-        for name in reversed(self._names()):
-            if (mark := self.folder / name / MARK).exists():
-                return Progress.model_validate_json(mark.read())
+        for step in reversed(self._steps()):
+            if (file := self.at(step) / PROGRESS).exists():
+                return file.parsed(Progress.model_validate_json)
         return None
 
-    async def save(self, proxy: "Proxy", progress: Progress) -> None:
-        """Keep this one and the best. The others go only once this one is whole."""
-        place = self.at(progress.step)
-        place.delete()
-        await proxy.save_state(place)
-        (place / MARK).write(progress.model_dump_json())
-        for name in self._names():
-            if int(name.removeprefix("step-")) not in (progress.step, progress.best_step):
-                (self.folder / name / MARK).delete()
-                (self.folder / name).delete()
+    def commit(self, progress: Progress) -> None:
+        """Mark this step's checkpoint as whole, and only then remove what it replaces."""
+        (self.at(progress.step) / PROGRESS).write(progress.model_dump_json())
+        for step in set(self._steps()) - {progress.step}:
+            if step == progress.best_step:
+                (self.at(step) / OPTIMIZER).delete()
+            else:
+                (self.at(step) / PROGRESS).delete()
+                self.at(step).delete()
 
-    def _names(self) -> list[str]:
-        return [name for name in self.folder.names() if name.startswith("step-")]
+    def discard_unfinished(self) -> None:
+        """What a crash left half written would otherwise take room beside the next."""
+        for step in self._steps():
+            if not (self.at(step) / PROGRESS).exists():
+                self.at(step).delete()
+
+    def _steps(self) -> list[int]:
+        return sorted(int(name.removeprefix("step-")) for name in self.folder.names() if name.startswith("step-"))

@@ -22,9 +22,9 @@ from sse_ray.proxy.scorer import engine_name
 from sse_ray.questions.sources import load_questions
 from sse_ray.questions.splits import Splits, split
 from sse_ray.retrieval.encoder import check_encoder
+from sse_ray.rollout.dataset import read_manifest, trees_in
 from sse_ray.settings import input_files
 from sse_ray.storage import StoragePath, digest
-from sse_ray.training.collecting import read_manifest, trees_in
 
 KNOWN_MODELS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": ModelShape(134_515_008, 30, 576, 1536, 49_152),

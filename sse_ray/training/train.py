@@ -1,110 +1,149 @@
-"""A run: evolve the memory, collect trees, SFT, GRPO."""
+"""A run's stages in order: the dense index, the memory and the trees; then SFT, GRPO and the export."""
 
-import asyncio
 import json
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from itertools import chain
 from threading import Event
 
-from sse_ray.actors.cluster import ActorFault, connected
-from sse_ray.actors.placement import place_on_cluster
+from sse_ray.actors.cluster import ActorFault
+from sse_ray.actors.relay import relayed
 from sse_ray.actors.workers import start_workers
-from sse_ray.agent.folder import MANIFEST
-from sse_ray.config import Config
-from sse_ray.domain import ACTIONS, Policy
-from sse_ray.evaluation.report import write_report
-from sse_ray.evaluation.results import BEST, Shown, sample_trees, write_results, write_shown
+from sse_ray.config.stages import TrainStage
+from sse_ray.domain import ACTIONS, Action, FixedPolicy
+from sse_ray.evaluation.results import AFTER, BEFORE, BEST, Shown, sample_trees, write_results, write_shown
 from sse_ray.llm.budget import SPEND
-from sse_ray.rollout.replay import best_paths, fixed, replay
-from sse_ray.rollout.reward import groups
-from sse_ray.rollout.tree import Tree
+from sse_ray.rollout.dataset import TreeDataset, replay_all
+from sse_ray.rollout.replay import fixed
 from sse_ray.storage import StoragePath
-from sse_ray.training.collecting import EVOLVING, Forest, collect, grow, read_forest
-from sse_ray.training.fitting import Fitting, check_signal
-from sse_ray.training.preflight import Inputs, check_inputs
+from sse_ray.training.checkpoints import Checkpoints
+from sse_ray.training.collect import EVOLVING, collect
+from sse_ray.training.export import export_agent
+from sse_ray.training.grpo import grpo
 from sse_ray.training.progress import say
-from sse_ray.training.proxy import start_proxy
-from sse_ray.training.run_folder import leased, settle
+from sse_ray.training.reference import Reference
+from sse_ray.training.run import Run
+from sse_ray.training.schedule import Schedule, plan_schedule
+from sse_ray.training.sft import sft
+from sse_ray.training.sources import BatchSource, LiveSource, StoredSource
+from sse_ray.training.tracker import Tracker
+from sse_ray.training.trainer import Trainer, start_trainer
+
+SFT_IS_BEST = "No GRPO checkpoint did as well on validation as SFT, so the agent and the GRPO row are the SFT policy."
 
 
-def train(
-    config: Config, stop: Event | None, baseline: Callable[[Config, Forest, StoragePath], Coroutine[None, None, None]]
-) -> None:
+async def train(run: Run, stop: Event) -> TreeDataset:
     """Run or resume. Once `stop` is set, the Proxy's training saves a checkpoint and ends."""
-    inputs, run = check_inputs(config), StoragePath(config.run_dir)
-    with leased(run):
-        settle(run, config, inputs.data)
-        with connected():
-            asyncio.run(_stages(place_on_cluster(config), inputs, run, stop or Event()))
-            asyncio.run(baseline(config, read_forest(inputs.trees), run))
-        write_report(run)
-
-
-async def _stages(config: Config, inputs: Inputs, run: StoragePath, stop: Event) -> None:
-    if splits := inputs.splits:
+    config = run.config
+    if splits := run.splits:
         say(f"Questions: {splits}")
         say(f"Roles: {config.roles}; retrieval: {config.retrieval.retriever}")
-        if config.retrieval.retriever == "dense":
-            say("Each relation's triplets are encoded when it is first searched, which can take minutes, and are kept")
-        await _persevere(config, lambda: collect(config, splits, run), lambda: _stored(run, "trees"))
-    forest = read_forest(inputs.trees)
-    _describe(config, forest, run)
-    if not (run / "agent" / MANIFEST).exists():
-        await _baselines(config, forest, run)
-        if not config.stop_after:
-            check_signal(groups(forest.train, config.reward))
-            device = "GPU" if config.learner.gpus else "CPU"
-            say(
-                f"Proxy: {config.proxy.model}; scorer: {config.proxy.scorer}; "
-                f"learner: DeepSpeed ZeRO-3 on {config.learner.ranks} {device} rank(s)"
-            )
-            await _persevere(
-                config, lambda: _fit(config, inputs, forest, run, stop), lambda: _stored(run, "checkpoints")
-            )
+        await retry_stage(run, lambda: collect(config, splits, run.folder))
+    dataset = TreeDataset(run.trees, config.reward)
+    _describe(run, dataset)
+    if not Checkpoints(run.folder).latest() and not (run.folder / "agent").exists():
+        await retry_stage(run, lambda: _baselines(run, dataset))
+    if run.trains:
+        schedule = plan_schedule(dataset.train, config.reward, config.seed)
+        say(
+            f"Proxy: {config.proxy.model}; scorer: {config.proxy.scorer}; "
+            f"learner: DeepSpeed ZeRO-3 on {config.learner.ranks} {'GPU' if config.learner.gpus else 'CPU'} rank(s)"
+        )
+        await retry_stage(run, lambda: _train_proxy(run, dataset, schedule, stop))
+        _describe(run, dataset)
+    return dataset
 
 
-async def _fit(config: Config, inputs: Inputs, forest: Forest, run: StoragePath, stop: Event) -> None:
+async def fit(
+    config: TrainStage,
+    folder: StoragePath,
+    dataset: TreeDataset,
+    schedule: Schedule,
+    source: BatchSource,
+    trainer: Trainer,
+    stop: Event,
+) -> None:
+    """SFT and then GRPO, from the last checkpoint if there is one. The learner is left with the best weights."""
+    tracker = Tracker(config, folder, dataset, trainer, source, stop)
+    reference = Reference(trainer, dataset.train, config.reward, tracker.checkpoints.folder)
+    if not await tracker.resume():
+        await tracker.evaluate(BEFORE)
+        if not schedule.sft_steps(config.sft):
+            await tracker.checkpoint(validate=True)
+    await sft(config, schedule, StoredSource(dataset), trainer, tracker)
+    await grpo(config, schedule, source, reference, trainer, tracker)
+    await tracker.restore_best()
+    await tracker.evaluate(AFTER)
+    await trainer.finish_jobs()
+
+
+async def _train_proxy(run: Run, dataset: TreeDataset, schedule: Schedule, stop: Event) -> None:
     async with AsyncExitStack() as stack:
-        proxy, regrow = await stack.enter_async_context(start_proxy(config)), None
-        if config.is_proxy_led and inputs.splits:
-            pool = await stack.enter_async_context(start_workers(config, forest.memory, run))
-            questions = {question.id: question for question in chain(*inputs.splits)}
-
-            async def regrow(trees: Sequence[Tree], tail: Policy) -> list[Tree]:
-                await pool.set_evaluating(trees is forest.held_out)
-                return (await grow(config, [questions[tree.id] for tree in trees], pool, tail)).trees
-
-        await Fitting(config, forest, run, proxy, regrow, stop).fit()
+        source = await stack.enter_async_context(_open_source(run, dataset))
+        trainer = await stack.enter_async_context(start_trainer(run.config))
+        if isinstance(source, LiveSource):
+            policy = await stack.enter_async_context(relayed(trainer.score_states))
+            source = replace(source, tail=policy, sync=trainer.sync)
+        await fit(run.config, run.folder, dataset, schedule, source, trainer, stop)
+        await export_agent(run.config, dataset, trainer, run.folder / "agent")
 
 
-async def _baselines(config: Config, forest: Forest, run: StoragePath) -> None:
-    for action in ACTIONS if not (run / "checkpoints").names() else ():
-        write_results(run, action.value, await replay(forest.held_out, fixed(action), config.reward))
-    write_results(run, BEST, best_paths(forest.held_out, config.reward))
-    write_shown(run, Shown(trees=sample_trees(forest.held_out), probabilities={}))
+@asynccontextmanager
+async def _open_source(run: Run, dataset: TreeDataset) -> AsyncIterator[BatchSource]:
+    """Trees are live where the Proxy chooses later rounds."""
+    stored = StoredSource(dataset)
+    if not (run.config.is_proxy_led and run.trains and run.splits):
+        yield stored
+        return
+    questions = {question.id: question for question in chain(*run.splits)}
+    async with start_workers(run.config, dataset.memory, run.folder) as pool:
+        yield LiveSource(run.config, stored, questions, pool, FixedPolicy(Action.BOTH))
+    if pool.guesses.calls:
+        say(str(pool.guesses))
 
 
-def _describe(config: Config, forest: Forest, run: StoragePath) -> None:
-    about = forest.about | {"reward": config.reward.model_dump(), "notes": forest.caveats(config.is_proxy_led)}
-    (run / "results" / "about.json").write(json.dumps(about))
-    (run / "results" / "templates.json").write(forest.memory.to_json())
+async def _baselines(run: Run, dataset: TreeDataset) -> None:
+    """The results that need no Proxy, and so no GPU."""
+    reward, folder = run.config.reward, run.folder
+    async with _open_source(run, dataset) as source:
+        for action in ACTIONS:
+            playing = replace(source, tail=FixedPolicy(action)) if isinstance(source, LiveSource) else source
+            write_results(folder, action.value, await replay_all(playing.split("held_out"), fixed(action), reward))
+    write_results(
+        folder, BEST, [result for batch in dataset.held_out.in_order() for result in batch.best_paths(reward)]
+    )
+    write_shown(folder, Shown(trees=sample_trees(dataset.held_out), probabilities={}))
 
 
-async def _persevere(config: Config, stage: Callable[[], Awaitable[None]], progress: Callable[[], object]) -> None:
+def _describe(run: Run, dataset: TreeDataset) -> None:
+    notes, progress = dataset.caveats(run.config.is_proxy_led), Checkpoints(run.folder).latest()
+    if progress and progress.sft_is_best:
+        notes.append(SFT_IS_BEST)
+    about = dataset.about | {"reward": run.config.reward.model_dump(), "notes": notes}
+    (run.folder / "results" / "about.json").write(json.dumps(about))
+    (run.folder / "results" / "templates.json").write(dataset.memory.to_json())
+
+
+async def retry_stage(run: Run, stage: Callable[[], Awaitable[None]]) -> None:
     """Whichever actor dies or hangs, the remedy is the same: new actors go on from what the stage has stored."""
-    failures, reached = 0, progress()
+    failures, reached = 0, _stored_work(run)
     while True:
         try:
             return await stage()
         except ActorFault as fault:
-            failures, reached = (failures if progress() == reached else 0) + 1, progress()
-            if failures > config.cluster.restarts:
+            before, reached = reached, _stored_work(run)
+            failures = failures + 1 if reached == before else 1
+            if failures > run.config.cluster.restarts:
                 raise
             say(f"Starting the stage again, since {fault}")
 
 
-def _stored(run: StoragePath, folder: str) -> object:
+def _stored_work(run: Run) -> object:
     """Changes whenever a stage stores more: a shard, a checkpoint, a wave of memory or a paid call."""
-    records = (run / SPEND, run / "trees" / EVOLVING)
-    return (run / folder).names(), [record.read() for record in records if record.exists()]
+    records, progress = (run.folder / SPEND, run.folder / "trees" / EVOLVING), Checkpoints(run.folder).latest()
+    return (
+        (run.folder / "trees").names(),
+        progress and progress.step,
+        [file.read() for file in records if file.exists()],
+    )

@@ -5,11 +5,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from sse_ray.config import load_config
 from sse_ray.errors import InputError
 from sse_ray.experiments.study_plan import read_study
-from sse_ray.storage import StoragePath
-from sse_ray.training.run_folder import settle
 from tests.provider import Provider, completion
 from tests.samples import cli
 
@@ -28,16 +25,6 @@ def test_a_study_anywhere_extends_a_shipped_one_whatever_the_order_of_its_keys(t
         assert read_study(JOBS / "studies" / "laptop.yaml", {"job": job})[1]["SFT"][0].rounds == rounds
     with pytest.raises(InputError, match=r"set seeds="):
         read_study(file, {"seed": 7})
-
-
-@pytest.mark.parametrize(
-    ("change", "kept"), [({"reward": {"source_price": 0.5}}, False), ({"ppo": {"iterations": 9}}, False), ({}, True)]
-)
-def test_ppo_s_result_does_not_outlive_its_settings(tmp_path, change, kept):
-    settle(StoragePath(str(tmp_path)), load_config({"ppo": {"iterations": 3}}), {})
-    (result := StoragePath(str(tmp_path)) / "results" / "ppo.json").write("[]")
-    settle(StoragePath(str(tmp_path)), load_config(change), {})
-    assert result.exists() == kept
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import pytest
 from sse_ray.errors import AccessError, BudgetError, CallError, InputError
 from sse_ray.llm import provider as litellm_provider
 from sse_ray.llm.budget import Budget
-from sse_ray.llm.calls import Request, _schema
+from sse_ray.llm.calls import Purpose, Request, _schema, calls_for
 from sse_ray.llm.ledger import Ledger
 from sse_ray.llm.settings import BudgetSettings, LlmSettings, ModelSettings
 from sse_ray.roles.llm.roles import Task
@@ -85,10 +85,11 @@ async def test_the_cap_holds_with_calls_in_flight_across_restarts_and_keeps_eval
 
     async def spend(cap, evaluating=False):
         budget = Budget(BudgetSettings(usd=cap, evaluation_share=0.5), StoragePath(str(tmp_path / "spend.json")))
-        budget.evaluating, calls = evaluating, ledger(tmp_path, budget)
-        outcomes = await asyncio.gather(
-            *(calls.complete(request(provider, str(at), **priced)) for at in range(60)), return_exceptions=True
-        )
+        calls = ledger(tmp_path, budget)
+        with calls_for(Purpose.EVALUATION if evaluating else Purpose.TRAINING):
+            outcomes = await asyncio.gather(
+                *(calls.complete(request(provider, str(at), **priced)) for at in range(60)), return_exceptions=True
+            )
         assert any(isinstance(each, BudgetError) for each in outcomes)
         return len(provider.requests)
 

@@ -17,7 +17,7 @@ from sse_ray.rollout.growing import Branching, grow_tree
 from sse_ray.rollout.replay import best_paths, replay
 from sse_ray.rollout.reward import groups
 from sse_ray.rollout.settings import RewardSettings
-from sse_ray.rollout.store import Shard, read_shard, write_shard
+from sse_ray.rollout.store import Shard, read_table, trees_of, write_shard
 from sse_ray.storage import StoragePath
 from tests.provider import completion
 from tests.samples import question, world_of
@@ -108,9 +108,10 @@ async def test_the_oracle_hands_over_the_gold_path_s_triplets_alone(clinic):
 def test_trees_survive_parquet_and_those_made_otherwise_are_not_mixed(tmp_path):
     place, shard = StoragePath(str(tmp_path / "trees.parquet")), Shard([SHARED], {"q": "refused"})
     write_shard(place, shard, {"graph": "a", "memory": "b"})
-    assert read_shard(place, {"graph": "a", "memory": "b"}) == shard
+    table, failures = read_table(place, {"graph": "a", "memory": "b"})
+    assert (trees_of(table), failures) == shard
     with pytest.raises(InputError, match="other memory"):
-        read_shard(place, {"graph": "a", "memory": "c"})
+        read_table(place, {"graph": "a", "memory": "c"})
 
 
 @pytest.mark.filterwarnings("ignore:.*infinity")

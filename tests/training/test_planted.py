@@ -1,3 +1,4 @@
+import asyncio
 import random
 
 import pytest
@@ -5,11 +6,13 @@ import pytest
 from sse_ray.actors.cluster import connected
 from sse_ray.config import load_config
 from sse_ray.domain import ACTIONS, State, best_action
+from sse_ray.errors import SseRayError
 from sse_ray.evaluation.metrics import averages
 from sse_ray.rollout.replay import fixed, replay
 from sse_ray.rollout.reward import groups
-from sse_ray.training.proxy import start_proxy
-from sse_ray.training.steps import grpo_step, schedule, sft_step
+from sse_ray.training.grpo import grpo_step
+from sse_ray.training.sft import sft_step
+from sse_ray.training.trainer import start_trainer
 from tests.trees import leaf, tree
 
 KINDS = ("gene", "disease", "phenotype", "graph", "template", "fallback", "empty", "found")
@@ -28,8 +31,13 @@ def planted(count, seed):
     ]
 
 
+def shuffled(items, epochs):
+    orders = [random.Random(f"0/{epoch}").sample(items, len(items)) for epoch in range(epochs)]
+    return [order[start : start + 32] for order in orders for start in range(0, len(items), 32)]
+
+
 @pytest.mark.slow
-async def test_grpo_recovers_from_a_wrong_sft_start_and_beats_every_fixed_action(tiny_model):
+async def test_grpo_recovers_from_a_wrong_sft_start_and_beats_every_fixed_action(tiny_model, monkeypatch):
     config = load_config(
         {
             "proxy": {"model": tiny_model, "scorer": "transformers", "gpus": 0},
@@ -40,25 +48,29 @@ async def test_grpo_recovers_from_a_wrong_sft_start_and_beats_every_fixed_action
     train, held_out = planted(256, 0), planted(200, 1)
     states = [each.nodes[0].state for each in train]
     with connected():
-        async with start_proxy(config) as proxy:
+        async with start_trainer(config) as trainer:
 
             async def share_best():
-                scores = await proxy.score_states([each.nodes[0].state for each in held_out])
+                await trainer.sync()
+                scores = await trainer.score_states([each.nodes[0].state for each in held_out])
                 return sum(best_action(each) is ACTIONS[at % 4] for at, each in enumerate(scores)) / len(scores)
 
-            for batch in schedule([[(state, (at + 1) % 4)] for at, state in enumerate(states)], 32, 2, None, 0):
-                await sft_step(proxy, batch, 1e-3)
+            for batch in shuffled([(state, (at + 1) % 4) for at, state in enumerate(states)], epochs=2):
+                await sft_step(trainer, batch, 1e-3)
+            with monkeypatch.context() as patch, pytest.raises(SseRayError, match="differ from the learner's"):
+                patch.setattr(trainer.learners, "sync", lambda scorer: asyncio.sleep(0))  # The weights never arrive.
+                await trainer.sync()
             assert await share_best() < 0.1
-            prompts = [proxy.prompt(state) for state in states]
+            prompts = [trainer.prompt(state) for state in states]
             reference, batches = (
-                dict(zip(prompts, await proxy.score(prompts), strict=True)),
-                schedule([[each] for each in groups(train, config.reward)], 32, 10, None, 0),
+                dict(zip(prompts, await trainer.score(prompts), strict=True)),
+                shuffled(groups(train, config.reward), epochs=10),
             )
-            await proxy.reset_optimizer()
+            await trainer.learners.reset_optimizer()
             for step, batch in enumerate(batches):
-                await grpo_step(proxy, batch, reference, config.grpo, step, len(batches))
+                await grpo_step(trainer, batch, reference, config.grpo, step, len(batches))
             assert await share_best() >= 0.95
-            earned = averages(await replay(held_out, proxy.score_states, config.reward))["reward"]
+            earned = averages(await replay(held_out, trainer.score_states, config.reward))["reward"]
     assert earned > 0.4 + max(
         [averages(await replay(held_out, fixed(action), config.reward))["reward"] for action in ACTIONS]
     )

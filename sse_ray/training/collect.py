@@ -1,0 +1,139 @@
+"""The two stages that need the roles and no GPU: evolving the memory, and collecting trees."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+
+from sse_ray.actors.workers import WorkerPool, start_workers, together
+from sse_ray.agent.world import fingerprints, setting_name
+from sse_ray.config.agents import stored_settings
+from sse_ray.config.stages import CollectStage
+from sse_ray.domain import Action, FixedPolicy, Policy
+from sse_ray.errors import CallError, OutageError
+from sse_ray.knowledge.sources import open_graph
+from sse_ray.llm.calls import Purpose, calls_for
+from sse_ray.memory.memory import Memory
+from sse_ray.questions.question import Question
+from sse_ray.questions.splits import Splits
+from sse_ray.retrieval.encoder import encoder_named
+from sse_ray.rollout.dataset import MANIFEST, TEMPLATES, Growth, TreesManifest
+from sse_ray.rollout.episodes import find_lesson, write_template
+from sse_ray.rollout.growing import Branching, grow_tree
+from sse_ray.rollout.store import Provenance, Shard, write_shard
+from sse_ray.rollout.tree import Tree
+from sse_ray.settings import identity
+from sse_ray.storage import StoragePath, digest
+from sse_ray.training.progress import say
+
+SHARD = 256
+SHARDS_AT_ONCE = 2
+TOLERATED_FAILURES = 4
+EVOLVING = "evolving.json"
+
+
+async def collect(config: CollectStage, splits: Splits, run: StoragePath) -> None:
+    folder = run / "trees"
+    if (folder / MANIFEST).exists():
+        return
+    async with start_workers(config, Memory(), run) as pool:
+        memory, growth = await _evolve(config, splits.train, pool, folder)
+        provenance = fingerprints(config, memory) | {"settings": digest(identity(CollectStage, config))}
+        shards = {}
+        for part, questions in splits._asdict().items():
+            with calls_for(purpose_of(part)):
+                shards[part] = await _collect_part(config, part, questions, pool, folder, provenance)
+    if config.roles != "graph":
+        usage = pool.usage
+        say(f"Model calls: {usage.calls:,} made, {usage.cached_calls:,} reused, ${pool.spent:.4f} spent in all")
+    graph = open_graph(config).graph
+    manifest = TreesManifest(
+        provenance=provenance,
+        settings=stored_settings(config),
+        setting=setting_name(config, config.oracle, any(question.query.passages for question in splits.held_out)),
+        graph_name=graph.name,
+        graph_fingerprint=graph.fingerprint,
+        trained_on=splits.trained_on,
+        growth=growth,
+        shards=shards,
+    )
+    (folder / MANIFEST).write(manifest.model_dump_json(indent=1))
+    (folder / EVOLVING).delete()
+
+
+async def grow_trees(config: CollectStage, questions: Sequence[Question], pool: WorkerPool, tail: Policy) -> Shard:
+    outcomes = await pool.each(grow_tree, questions, Branching(tail, config.matching, config.reward.prune))
+    _check_failures(outcomes)
+    failures = {
+        question.id: str(outcome)
+        for question, outcome in zip(questions, outcomes, strict=True)
+        if isinstance(outcome, CallError)
+    }
+    return Shard([tree for tree in outcomes if isinstance(tree, Tree)], failures)
+
+
+def purpose_of(part: str) -> Purpose:
+    return Purpose.EVALUATION if part == "held_out" else Purpose.TRAINING
+
+
+async def _evolve(
+    config: CollectStage, train: Sequence[Question], pool: WorkerPool, folder: StoragePath
+) -> tuple[Memory, Growth]:
+    """Waves run in parallel on a frozen snapshot, and their lessons are learnt in question order."""
+    questions, draft = train[: round(config.memory.share * len(train))], folder / EVOLVING
+    growth, text = json.loads(draft.read() if draft.exists() else '[[], "[]"]')
+    memory, encoder = Memory.from_json(text), encoder_named(config.retrieval.encoder)
+    for start in range(growth[-1][0] if growth else 0, len(questions), config.memory.wave):
+        await pool.remember(memory)
+        lessons = await pool.each(find_lesson, questions[start : start + config.memory.wave], config.matching)
+        _check_failures(lessons)
+        for lesson in lessons:
+            if lesson and not isinstance(lesson, CallError):
+                try:
+                    memory = await memory.learn(
+                        lesson, lambda *what: pool.run(write_template, *what), encoder, config.memory
+                    )
+                except OutageError:
+                    raise
+                except CallError as error:
+                    say(f"A template was not written: {error}")
+        growth.append((start + len(lessons), len(memory.templates), sum(memory.edit_sizes)))
+        draft.write(json.dumps([growth, memory.to_json()]))
+        say(f"Memory: {start + len(lessons):,}/{len(questions):,} questions, {len(memory.templates)} templates")
+    (folder / TEMPLATES).write(memory.to_json())
+    await pool.remember(memory)
+    return memory, growth
+
+
+async def _collect_part(
+    config: CollectStage,
+    part: str,
+    questions: Sequence[Question],
+    pool: WorkerPool,
+    folder: StoragePath,
+    provenance: Provenance,
+) -> list[str]:
+    """The next shard starts while the last trees of one finish, and no more than that wait in memory."""
+    starts = {f"{part}-{at // SHARD:05}.parquet": at for at in range(0, len(questions), SHARD)}
+    room = asyncio.Semaphore(SHARDS_AT_ONCE)
+
+    async def fill(name: str, start: int) -> None:
+        async with room:
+            shard = await grow_trees(config, questions[start : start + SHARD], pool, FixedPolicy(Action.BOTH))
+            write_shard(folder / name, shard, provenance)
+        failed = f"; {len(shard.failures)} failed and are left out" if shard.failures else ""
+        say(f"Trees, {part}: {min(start + SHARD, len(questions)):,}/{len(questions):,}{failed}")
+
+    stored = set(folder.names())
+    await together([fill(name, start) for name, start in starts.items() if name not in stored])
+    return list(starts)
+
+
+def _check_failures(outcomes: Sequence[object]) -> None:
+    """A few failures are left out. To go on through an outage, or through many, would lose questions for good."""
+    failures = [outcome for outcome in outcomes if isinstance(outcome, CallError)]
+    outages = [failure for failure in failures if isinstance(failure, OutageError)]
+    if len(outages) > 1 or len(failures) > max(len(outcomes) / 2, TOLERATED_FAILURES):
+        raise CallError(
+            f"{len(failures)} of {len(outcomes)} questions failed, so the run stops and can be resumed: "
+            f"{(outages or failures)[0]}"
+        )

@@ -1,0 +1,65 @@
+"""Opening a run: all that is checked, held and recorded before its first stage."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sse_ray.actors.cluster import connected
+from sse_ray.actors.placement import place_on_cluster
+from sse_ray.agent.folder import MANIFEST as AGENT_MANIFEST
+from sse_ray.agent.world import fingerprints
+from sse_ray.config import Config
+from sse_ray.memory.memory import Memory
+from sse_ray.questions.question import questions_digest
+from sse_ray.questions.sources import load_questions
+from sse_ray.questions.splits import Splits, split
+from sse_ray.rollout.dataset import MANIFEST, trees_in
+from sse_ray.storage import StoragePath
+from sse_ray.training.lease import leased
+from sse_ray.training.preflight import check_job
+from sse_ray.training.resuming import check_same_release, read_run, record_run, resume
+
+
+@dataclass(frozen=True)
+class Run:
+    config: Config
+    """With all that was left to the hardware decided."""
+    folder: StoragePath
+    splits: Splits | None
+    """None when no question will be played, since the stored trees are all that is left to read."""
+
+    @property
+    def trees(self) -> StoragePath:
+        return trees_in(StoragePath(self.config.trees)) if self.config.trees else self.folder / "trees"
+
+    @property
+    def trains(self) -> bool:
+        return _trains(self.config, self.folder)
+
+
+@contextmanager
+def open_run(config: Config) -> Iterator[Run]:
+    """Nothing is written until the job has passed its checks. Inside the block, the folder is held and Ray is up."""
+    folder = StoragePath(config.run_dir)
+    stored = read_run(folder)
+    config = resume(stored, config) if stored else config
+    trains = _trains(config, folder)
+    has_trees = bool(config.trees) or (folder / "trees" / MANIFEST).exists()
+    collects = not has_trees or (trains and config.is_proxy_led)
+    check_job(config, collects, trains)
+
+    splits, made_by = None, stored.record.made_by if stored else {}
+    if collects:
+        questions = load_questions(config.questions, config, config.split.drawn, config.seed)
+        splits = split(questions, config.split, config.seed)
+        made_by = fingerprints(config, Memory()) | {"questions": questions_digest(questions)}
+        if stored:
+            check_same_release(stored, made_by)
+    with leased(folder):
+        record_run(folder, config, stored, made_by)
+        with connected():
+            yield Run(place_on_cluster(config), folder, splits)
+
+
+def _trains(config: Config, folder: StoragePath) -> bool:
+    return not config.stop_after and not (folder / "agent" / AGENT_MANIFEST).exists()

@@ -1,0 +1,146 @@
+"""What goes on around the steps of both stages: metrics, validation, checkpoints and held-out results."""
+
+import json
+from bisect import insort
+from functools import partial
+from math import exp, inf
+from threading import Event
+from time import monotonic
+from typing import Any
+
+from sse_ray.config.stages import TrainStage
+from sse_ray.errors import Interrupted
+from sse_ray.evaluation.metrics import averages
+from sse_ray.evaluation.results import Shown, sample_trees, write_results, write_shown
+from sse_ray.rollout.dataset import TreeDataset, replay_all
+from sse_ray.storage import StoragePath
+from sse_ray.training.checkpoints import VALIDATION, Checkpoints, Progress
+from sse_ray.training.progress import say
+from sse_ray.training.sources import BatchSource
+from sse_ray.training.tensorboard import write_events
+from sse_ray.training.trainer import Trainer
+
+Metrics = dict[str, float]
+PRINTED = ("loss", "reward", "kl", "entropy", "clipped")
+METRICS_EVERY_S = 2
+WORK_FOR_EACH_SAVE = 10
+"""A checkpoint by the clock waits this many times as long as the last one took to write."""
+
+
+class Tracker:
+    def __init__(
+        self,
+        config: TrainStage,
+        run: StoragePath,
+        dataset: TreeDataset,
+        trainer: Trainer,
+        source: BatchSource,
+        stop: Event,
+    ) -> None:
+        self._config, self._run, self._dataset = config, run, dataset
+        self._trainer, self._source, self._stop = trainer, source, stop
+        self.checkpoints = Checkpoints(run)
+        self.progress = Progress()
+        self._shown_trees = sample_trees(dataset.held_out)
+        self._step_began = self._saved_at = monotonic()
+        self._save_took, self._metrics_written_at = 0.0, -inf
+        self._validation_begun_at: int | None = None
+
+    async def resume(self) -> bool:
+        """Whether there was a checkpoint to go on from."""
+        self.checkpoints.discard_unfinished()
+        if not (latest := self.checkpoints.latest()):
+            return False
+        self.progress = latest
+        await self._trainer.restore(self.checkpoints.at(latest.step))
+        say(f"Resumed after step {latest.step}")
+        return True
+
+    def begin_step(self) -> None:
+        self._step_began = monotonic()
+
+    async def end_step(self, stage: str, step: int, steps: int, metrics: Metrics) -> None:
+        """Record the `step`-th of a stage's `steps`, counted from 1, and save a checkpoint if one is due."""
+        self.progress.step += 1
+        self._record(self.progress.step, stage, metrics | {"seconds": monotonic() - self._step_began})
+        shown = "  ".join(f"{name} {metrics[name]:.4f}" for name in PRINTED if name in metrics)
+        say(f"{stage.upper()} {step}/{steps}  {shown or 'skipped'}")
+        if self.is_validation_step(stage, step, steps):
+            await self.checkpoint(validate=True)
+        elif step % self._config.learner.checkpoint_every == 0 or self._stop.is_set() or self._is_time_to_save():
+            await self.checkpoint(validate=False)
+        self.begin_step()
+
+    def is_validation_step(self, stage: str, step: int, steps: int) -> bool:
+        """These do not depend on the clock, so that a run picks the same agent however it was interrupted."""
+        return step == steps or (stage == "grpo" and step % self._config.learner.checkpoint_every == 0)
+
+    async def checkpoint(self, validate: bool) -> None:
+        await self._trainer.finish_jobs()  # A resumed run could not make their results again.
+        if validate:
+            await self.validate()
+        began = monotonic()
+        await self._trainer.learners.save(self.checkpoints.at(self.progress.step))
+        self.checkpoints.commit(self.progress)
+        self._saved_at = monotonic()
+        self._save_took = self._saved_at - began
+        if not validate:
+            self._write_logs(self.progress.step)
+        if self._stop.is_set():
+            raise Interrupted(f"stopped at a checkpoint after step {self.progress.step}; run again to resume")
+
+    async def validate(self) -> None:
+        """Make the present weights a candidate for the agent. The scorer judges them while the learner goes on."""
+        if not self.progress.is_validated and self._validation_begun_at != self.progress.step:
+            self._validation_begun_at = self.progress.step
+            await self._trainer.in_background(partial(self._validate, self.progress.step))
+
+    async def evaluate(self, policy: str) -> None:
+        """Write the present weights' held-out results, under the name `policy`."""
+        await self._trainer.in_background(partial(self._evaluate, policy))
+
+    async def restore_best(self) -> None:
+        """Wait for the last validation, keep its result, and give the learner the best weights."""
+        await self._trainer.finish_jobs()
+        self.checkpoints.commit(self.progress)
+        if self.progress.best_step not in (None, self.progress.step):
+            await self._trainer.restore(self.checkpoints.at(self.progress.best_step))
+
+    def _is_time_to_save(self) -> bool:
+        interval = max(60 * self._config.learner.checkpoint_minutes, WORK_FOR_EACH_SAVE * self._save_took)
+        return monotonic() - self._saved_at >= interval
+
+    async def _validate(self, step: int) -> None:
+        progress = self.progress
+        if results := await replay_all(self._source.split(VALIDATION), self._trainer.score_states, self._config.reward):
+            reward = averages(results)["reward"]
+            if progress.best_reward is None or reward >= progress.best_reward - 1e-9:
+                progress.best_step, progress.best_reward = step, reward
+            self._record(step, VALIDATION, {"reward": reward})
+            say(f"Validation reward {reward:.4f}, after step {step}")
+        self._write_logs(step)
+
+    async def _evaluate(self, policy: str) -> None:
+        say(f"Scoring {len(self._dataset.held_out):,} held-out questions")
+        results = await replay_all(self._source.split("held_out"), self._trainer.score_states, self._config.reward)
+        write_results(self._run, policy, results)
+        states = [node.state for tree in self._shown_trees for node in tree.nodes if len(node.branches) > 1]
+        scores = await self._trainer.score_states(states)
+        self.progress.probabilities[policy] = [tuple(map(exp, row)) for row in scores]
+        write_shown(self._run, Shown(trees=self._shown_trees, probabilities=self.progress.probabilities))
+        say(f"Held-out reward, {policy}: {averages(results)['reward']:.4f}")
+
+    def _record(self, step: int, stage: str, metrics: Metrics) -> None:
+        row: dict[str, Any] = {"step": step, "stage": stage, **metrics}
+        insort(self.progress.metrics, row, key=lambda row: row["step"])
+        if monotonic() - self._metrics_written_at >= METRICS_EVERY_S:
+            self._write_metrics()
+
+    def _write_metrics(self) -> None:
+        # Rewritten whole, so that a resumed run's file has no step twice.
+        (self._run / "metrics.jsonl").write("".join(json.dumps(row) + "\n" for row in self.progress.metrics))
+        self._metrics_written_at = monotonic()
+
+    def _write_logs(self, step: int) -> None:
+        self._write_metrics()
+        write_events(self._run / "tensorboard", [row for row in self.progress.metrics if row["step"] <= step], step)

@@ -1,0 +1,165 @@
+"""The order of things in SFT and GRPO, with weights that are only a count of updates. Whole jobs test the real ones."""
+
+import asyncio
+import json
+from math import log
+from threading import Event
+
+import pytest
+
+from sse_ray.config import load_config, parse_overrides
+from sse_ray.errors import Interrupted
+from sse_ray.learner.batch import Update
+from sse_ray.rollout.dataset import TreeBatch
+from sse_ray.storage import StoragePath
+from sse_ray.training.schedule import plan_schedule
+from sse_ray.training.sources import StoredSource
+from sse_ray.training.train import fit
+from sse_ray.training.trainer import Trainer
+from tests.trees import leaf, tree, write_dataset
+
+WORDS = "sft.batch=4 sft.max_steps=2 grpo.batch=2 grpo.updates=1 learner.checkpoint_every=2"
+
+
+def scores_of(version, good):
+    """Only the `good` versions prefer the right action, and no two versions give the same scores."""
+    chances = [0.1, 0.7, 0.1, 0.1] if version in good else [0.7, 0.1, 0.1, 0.1]
+    return tuple(log(chance) - version / 1024 for chance in chances)
+
+
+class Scorer:
+    def __init__(self, good, pause):
+        self.version, self._good, self._pause, self.is_scoring = 0, good, pause, False
+
+    async def score(self, prompts):
+        self.is_scoring = True
+        await asyncio.sleep(self._pause)
+        self.is_scoring = False
+        return [scores_of(self.version, self._good)] * len(prompts)
+
+
+class Learners:
+    def __init__(self, scorer, good):
+        self.version, self._scorer, self._good = 0, scorer, good
+        self.objectives, self.saved, self.overlaps, self.after_update = [], [], 0, lambda: None
+
+    async def update(self, batch, learning_rate):
+        self.objectives += [(self.version, batch.grpo)] if batch.grpo else []
+        for _ in range(5):
+            await asyncio.sleep(0.002)
+            self.overlaps += self._scorer.is_scoring
+        self.version += 1
+        self.after_update()
+        return Update(0, 0, 0, 0, True)
+
+    async def score(self, prompts):
+        return [scores_of(self.version, self._good)] * len(prompts)
+
+    async def sync(self, scorer):
+        scorer.version = self.version
+
+    async def save(self, folder):
+        self.saved.append(self.version)
+        for part in ("weights", "optimizer"):
+            (folder / part / "version").write(str(self.version))
+
+    async def restore(self, folder):
+        self.version = int((folder / "weights" / "version").read())
+
+    async def reset_optimizer(self):
+        pass
+
+
+@pytest.fixture
+def run(tmp_path, tiny_model):
+    trees = [tree([leaf(0.0), leaf(1.0), leaf(0.0), leaf(0.0)], id=str(number)) for number in range(12)]
+    dataset = write_dataset(tmp_path / "trees", load_config().reward, train=trees, validation=trees, held_out=trees)
+
+    async def run(good, words="", stop_at=None, source=StoredSource):
+        config = load_config({"proxy": {"model": tiny_model}}, parse_overrides(f"{WORDS} {words}".split()))
+        scorer, stop = Scorer(good, pause=0.03 if config.proxy.gpus else 0), Event()
+        learners = Learners(scorer, good)
+        learners.after_update = lambda: learners.version == stop_at and stop.set()
+        trainer, schedule = Trainer(config, learners, scorer), plan_schedule(dataset.train, config.reward, 0)
+        try:
+            await fit(config, StoragePath(str(tmp_path)), dataset, schedule, source(dataset), trainer, stop)
+        finally:
+            await trainer.cancel_jobs()
+        return learners
+
+    return run
+
+
+def rows(folder, stage):
+    return [
+        row for row in map(json.loads, (folder / "metrics.jsonl").read_text().splitlines()) if row["stage"] == stage
+    ]
+
+
+def kept(folder):
+    return {step.name: sorted(part.name for part in step.glob("[ow]*")) for step in folder.glob("checkpoints/step-*")}
+
+
+@pytest.mark.parametrize("gpus", [0, 1])
+@pytest.mark.parametrize("best", [2, 4], ids=["sft", "grpo"])
+async def test_the_best_weights_are_exported_and_kept_without_their_optimizer(run, tmp_path, gpus, best):
+    learners = await run({best}, f"proxy.gpus={gpus}")
+    assert learners.version == best
+    assert kept(tmp_path) == {f"step-{best:06}": ["weights"], "step-000008": ["optimizer", "weights"]}
+    validated = {row["step"]: row["reward"] for row in rows(tmp_path, "validation")}
+    assert validated == pytest.approx({2: -0.01, 4: -0.01, 6: -0.01, 8: -0.01} | {best: 0.78})
+
+
+@pytest.mark.parametrize("gpus", [0, 1])
+async def test_a_scorer_with_its_own_gpus_works_beside_the_learner_and_no_score_is_from_other_weights(run, gpus):
+    learners = await run({2}, f"proxy.gpus={gpus}")
+    assert bool(learners.overlaps) == bool(gpus)
+    assert [version for version, _ in learners.objectives] == [2, 3, 4, 5, 6, 7]
+    for version, objective in learners.objectives:
+        assert objective.old == [scores_of(version, {2})] * 2
+        assert objective.reference == [pytest.approx(scores_of(2, {2}))] * 2
+
+
+@pytest.mark.parametrize("stop_at", [1, 2, 3, 4, 8])
+async def test_a_run_that_stops_while_the_scorer_is_busy_resumes_to_the_same_end(run, tmp_path, stop_at):
+    with pytest.raises(Interrupted):
+        await run({4}, "proxy.gpus=1", stop_at)
+    learners = await run({4}, "proxy.gpus=1")
+    assert (learners.version, [row["step"] for row in rows(tmp_path, "validation")]) == (4, [2, 4, 6, 8])
+    assert all(objective.reference[0] == pytest.approx(scores_of(2, ())) for _, objective in learners.objectives)
+    assert {file.stem for file in (tmp_path / "results").iterdir()} == {"untrained", "sft", "grpo", "shown"}
+
+
+async def test_without_sft_the_untrained_proxy_is_a_candidate(run):
+    assert (await run({0}, "sft.max_steps=0")).version == 0
+
+
+async def test_checkpoints_come_by_the_clock_too_but_never_take_a_tenth_of_the_time(run, tmp_path, monkeypatch):
+    clock, save, update = [0.0], Learners.save, Learners.update
+
+    def taking(seconds, method):
+        def timed(*args):
+            clock[0] += seconds
+            return method(*args)
+
+        return timed
+
+    monkeypatch.setattr("sse_ray.training.tracker.monotonic", lambda: clock[0])
+    monkeypatch.setattr(Learners, "update", taking(60, update))
+    monkeypatch.setattr(Learners, "save", taking(30, save))
+    words = "learner.checkpoint_every=99 learner.checkpoint_minutes=1 grpo.epochs=2"
+    # After the first, one is due each minute, but waits for 300 s of work. Steps 2 and 14 end the stages.
+    assert (await run({14}, words)).saved == [1, 2, 7, 12, 14]
+    assert [row["step"] for row in rows(tmp_path, "validation")] == [2, 14]
+
+
+async def test_a_batch_that_cannot_be_collected_again_is_skipped_aloud(run, tmp_path, capsys):
+    class Failing(StoredSource):
+        async def batches(self, schedule):
+            for step, batch in enumerate(self.dataset.train.batches(schedule)):
+                yield TreeBatch(batch.trees[:step], [])
+
+    learners = await run({2}, source=Failing)
+    assert [len(objective.old) for _, objective in learners.objectives] == [1, 2, 2, 2, 2]
+    assert [row.get("left_out") for row in rows(tmp_path, "grpo")] == [2, 1, None, None, None, None]
+    assert "2 of 2 trees are left out" in capsys.readouterr().out
