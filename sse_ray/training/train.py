@@ -8,6 +8,7 @@ from itertools import chain
 from threading import Event
 
 from sse_ray.actors.cluster import ActorFault
+from sse_ray.actors.indexing import complete_index
 from sse_ray.actors.relay import relayed
 from sse_ray.actors.workers import start_workers
 from sse_ray.config.stages import TrainStage
@@ -39,6 +40,7 @@ async def train(run: Run, stop: Event) -> TreeDataset:
     if splits := run.splits:
         say(f"Questions: {splits}")
         say(f"Roles: {config.roles}; retrieval: {config.retrieval.retriever}")
+        await retry_stage(run, lambda: complete_index(config, say, config.learner.gpus or 0, list(chain(*splits))))
         await retry_stage(run, lambda: collect(config, splits, run.folder))
     dataset = TreeDataset(run.trees, config.reward)
     _describe(run, dataset)
