@@ -73,10 +73,7 @@ def test_a_job_is_rehearsed_and_then_run_once_every_node_has_joined(slurm):
     slurm.add("sse-ray", "[[ $(wc -l <joined) == 3 && $RAY_ADDRESS == gh1:22345 && ${#RAY_AUTH_TOKEN} == 64 ]]")
     assert slurm.start("paper", "run_dir=runs/two words").status == 0, slurm.output
     job = ["train", "paper", "run_dir=runs/two words"]
-    assert slurm.calls("sse-ray") == [
-        [*job, "--rehearse", "cluster.autoscaling=false"],
-        [*job, "cluster.autoscaling=false"],
-    ]
+    assert slurm.calls("sse-ray") == [[*job, "--rehearse"], job]
     nodes = [word for call in slurm.calls("srun") for word in call if word.startswith("--nodelist")]
     assert sorted(nodes) == ["--nodelist=gh1", "--nodelist=gh2", "--nodelist=gh3"]
     head, *workers = slurm.calls("ray")
@@ -88,7 +85,7 @@ def test_a_job_is_rehearsed_and_then_run_once_every_node_has_joined(slurm):
 
 def test_a_study_runs(slurm):
     assert slurm.start("study", "studies/main", "--only", "Direct LLM").status == 0
-    assert slurm.calls("sse-ray") == [["study", "studies/main", "--only", "Direct LLM", "cluster.autoscaling=false"]]
+    assert slurm.calls("sse-ray") == [["study", "studies/main", "--only", "Direct LLM"]]
 
 
 def test_a_failed_rehearsal_ends_the_job_before_the_run(slurm):

@@ -36,6 +36,7 @@ start_ray_on() {
     "${inside[@]}" ray start --block --object-store-memory=16000000000 "${@:2}" &
 }
 
+# A run is refused if it does not fit the nodes that have joined.
 wait_for_nodes() {
   until timeout 120 "${inside[@]}" python -c "import ray; ray.init(); exit(len(ray.nodes()) < $1)" 2>/dev/null; do
     if (($(jobs -rp | wc -l) < $1 || SECONDS > 900)); then
@@ -66,8 +67,7 @@ requeue() {
 # Returns if the command succeeds. Otherwise it fails the job, or requeues it if the warning has come.
 sse_ray() {
   [ -z "$warned" ] || requeue
-  # Every node has joined, so a job that does not fit them is refused, and does not wait for more.
-  "${inside[@]}" sse-ray "$@" cluster.autoscaling=false &
+  "${inside[@]}" sse-ray "$@" &
   local driver=$! status=0
   wait "$driver" || status=$?
   if ((status == 0)); then return; fi
