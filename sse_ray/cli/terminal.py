@@ -8,7 +8,7 @@ from sse_ray.domain import ACTIONS
 from sse_ray.storage import StoragePath
 
 if TYPE_CHECKING:
-    from sse_ray.evaluation.comparison import Comparison, Standing
+    from sse_ray.evaluation.comparison import ComparedRow, Comparison
     from sse_ray.knowledge.graph import Graph
     from sse_ray.memory.template import Template
 
@@ -53,15 +53,15 @@ def show_run(run: StoragePath) -> None:
     from sse_ray.evaluation.results import (
         AFTER,
         BEFORE,
+        StoredResults,
         about_line,
         compare_policies,
         read_about,
-        read_results,
         read_shown,
         takeaway,
     )
 
-    about, rows, shown = read_about(run), compare_policies(read_results(run)), read_shown(run)
+    about, rows, shown = read_about(run), compare_policies(StoredResults(run)), read_shown(run)
     if shown.probabilities:
         states = [node.state for tree in shown.trees for node in tree.nodes if len(node.branches) > 1]
         kinds = {(state.feedback, state.retrieval_state): at for at, state in reversed(list(enumerate(states)))}
@@ -98,7 +98,7 @@ def show_comparison(comparison: "Comparison") -> None:
     show_table(headers, ([row[header] for header in headers] for row in cells))
 
 
-def _cells(row: "Standing", comparison: "Comparison") -> dict[str, str]:
+def _cells(row: "ComparedRow", comparison: "Comparison") -> dict[str, str]:
     def text(number: float | None, form: str) -> str:
         return "" if number is None else f"{number:{form}}"
 

@@ -1,6 +1,6 @@
 """Policies side by side, each with its interval and its paired test against a baseline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ Metric = Literal["both_cor", "reward"]
 BySeed = Mapping[int, Sequence[Result]]
 
 
-class Standing(BaseModel):
+class ComparedRow(BaseModel):
     """One row. With no seeds, it has not been run."""
 
     name: str
@@ -39,29 +39,29 @@ class Comparison(BaseModel):
     notes: list[str]
     metric: Metric
     baseline: str
-    rows: list[Standing]
+    rows: list[ComparedRow]
 
 
-def compare(policies: Mapping[str, BySeed], baseline: str, metric: Metric) -> list[Standing]:
+def compare(policies: Iterable[tuple[str, BySeed]], baseline: tuple[str, BySeed], metric: Metric) -> list[ComparedRow]:
     """Seeds are pooled. A bridge is one cluster in all of them, so asking it again adds no certainty."""
-    against, rows = _sample(_pooled(policies[baseline]), metric), []
-    for name, by_seed in policies.items():
-        results, others = _pooled(by_seed), {} if name == baseline else against
-        sample = _sample(results, metric)
-        gains = {seed: paired(_sample(_pooled({seed: each}), metric), others) for seed, each in by_seed.items()}
-        rows.append(
-            Standing(
-                name=name,
-                seeds=list(by_seed),
-                questions=len(results),
-                value=estimate(sample) if sample else None,
-                difference=paired(sample, others),
-                difference_by_seed={seed: gain.mean for seed, gain in gains.items() if gain},
-                per_question=averages(results) if by_seed else {},
-                metrics=summarise(results) if by_seed else {},
-            )
-        )
-    return rows
+    against = _sample(_pooled(baseline[1]), metric)
+    return [_row(name, by_seed, {} if name == baseline[0] else against, metric) for name, by_seed in policies]
+
+
+def _row(name: str, by_seed: BySeed, against: Sample, metric: Metric) -> ComparedRow:
+    gains = {seed: paired(_sample(_pooled({seed: own}), metric), against) for seed, own in by_seed.items()}
+    results = _pooled(by_seed)
+    sample = _sample(results, metric)
+    return ComparedRow(
+        name=name,
+        seeds=list(by_seed),
+        questions=len(results),
+        value=estimate(sample) if sample else None,
+        difference=paired(sample, against),
+        difference_by_seed={seed: gain.mean for seed, gain in gains.items() if gain},
+        per_question=averages(results) if by_seed else {},
+        metrics=summarise(results) if by_seed else {},
+    )
 
 
 def _pooled(by_seed: BySeed) -> list[Result]:

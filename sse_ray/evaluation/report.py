@@ -10,9 +10,9 @@ from sse_ray.errors import InputError
 from sse_ray.evaluation.results import (
     AFTER,
     BEFORE,
+    StoredResults,
     compare_policies,
     read_about,
-    read_results,
     read_shown,
     read_templates,
     takeaway,
@@ -29,7 +29,7 @@ PAGE = Path(__file__).with_name("page")
 def write_report(run: StoragePath) -> None:
     if not (run / "results" / "shown.json").exists():
         raise InputError(f"{run} is not a run, or has no results yet")
-    about, rows, shown = read_about(run), compare_policies(read_results(run)), read_shown(run)
+    about, rows, shown = read_about(run), compare_policies(StoredResults(run)), read_shown(run)
     lines = (run / "metrics.jsonl").read().splitlines() if (run / "metrics.jsonl").exists() else []
     chances = {stage: iter(shown.probabilities.get(stage, ())) for stage in (BEFORE, AFTER)}
     reward = RewardSettings(**about["reward"]).model_copy(update={"outcome": "own"})

@@ -1,7 +1,7 @@
 """A run's held-out results: each policy's on every question, and a few trees to look at."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain, zip_longest
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from sse_ray.domain import ACTIONS, Scores
-from sse_ray.evaluation.comparison import Standing, compare
+from sse_ray.evaluation.comparison import ComparedRow, compare
 from sse_ray.evaluation.metrics import averages
 from sse_ray.memory.memory import Memory
 from sse_ray.rollout.replay import Result
@@ -41,9 +41,21 @@ def write_results(run: StoragePath, policy: str, results: list[Result]) -> None:
     (run / "results" / f"{policy}.json").write(_results().dump_json(results))
 
 
-def read_results(run: StoragePath) -> dict[str, list[Result]]:
-    files = {policy: run / "results" / f"{policy}.json" for policy in TITLES}
-    return {policy: file.parsed(_results().validate_json) for policy, file in files.items() if file.exists()}
+class StoredResults(Mapping[str, list[Result]]):
+    """A run's results by policy. Each policy's are read when asked for, so that they are not all held at once."""
+
+    def __init__(self, run: StoragePath) -> None:
+        files = {policy: run / "results" / f"{policy}.json" for policy in TITLES}
+        self._files = {policy: file for policy, file in files.items() if file.exists()}
+
+    def __getitem__(self, policy: str) -> list[Result]:
+        return self._files[policy].parsed(_results().validate_json)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._files)
+
+    def __len__(self) -> int:
+        return len(self._files)
 
 
 def write_shown(run: StoragePath, shown: Shown) -> None:
@@ -66,10 +78,10 @@ def best_fixed(results: Mapping[str, Sequence[Result]]) -> str:
     return max(ACTIONS, key=lambda action: averages(results[action])["reward"]).value
 
 
-def compare_policies(results: Mapping[str, Sequence[Result]]) -> dict[str, Standing]:
+def compare_policies(results: Mapping[str, Sequence[Result]]) -> dict[str, ComparedRow]:
     """Each policy's reward on one set of trees, against that of the best fixed action."""
-    titled = {TITLES.get(policy, policy): {0: each} for policy, each in results.items()}
-    return dict(zip(results, compare(titled, TITLES[best_fixed(results)], "reward"), strict=True))
+    titled, best = ((TITLES.get(policy, policy), {0: results[policy]}) for policy in results), best_fixed(results)
+    return dict(zip(results, compare(titled, (TITLES[best], {0: results[best]}), "reward"), strict=True))
 
 
 def about_line(about: dict[str, Any]) -> str:
@@ -77,7 +89,7 @@ def about_line(about: dict[str, Any]) -> str:
     return "Setting: {setting}; graph: {graph}; roles: {roles}; matching encoder: {matching_encoder}".format_map(about)
 
 
-def takeaway(rows: Mapping[str, Standing], about: dict[str, Any]) -> list[str]:
+def takeaway(rows: Mapping[str, ComparedRow], about: dict[str, Any]) -> list[str]:
     """What the table shows, in words."""
     fixed = max(ACTIONS, key=lambda action: rows[action].per_question["reward"])
     lines = [f"{len(about['failed']):,} trees had a call that failed, and are left out."] if about["failed"] else []

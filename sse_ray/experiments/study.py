@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
 from pathlib import Path
 from statistics import fmean
 
 from sse_ray.config import Config, Layer
 from sse_ray.evaluation.comparison import Comparison, compare
-from sse_ray.evaluation.results import about_line, read_about, read_results, read_templates
+from sse_ray.evaluation.results import StoredResults, about_line, read_about, read_templates
 from sse_ray.experiments.study_plan import Study, is_done, pending_runs, plan_study
 from sse_ray.llm.budget import SPEND, Budget
 from sse_ray.storage import StoragePath
@@ -46,18 +45,21 @@ def estimate_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> 
 
 def _tabulate(study: Study, done: dict[str, dict[int, StoragePath]]) -> Comparison:
     """`done` holds each row's finished run for each seed."""
-    read = cache(read_results)
     results = {
-        row.name: {seed: read(run)[row.policy or ""] for seed, run in done[row.name].items()} for row in study.rows
+        row.name: {seed: StoredResults(run)[row.policy or ""] for seed, run in done[row.name].items()}
+        for row in study.rows
     }
-    rows, lines = compare(results, study.baseline, study.metric), defaultdict[str, list[str]](list)
+    rows, lines = (
+        compare(results.items(), (study.baseline, results[study.baseline]), study.metric),
+        defaultdict[str, list[str]](list),
+    )
     notes, twins = [], dict[object, str]()
-    for row, standing in zip(study.rows, rows, strict=True):
+    for row, compared in zip(study.rows, rows, strict=True):
         runs = done[row.name].values()
         abouts, edits = list(map(read_about, runs)), [size for run in runs for size in read_templates(run).edit_sizes]
-        standing.failed = sum(len(about["failed"]) + about["held_out"] for about in abouts) - standing.questions
-        standing.fields_an_edit = fmean(edits) if edits else None
-        standing.paper, standing.paper_all = row.paper, row.paper_all
+        compared.failed = sum(len(about["failed"]) + about["held_out"] for about in abouts) - compared.questions
+        compared.fields_an_edit = fmean(edits) if edits else None
+        compared.paper, compared.paper_all = row.paper, row.paper_all
         for line in dict.fromkeys(line for about in abouts for line in (about_line(about), *about["notes"])):
             lines[line].append(row.name)
         if 0 < len(runs) < len(set(study.seeds)):

@@ -12,7 +12,7 @@ from sse_ray.rollout.tree import Tree
 ScoreStates = Callable[[Sequence[State]], Awaitable[list[Scores]]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Result:
     """How one policy did on one question."""
 

@@ -91,7 +91,7 @@ def resume(stored: StoredRun, config: Config) -> Config:
     before, now, given = (
         identity(stage, stored.config),
         identity(stage, config),
-        {*_given(config), *stored.record.given},
+        {*given_settings(config), *stored.record.given},
     )
     if kept := {key: before[key] for key in now if before[key] != now[key] and key not in given}:
         config = load_config(config.model_dump(mode="json", exclude_unset=True), nest_all(kept))
@@ -115,12 +115,11 @@ def check_same_release(stored: StoredRun, made_by: dict[str, str]) -> None:
         )
 
 
-def record_run(folder: StoragePath, config: Config, stored: StoredRun | None, made_by: dict[str, str]) -> None:
+def record_run(folder: StoragePath, config: Config, stored: StoredRun | None, record: RunRecord) -> None:
     if not stored and (others := set(folder.names()) - {"lease.json", SETTINGS}):
         raise InputError(f"run_dir: {folder} is not a run, and holds other files, such as {min(others)}")
     if stored and _changes_ppo(stored.config, config):
         (folder / "results" / f"{PPO}.json").delete()  # The other rows are made anew each time.
-    record = RunRecord(files=file_hashes(config), given=_given(config), made_by=made_by)
     (folder / SETTINGS).write(config.to_yaml())
     (folder / RECORD).write(json.dumps(record.model_dump(exclude={"data"})))
 
@@ -147,7 +146,7 @@ def _hash_version(file: Path, _modified: int) -> str:
     return file_digest(file)
 
 
-def _given(config: Config) -> list[str]:
+def given_settings(config: Config) -> list[str]:
     return [key for key, _ in flatten(config.model_dump(exclude_unset=True))]
 
 

@@ -17,7 +17,15 @@ from sse_ray.rollout.dataset import MANIFEST, trees_in
 from sse_ray.storage import StoragePath
 from sse_ray.training.lease import leased
 from sse_ray.training.preflight import check_job
-from sse_ray.training.resuming import check_same_release, read_run, record_run, resume
+from sse_ray.training.resuming import (
+    RunRecord,
+    check_same_release,
+    file_hashes,
+    given_settings,
+    read_run,
+    record_run,
+    resume,
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,7 @@ class Run:
 def open_run(config: Config) -> Iterator[Run]:
     """Nothing is written until the job has passed its checks. Inside the block, the folder is held and Ray is up."""
     folder = StoragePath(config.run_dir)
-    stored = read_run(folder)
+    stored, given = read_run(folder), given_settings(config)
     config = resume(stored, config) if stored else config
     trains = _trains(config, folder)
     has_trees = bool(config.trees) or (folder / "trees" / MANIFEST).exists()
@@ -55,8 +63,9 @@ def open_run(config: Config) -> Iterator[Run]:
         made_by = fingerprints(config, Memory()) | {"questions": questions_digest(questions)}
         if stored:
             check_same_release(stored, made_by)
+    record = RunRecord(files=file_hashes(config), given=given, made_by=made_by)
     with leased(folder):
-        record_run(folder, config, stored, made_by)
+        record_run(folder, config, stored, record)
         with connected():
             yield Run(place_on_cluster(config), folder, splits)
 

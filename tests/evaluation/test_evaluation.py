@@ -67,7 +67,7 @@ def test_rows_are_paired_within_each_seed_and_a_bridge_is_one_cluster_across_see
         return [*pair("a", 1.0, a, cardinality=Cardinality.ONE), *pair("b", 1.0, b, cardinality=Cardinality.ONE)]
 
     policies = {"base": {0: seed(0, 0), 1: seed(1, 0)}, "new": {0: seed(1, 1), 1: seed(1, 0)}, "late": {1: seed(1, 1)}}
-    base, new, late, absent = compare(policies | {"absent": {}}, "base", "both_cor")
+    base, new, late, absent = compare((policies | {"absent": {}}).items(), ("base", policies["base"]), "both_cor")
     assert (base.value.mean, base.difference, new.value.mean, new.difference_by_seed) == (25, None, 75, {0: 100, 1: 0})
     # Both bridges gain 100 in one seed and 0 in the other, so the two clusters agree exactly.
     assert new.difference == Estimate(50, 0, 0)
@@ -77,7 +77,7 @@ def test_rows_are_paired_within_each_seed_and_a_bridge_is_one_cluster_across_see
 
 def test_rows_on_other_questions_with_the_same_ids_are_not_paired():
     own = pair("a", 1.0, 1.0)
-    _, other = compare({"own": {0: own}, "other": {0: [replace(each, cluster="b") for each in own]}}, "own", "reward")
+    (other,) = compare([("other", {0: [replace(each, cluster="b") for each in own]})], ("own", {0: own}), "reward")
     assert other.difference is None
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from sse_ray.errors import InputError
 from sse_ray.evaluation.metrics import averages
-from sse_ray.evaluation.results import read_results
+from sse_ray.evaluation.results import StoredResults
 from sse_ray.experiments.replay import replay_run
 from sse_ray.storage import StoragePath
 from tests.samples import cli
@@ -21,7 +21,7 @@ def test_replay_of_a_moved_run_gives_what_the_run_reported(trained, tmp_path):
     rows = {row["name"]: row["per_question"] for row in json.loads(cli("replay", run, "--json").stdout)["rows"]}
     two = replayed(run, agents=[str(run), str(trained[0])])
     assert two[str(run / "agent")].per_question == two[str(trained[0] / "agent")].per_question
-    results = read_results(StoragePath(str(run)))
+    results = StoredResults(StoragePath(str(run)))
     for name, policy in ((str(run / "agent"), "grpo"), ("Fixed kg", "kg"), ("Per-state best", "best")):
         assert rows[name] == pytest.approx(averages(results[policy]))
 

@@ -5,6 +5,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from numpy import float32, ones
 
+from sse_ray.agent.world import ROUND_VERSION
 from sse_ray.domain import ACTIONS, Action, FixedPolicy
 from sse_ray.errors import CallError, InputError
 from sse_ray.experiments.environment import TreeEnvironment
@@ -18,7 +19,7 @@ from sse_ray.rollout.replay import best_paths, replay
 from sse_ray.rollout.reward import groups
 from sse_ray.rollout.settings import RewardSettings
 from sse_ray.rollout.store import Shard, read_table, trees_of, write_shard
-from sse_ray.storage import StoragePath
+from sse_ray.storage import StoragePath, digest
 from tests.provider import completion
 from tests.samples import question, world_of
 from tests.trees import SHARED
@@ -122,3 +123,10 @@ def test_the_environment_pays_a_path_s_reward_at_its_last_decision():
     check_env(environment, skip_render_check=True)
     environment.reset()
     assert [environment.step(action)[1:3] for action in (0, 2)] == [(0.0, False), (0.74, True)]
+
+
+async def test_the_round_s_version_is_raised_whenever_its_trees_change(generated):
+    """If this fails, raise `ROUND_VERSION` and put in both new values, or runs would mix old trees with new."""
+    world, questions = await evolved(generated)
+    trees = [await grow_tree(world, each, PLAN) for each in questions]
+    assert (ROUND_VERSION, digest(trees)[:8]) == (2, "48465358")

@@ -11,7 +11,7 @@ import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sse_ray.evaluation.metrics import averages
-from sse_ray.evaluation.results import read_results
+from sse_ray.evaluation.results import StoredResults
 from sse_ray.storage import StoragePath
 from tests.jobs import assert_same_agent, steps
 from tests.provider import Provider
@@ -45,7 +45,7 @@ def test_a_submitted_job_shows_its_progress_and_leaves_a_whole_run(trained):
 def test_the_agent_folder_stands_alone_and_does_live_what_replay_said(trained, tmp_path):
     agent = shutil.copytree(trained[0] / "agent", tmp_path / "moved")
     summary = json.loads(cli("eval", "--agent", agent, "--json", "hidden_edges=0.3").stdout)
-    replayed = read_results(StoragePath(str(trained[0])))["grpo"]
+    replayed = StoredResults(StoragePath(str(trained[0])))["grpo"]
     with open(summary["predictions"]) as lines:  # noqa: PTH123
         live = {row["id"]: ([each["action"] for each in row["rounds"]], row["marks"]) for row in map(json.loads, lines)}
     assert live == {each.id: (list(each.actions), list(each.marks)) for each in replayed}
@@ -154,7 +154,7 @@ def test_the_paper_s_settings_run_with_lora_and_model_roles_and_the_agent_is_eva
         ]
         summary = json.loads(cli(*evaluation, "cluster.workers=2", "proxy.scorer=transformers", env=cluster).stdout)
         assert len(provider.requests) == made
-    replayed = averages(read_results(StoragePath(str(tmp_path / "run")))["grpo"])
+    replayed = averages(StoredResults(StoragePath(str(tmp_path / "run")))["grpo"])
     # A LoRA checkpoint holds the adapters alone, and the agent has them merged in.
     last = max((tmp_path / "run" / "checkpoints").glob("step-*"))
     both = cli("replay", tmp_path / "run", "--agent", tmp_path / "run", "--checkpoint", last, "--json").stdout

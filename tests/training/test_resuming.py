@@ -16,7 +16,7 @@ from sse_ray.errors import InputError
 from sse_ray.experiments.study_plan import plan_study
 from sse_ray.learner.shards import read_shards
 from sse_ray.storage import StoragePath
-from sse_ray.training.resuming import read_run, record_run, resume
+from sse_ray.training.resuming import RunRecord, file_hashes, given_settings, read_run, record_run, resume
 from sse_ray.training.run import open_run
 from tests.jobs import steps
 from tests.samples import cli
@@ -31,8 +31,8 @@ def resumed(*words):
 
 
 def record(*words):
-    folder = StoragePath.named("run")
-    record_run(folder, job(*words), read_run(folder), {})
+    folder, config = StoragePath.named("run"), job(*words)
+    record_run(folder, config, read_run(folder), RunRecord(files=file_hashes(config), given=given_settings(config)))
 
 
 def contents(folder):
@@ -55,7 +55,7 @@ def test_a_run_of_format_1_ends_as_it_would_have_whatever_the_defaults_have_beco
     output = cli("submit", "job.yaml", "run_dir=run", "learner.ranks=2", env=cluster).stdout
     assert "Keeping what the run began with: rounds=3, grpo.learning_rate=0.002" in output
     assert ("Resumed after step 5" in output, steps(old_run)) == (True, list(range(1, 8)))
-    assert contents(old_run / "trees") == trees
+    assert (contents(old_run / "trees"), resumed().rounds) == (trees, 3)
     weights = dict(read_shards(StoragePath.named("run/agent/model")))
     torch.testing.assert_close(weights, load_file("unbroken.safetensors"), atol=1e-4, rtol=0)
 
