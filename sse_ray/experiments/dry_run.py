@@ -1,7 +1,7 @@
 """`--dry-run`: a forecast from assumed figures, and every check that needs no download. Nothing is spent."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -17,8 +17,8 @@ from sse_ray.knowledge.sources import open_graph
 from sse_ray.proxy.models import ModelShape, model_shape
 from sse_ray.questions.sources import load_questions
 from sse_ray.questions.splits import split
+from sse_ray.rollout.dataset import read_manifest, trees_in
 from sse_ray.storage import StoragePath
-from sse_ray.training.collecting import read_manifest, trees_in
 from sse_ray.training.preflight import (
     KNOWN_MODELS,
     Check,
@@ -28,6 +28,8 @@ from sse_ray.training.preflight import (
     offline_checks,
     problems_in,
 )
+from sse_ray.training.resuming import check_unused, read_run, resume
+from sse_ray.training.run import stages_left
 
 PUBLISHED_QUESTIONS = {"biohopr": 4 * 7633}
 """Each of BioHopR's rows is a 1-hop and a 2-hop question, asked for one answer and for all."""
@@ -35,35 +37,17 @@ PUBLISHED_QUESTIONS = {"biohopr": 4 * 7633}
 
 def dry_run_report(runs: Mapping[str, Config], more_checks: Iterable[Check] = ()) -> Iterator[str]:
     """Yield the whole report on `runs`, which are by heading. Then raise one error that names every problem."""
-    findings, priced = _Findings(), []
+    findings, priced = _Findings(), list[tuple[Config, Figures]]()
     with ExitStack() as stack:
-        is_reached = False
         with findings.noting():
             stack.enter_context(connected_if_named())
-            is_reached = True
+        is_reached = not findings.problems
         for heading, config in runs.items():
             yield from ("", heading) if heading else ()
-            if is_reached and not (config.trees and config.stop_after):  # Replaying stored trees needs no actor.
-                with findings.noting():
-                    findings.fits.append(describe_fit(config))
-                    config = place_on_cluster(config)
             if config.trees and all(config.trees != other.run_dir for other in runs.values()):
                 with findings.noting():
                     read_manifest(trees_in(StoragePath(config.trees)))
-            findings.problems += problems_in(offline_checks(config, not config.trees, not config.stop_after))
-
-            collection = training = None
-            if not config.trees:
-                sizes, source = _sizes(config, findings)
-                collection = forecast.assumed_collection(config, sizes)
-                yield "Questions: {:,} to train on, {:,} to validate, {:,} held out".format(*sizes) + source
-            if not config.stop_after and (shape := _shape(config, findings)):
-                training = forecast.assumed_training(config, shape)
-            priced.append((config, figures := Figures(collection, training)))
-            yield from forecast.describe(config, figures)
-            with findings.noting():
-                forecast.check_disk(config, figures)
-            findings.unchecked += _left_to_a_rehearsal(config)
+            priced.append((yield from _report_run(config, findings, is_reached)))
 
     yield from [""] if len(runs) > 1 else ()
     if dollars := list(forecast.describe_dollars(priced)):
@@ -89,8 +73,44 @@ class _Findings:
         """A problem ends the block, and not the dry run."""
         try:
             yield
-        except InputError as error:
+        except (InputError, OSError) as error:
             self.problems.append(str(error))
+
+
+def _report_run(config: Config, findings: _Findings, is_reached: bool) -> Generator[str, None, tuple[Config, Figures]]:
+    """A run that has begun is priced for the stages that it has left."""
+    folder, collects, trains = StoragePath(config.run_dir), not config.trees, not config.stop_after
+    if folder.is_remote:
+        findings.unchecked.append("what run_dir holds, and that it can be written and has room")
+    else:
+        with findings.noting():
+            if stored := read_run(folder):
+                config = resume(stored, config)
+                collects, trains = stages_left(config, folder)
+            else:
+                check_unused(folder)
+    findings.problems += problems_in(offline_checks(config, collects, trains))
+    if is_reached and (collects or trains):
+        with findings.noting():
+            findings.fits.append(describe_fit(config))
+            config = place_on_cluster(config)
+
+    collection = training = None
+    if collects:
+        sizes, source = _sizes(config, findings)
+        collection = forecast.assumed_collection(config, sizes)
+        yield "Questions: {:,} to train on, {:,} to validate, {:,} held out".format(*sizes) + source
+        findings.unchecked += [f"that the encoder {name} can be loaded" for name in encoders(config)]
+        if config.roles != "graph":
+            findings.unchecked.append("that the providers accept the keys and the models' names")
+    if trains:
+        findings.unchecked.append("that the nodes have the memory")
+        if shape := _shape(config, findings):
+            training = forecast.assumed_training(config, shape)
+    yield from forecast.describe(config, figures := Figures(collection, training))
+    with findings.noting():
+        forecast.check_disk(config, figures)
+    return config, figures
 
 
 def _sizes(config: Config, findings: _Findings) -> tuple[Sizes, str]:
@@ -125,14 +145,3 @@ def _shape(config: Config, findings: _Findings) -> ModelShape | None:
             return model_shape(str(Path(file).parent))
         findings.unchecked.append(f"the memory and disk that {name} needs, since its shape is not known here")
     return None
-
-
-def _left_to_a_rehearsal(config: Config) -> Iterator[str]:
-    if not config.trees:
-        yield from (f"that the encoder {name} can be loaded" for name in encoders(config))
-        if config.roles != "graph":
-            yield "that the providers accept the keys and the models' names"
-    if not config.stop_after:
-        yield "that the nodes have the memory"
-    if StoragePath(config.run_dir).is_remote:
-        yield "that run_dir can be written and has room"

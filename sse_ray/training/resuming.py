@@ -115,9 +115,14 @@ def check_same_release(stored: StoredRun, made_by: dict[str, str]) -> None:
         )
 
 
-def record_run(folder: StoragePath, config: Config, stored: StoredRun | None, record: RunRecord) -> None:
-    if not stored and (others := set(folder.names()) - {"lease.json", SETTINGS}):
+def check_unused(folder: StoragePath) -> None:
+    if others := set(folder.names()) - {"lease.json", SETTINGS}:
         raise InputError(f"run_dir: {folder} is not a run, and holds other files, such as {min(others)}")
+
+
+def record_run(folder: StoragePath, config: Config, stored: StoredRun | None, record: RunRecord) -> None:
+    if not stored:
+        check_unused(folder)
     if stored and _changes_ppo(stored.config, config):
         (folder / "results" / f"{PPO}.json").delete()  # The other rows are made anew each time.
     (folder / SETTINGS).write(config.to_yaml())

@@ -51,9 +51,7 @@ def open_run(config: Config) -> Iterator[Run]:
     folder = StoragePath(config.run_dir)
     stored, given = read_run(folder), given_settings(config)
     config = resume(stored, config) if stored else config
-    trains = _trains(config, folder)
-    has_trees = bool(config.trees) or (folder / "trees" / MANIFEST).exists()
-    collects = not has_trees or (trains and config.is_proxy_led)
+    collects, trains = stages_left(config, folder)
     check_job(config, collects, trains)
 
     splits, made_by = None, stored.record.made_by if stored else {}
@@ -68,6 +66,12 @@ def open_run(config: Config) -> Iterator[Run]:
         record_run(folder, config, stored, record)
         with connected():
             yield Run(place_on_cluster(config), folder, splits)
+
+
+def stages_left(config: Config, folder: StoragePath) -> tuple[bool, bool]:
+    """Whether the run has questions to play, and whether it has the Proxy to train."""
+    has_trees, trains = bool(config.trees) or (folder / "trees" / MANIFEST).exists(), _trains(config, folder)
+    return not has_trees or (trains and config.is_proxy_led), trains
 
 
 def _trains(config: Config, folder: StoragePath) -> bool:
