@@ -23,7 +23,9 @@ from sse_ray.cli.options import (
     Job,
     Json,
     Overrides,
+    Rehearse,
     Split,
+    check_one_mode,
     job_config,
     settings_of,
     shipped,
@@ -63,13 +65,20 @@ def _options(
 
 
 @app.command()
-def train(job: Job, overrides: Overrides = None, dry_run: DryRun = False) -> None:
+def train(job: Job, overrides: Overrides = None, dry_run: DryRun = False, rehearse: Rehearse = False) -> None:
     """Run or resume a training job in this process's cluster."""
     config = job_config(job, overrides)
+    check_one_mode(dry_run, rehearse)
     if dry_run:
         from sse_ray.experiments.dry_run import dry_run_report
 
         _show_each(dry_run_report({"": config}))
+        return
+    if rehearse:
+        signal.signal(signal.SIGUSR1, lambda *_: sys.exit(RESUMABLE))  # It has nothing to save.
+        from sse_ray.experiments.rehearsal import run_rehearsal
+
+        _show_each(run_rehearsal(config))
         return
     stop = threading.Event()
     signal.signal(signal.SIGUSR1, lambda *_: stop.set())
@@ -83,18 +92,19 @@ def train(job: Job, overrides: Overrides = None, dry_run: DryRun = False) -> Non
 
 
 @app.command()
-def submit(job: Job, overrides: Overrides = None, dry_run: DryRun = False) -> None:
+def submit(job: Job, overrides: Overrides = None, dry_run: DryRun = False, rehearse: Rehearse = False) -> None:
     """Train through `ray job submit`: on RAY_ADDRESS, or on a local Ray that lasts as long as the job."""
     from sse_ray.cli.launch import machine_checks, submit
 
     config = job_config(job, overrides)
+    check_one_mode(dry_run, rehearse)
     if dry_run and not os.environ.get("RAY_ADDRESS"):  # The cluster would be this machine.
         from sse_ray.experiments.dry_run import dry_run_report
 
         _show_each(dry_run_report({"": config}, machine_checks(config)))
         return
     _end_on_signals()
-    flags = ["--dry-run"] * dry_run
+    flags = ["--dry-run"] * dry_run + ["--rehearse"] * rehearse
     raise typer.Exit(submit(config, job.with_suffix(".yaml").name, flags))
 
 

@@ -21,8 +21,14 @@ Split = Annotated[
     Literal["all", "train", "validation", "held_out"] | None, typer.Option(help="The part of the questions to score.")
 ]
 AllowTrained = Annotated[bool, typer.Option("--allow-trained", help="Score questions that the agent trained on.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Check and estimate, and spend nothing.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Price the job and list its problems. Spend nothing.")]
+Rehearse = Annotated[bool, typer.Option("--rehearse", help="Try each risky step once, and forecast the run from that.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def check_one_mode(dry_run: bool, rehearse: bool) -> None:
+    if dry_run and rehearse:
+        raise InputError("give --dry-run, which spends nothing, or --rehearse, which makes a few calls, but not both")
 
 
 def settings_of(overrides: list[str] | None, **options: str | None) -> dict[str, Any]:

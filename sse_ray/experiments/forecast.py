@@ -1,9 +1,9 @@
 """A run's calls, dollars, hours, memory and disk, from figures that a dry run assumes or a rehearsal measures."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, floor, log10
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from sse_ray.learner.batch import RankMemory
 from sse_ray.learner.settings import CheckpointBytes, checkpoint_bytes, rank_memory
 from sse_ray.proxy.models import ModelShape
 from sse_ray.training.preflight import roles_called
+from sse_ray.training.tracker import WORK_FOR_EACH_SAVE
 
 INPUT_TOKENS, OUTPUT_TOKENS, THINKING_TOKENS = 600, 100, 1000
 """Assumed for each call."""
@@ -100,7 +101,7 @@ def assumed_training(config: Config, shape: ModelShape) -> Training:
 def describe(config: Config, figures: Figures) -> Iterator[str]:
     """One run's forecast, but for its dollars."""
     if (collection := figures.collection) and config.roles != "graph":
-        yield f"Model calls: {_span(call_range(config, collection), '{:,.0f}')}, less any that repeat or are cached"
+        yield f"Model calls: {_span(call_range(config, collection), '{:,.0f}'.format)}, less any that repeat or are cached"
         if again := _replayed_calls(config, collection.sizes, collection.most):
             yield f"  Up to {again:,.0f} of them play later rounds again as the Proxy changes, wasted guesses included."
     else:
@@ -124,7 +125,7 @@ def describe_dollars(runs: Sequence[tuple[Config, Figures]]) -> Iterator[str]:
         bills = [[calls * (each.usd_a_call or 0) for calls in call_range(config, each)] for config, each in paid]
         (least, most), cap = map(sum, zip(*bills, strict=True)), paid[0][0].budget.usd
         capped = "no cap is set" if cap is None else f"the cap is ${cap:,.2f}"
-        yield f"Dollars: {_span((least, most), '${:,.2f}')}; {capped}"
+        yield f"Dollars: {_span((least, most), '${:,.2f}'.format)}; {capped}"
         if cap is not None and most > cap:
             end = "Even the low" if least > cap else "The high"
             yield f"  {end} estimate exceeds the cap. A run stops at the cap, and resumes under a higher budget.usd."
@@ -228,7 +229,8 @@ def _training_hours(config: Config, pace: Pace) -> float:
 
     seconds = (sft_steps + grpo_steps * grpo.updates) * pace.update + (grpo_steps + 2) * pace.sync
     seconds += (trained * pace.train_a_token + scored * pace.score_a_token) * pace.tokens_a_state
-    saves = max(ceil(sft_steps / every) + ceil(grpo_steps / every), seconds / 60 / config.learner.checkpoint_minutes)
+    interval = max(60 * config.learner.checkpoint_minutes, WORK_FOR_EACH_SAVE * pace.save)
+    saves = max(ceil(sft_steps / every) + ceil(grpo_steps / every), seconds / interval)
     return (pace.start_and_export + seconds + (saves + 1) * pace.save) / 3600
 
 
@@ -246,7 +248,7 @@ def _describe_hours(config: Config, collection: Collection | None, pace: Pace) -
 def _describe_memory(config: Config, training: Training) -> Iterator[str]:
     gpu, host = map(_gigabytes, training.memory)
     held = f"{gpu} on its GPU and {host} in main memory" if config.learner.gpus else host
-    yield f"Proxy: {training.shape.parameters / 1e9:.2f}B parameters"
+    yield f"Proxy: {_rounded(training.shape.parameters / 1e9)}B parameters"
     yield f"Memory: each of {config.learner.ranks} rank(s) {'held' if training.pace else 'holds about'} {held}"
     if config.proxy.scorer != "learner":
         weights = _gigabytes(training.shape.parameters * _weight_bytes(config))
@@ -257,9 +259,14 @@ def _weight_bytes(config: Config) -> int:
     return 2 if config.learner.gpus else 4
 
 
-def _span(ends: Sequence[float], form: str = "{:,.2f}") -> str:
-    return " to ".join(dict.fromkeys(map(form.format, ends)))
+def _rounded(number: float) -> str:
+    """To three significant figures, or to a whole number."""
+    return f"{number:,.{max(2 - floor(log10(number or 100)), 0)}f}"
+
+
+def _span(ends: Sequence[float], text: Callable[[float], str] = _rounded) -> str:
+    return " to ".join(dict.fromkeys(map(text, ends)))
 
 
 def _gigabytes(size: float) -> str:
-    return f"{size / 1e9:,.{1 if size >= 1e9 else 3}f} GB"
+    return f"{_rounded(size / 1e9)} GB"

@@ -48,7 +48,7 @@ main()
         "Model calls: 396,916 to",
         "Dollars: $",
         "exceeds the cap",
-        "72.71B",
+        "72.7B",
         "Disk: ",
         "Not checked: primekg",
     ):
@@ -115,7 +115,7 @@ def test_hours_and_gpu_hours_are_those_worked_by_hand():
     text = "\n".join(forecast.describe(config, Figures(collection, training)))
     # 195 calls at one a minute. Then 0.5 h to start, four updates of 0.1 h, 300 tokens in 1 h, three transfers in
     # 0.1 h, and two checkpoints and a restore in 0.5 h.
-    assert re.findall(r"(?:collect|train|GPU-hours): ([\d.]+)", text) == ["3.25", "2.50", "10.00"]
+    assert re.findall(r"(?:collect|train|GPU-hours): ([\d.]+)", text) == ["3.25", "2.50", "10.0"]
 
 
 def test_a_disk_that_cannot_hold_two_checkpoints_and_the_best_weights_is_a_problem(generated, tmp_path, monkeypatch):
@@ -123,7 +123,7 @@ def test_a_disk_that_cannot_hold_two_checkpoints_and_the_best_weights_is_a_probl
     needed = 134_515_008 * (12 + 12 + 4)
     for free, count in ((needed, 0), (needed - 1, 1)):
         monkeypatch.setattr(shutil, "disk_usage", lambda _, free=free: SimpleNamespace(free=free))
-        assert ["needs up to 3.8 GB" in problem for problem in report(job)[1]] == [True] * count
+        assert ["needs up to 3.77 GB" in problem for problem in report(job)[1]] == [True] * count
 
 
 @pytest.mark.parametrize(("name", "shape"), KNOWN_MODELS.items())
