@@ -15,7 +15,6 @@ from sse_ray.learner.batch import RankMemory
 from sse_ray.learner.settings import CheckpointBytes, checkpoint_bytes, rank_memory
 from sse_ray.proxy.models import ModelShape
 from sse_ray.training.preflight import roles_called
-from sse_ray.training.tracker import WORK_FOR_EACH_SAVE
 
 INPUT_TOKENS, OUTPUT_TOKENS, THINKING_TOKENS = 600, 100, 1000
 """Assumed for each call."""
@@ -101,14 +100,15 @@ def assumed_training(config: Config, shape: ModelShape) -> Training:
 def describe(config: Config, figures: Figures) -> Iterator[str]:
     """One run's forecast, but for its dollars."""
     if (collection := figures.collection) and config.roles != "graph":
-        yield f"Model calls: {_span(call_range(config, collection), '{:,.0f}'.format)}, less any that repeat or are cached"
+        count = _span(call_range(config, collection), "{:,.0f}".format)
+        yield f"Model calls: {count}, less any that repeat or are cached"
         if again := _replayed_calls(config, collection.sizes, collection.most):
             yield f"  Up to {again:,.0f} of them play later rounds again as the Proxy changes, wasted guesses included."
     else:
         yield "Model calls: none, $0"
     if collection and collection.seconds_a_call is not None:
         calls = [_first_calls(config, collection.sizes, shape) for shape in (collection.least, collection.most)]
-        yield f"Hours to collect: {_span([_hours_of_calls(config, collection, count) for count in calls])}"
+        yield f"Hours to collect: {_span([_hours_of_calls(config, collection, end) for end in calls])}"
     if training := figures.training:
         yield from _describe_hours(config, collection, training.pace) if training.pace else ()
         yield from _describe_memory(config, training)
@@ -229,8 +229,7 @@ def _training_hours(config: Config, pace: Pace) -> float:
 
     seconds = (sft_steps + grpo_steps * grpo.updates) * pace.update + (grpo_steps + 2) * pace.sync
     seconds += (trained * pace.train_a_token + scored * pace.score_a_token) * pace.tokens_a_state
-    interval = max(60 * config.learner.checkpoint_minutes, WORK_FOR_EACH_SAVE * pace.save)
-    saves = max(ceil(sft_steps / every) + ceil(grpo_steps / every), seconds / interval)
+    saves = max(ceil(sft_steps / every) + ceil(grpo_steps / every), seconds / 60 / config.learner.checkpoint_minutes)
     return (pace.start_and_export + seconds + (saves + 1) * pace.save) / 3600
 
 
