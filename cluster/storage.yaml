@@ -4,4 +4,4 @@ kind: PersistentVolumeClaim
 metadata: {name: sse-ray-data}
 spec:
   accessModes: [ReadWriteMany]
-  resources: {requests: {storage: 3Ti}}
+  resources: {requests: {storage: 4Ti}}

@@ -12,7 +12,7 @@ llm:
   dev: {model: anthropic/claude-sonnet-5-5}
   reasoning_effort: low  # Both models always think, and thinking is paid for as output.
   max_tokens: 8192  # Thinking counts against it, and a reply that is cut off loses its tree.
-budget: {usd: 6000}
+budget: {usd: 2000}
 
 proxy: {model: Qwen/Qwen2.5-7B-Instruct, scorer: vllm, gpus: 1}
 learner: {ranks: 1, gpus: 1, cpus: 32, offload: optimizer, activation_checkpointing: true, checkpoint_every: 50}

@@ -5,4 +5,4 @@ split: {max_train: 1200, max_held_out: 800}
 proxy: {model: Qwen/Qwen2.5-7B-Instruct, gpus: 1}
 grpo: {batch: 128, epochs: 2}
 learner: {ranks: 1, checkpoint_minutes: 30}
-budget: {usd: 2000}
+budget: {usd: 600}

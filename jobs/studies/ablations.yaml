@@ -1,4 +1,4 @@
-# Each row is a whole run of the paper's job, and all share its cap, which pays for about one.
+# Each row is a whole run of the paper's job, and all share its cap, which pays for one at most.
 # Price them with --dry-run, and then choose rows with --only or raise budget.usd.
 title: The paper's ablations
 job: ../paper.yaml

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
+from threading import Event
 
 from sse_ray.config import Config, Layer
 from sse_ray.evaluation.comparison import Comparison, compare
@@ -15,7 +16,7 @@ from sse_ray.training.lease import leased
 from sse_ray.training.progress import say
 
 
-def run_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Comparison:
+def run_study(file: Path, overrides: Layer, only: Sequence[str] | None, stop: Event) -> Comparison:
     """Run the rows named in `only`, or all if it is None. Compare all that have results."""
     study, plans = plan_study(file, overrides, only)
     if pending := pending_runs(plans, only):
@@ -26,7 +27,7 @@ def run_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> Compa
             for heading, config in pending.items():
                 say(heading)
                 with leased(StoragePath(config.run_dir).parent):  # Two at once could each spend the cap.
-                    run_job(_with_remaining_budget(config))
+                    run_job(_with_remaining_budget(config), stop)
     done = {
         row.name: {
             last.seed: StoragePath(last.run_dir) for *_, last in plans.get(row.name, ()) if is_done(last, row.policy)
