@@ -13,7 +13,7 @@ from zlib import crc32
 from benchmarks.states import quickstart
 from sse_ray.actors.cluster import connected
 from sse_ray.experiments.job import run_job
-from sse_ray.training.sources import LiveSource
+from sse_ray.training.sources import Recollector
 from tests.provider import Provider
 
 STEPS = 8
@@ -40,9 +40,9 @@ def measure(scratch: Path) -> dict[str, Any]:
 
         run("collected", stop_after="collect")
         provider.delay = 1.0
-        for name, guess in (("guessing", LiveSource._guess), ("plain", AsyncMock())):
+        for name, guess in (("guessing", Recollector.guess), ("plain", AsyncMock(return_value=[]))):
             shutil.copytree(scratch / "collected", scratch / name)
-            with patch.object(LiveSource, "_guess", guess):
+            with patch.object(Recollector, "guess", guess):
                 before, output = len(provider.requests), run(name)
             rows = map(json.loads, (scratch / name / "metrics.jsonl").read_text().splitlines())
             steps = [row for row in rows if row["stage"] == "grpo"]

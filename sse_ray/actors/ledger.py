@@ -28,6 +28,10 @@ class LedgerActor:
     async def calls(self) -> int:
         return self._ledger.usage.calls
 
+    async def count_as_used(self, keys: list[str]) -> None:
+        for key in keys:
+            self._ledger.guesses.wasted.pop(key, None)
+
     async def close(self) -> tuple[Usage, Guesses, float]:
         """Return the calls since the actor started, and the dollars since the run did."""
         await self._ledger.close()

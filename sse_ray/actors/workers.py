@@ -96,6 +96,11 @@ class WorkerPool:
         """Run `work(world, question, *args)` for each question. A call that failed for good costs only its question."""
         return await together([self.run(attempt, work, question, self._config.oracle, *args) for question in questions])
 
+    async def count_as_used(self, keys: list[str]) -> None:
+        """Tell the ledger that these guessed calls were not wasted."""
+        if self._ledger:
+            await answer_of("ledger", self._ledger.count_as_used.remote(keys), self._stall_s)
+
     async def _calls(self) -> int:
         return await answer_of("ledger", self._ledger.calls.remote(), self._stall_s) if self._ledger else 0
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -14,6 +14,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sse_ray.errors import InputError, ReplyError
 from sse_ray.llm.settings import ModelSettings
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -69,13 +71,17 @@ _METER: ContextVar[Usage] = ContextVar("meter")
 
 
 @contextmanager
-def metered(usage: Usage | None = None) -> Iterator[Usage]:
-    """Count the calls that this task makes inside the block."""
-    token = _METER.set(usage := usage or Usage())
+def _setting(variable: ContextVar[T], value: T) -> Iterator[T]:
+    token = variable.set(value)
     try:
-        yield usage
+        yield value
     finally:
-        _METER.reset(token)
+        variable.reset(token)
+
+
+def metered(usage: Usage | None = None) -> AbstractContextManager[Usage]:
+    """Count the calls that this task makes inside the block."""
+    return _setting(_METER, usage or Usage())
 
 
 class Purpose(Enum):
@@ -83,20 +89,23 @@ class Purpose(Enum):
     EVALUATION = auto()
     """May spend the share of the cap that is kept for held-out questions."""
     GUESS = auto()
-    """Made ahead of need. It is wasted if no other call asks for the same."""
+    """Made ahead of need. It is wasted if its tree is not kept, and no other call asks for the same."""
 
 
 PURPOSE = ContextVar("purpose", default=Purpose.TRAINING)
 
 
-@contextmanager
-def calls_for(purpose: Purpose) -> Iterator[None]:
+def calls_for(purpose: Purpose) -> AbstractContextManager[Purpose]:
     """Give the calls that this task makes inside the block a purpose. It travels with them to the ledger."""
-    token = PURPOSE.set(purpose)
-    try:
-        yield
-    finally:
-        PURPOSE.reset(token)
+    return _setting(PURPOSE, purpose)
+
+
+_KEYS: ContextVar[list[str]] = ContextVar("keys")
+
+
+def logged_keys() -> AbstractContextManager[list[str]]:
+    """List the key of each call that is made inside the block."""
+    return _setting(_KEYS, [])
 
 
 @dataclass
@@ -124,7 +133,6 @@ class Reply(BaseModel):
 
 
 R = TypeVar("R", bound=Reply)
-T = TypeVar("T")
 
 
 async def ask(
@@ -137,6 +145,8 @@ async def ask(
     while True:
         completion = await caller.complete(request)
         usage.add(completion)
+        if (keys := _KEYS.get(None)) is not None:
+            keys.append(request.key)
         try:
             text = completion.text
             return use(form.model_validate_json(text[max(text.find("{"), 0) : text.rfind("}") + 1]))

@@ -60,8 +60,15 @@ async def collect(config: CollectStage, splits: Splits, run: StoragePath) -> Non
     (folder / EVOLVING).delete()
 
 
-async def grow_trees(config: CollectStage, questions: Sequence[Question], pool: WorkerPool, tail: Policy) -> Shard:
-    outcomes = await pool.each(grow_tree, questions, Branching(tail, config.matching, config.reward.prune))
+async def grow_trees(
+    config: CollectStage, questions: Sequence[Question], pool: WorkerPool, tail: Policy, finished: Sequence[Tree] = ()
+) -> Shard:
+    """A tree for each question, or the reason why it has none. Those that are `finished` are not grown again."""
+    by_id: dict[str, Tree | CallError] = {tree.id: tree for tree in finished}
+    pending = [question for question in questions if question.id not in by_id]
+    grown = await pool.each(grow_tree, pending, Branching(tail, config.matching, config.reward.prune))
+    by_id.update(zip((question.id for question in pending), grown, strict=True))
+    outcomes = [by_id[question.id] for question in questions]
     _check_failures(outcomes)
     failures = {
         question.id: str(outcome)

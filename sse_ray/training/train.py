@@ -3,7 +3,6 @@
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
 from itertools import chain
 from threading import Event
 
@@ -12,7 +11,7 @@ from sse_ray.actors.indexing import complete_index
 from sse_ray.actors.relay import relayed
 from sse_ray.actors.workers import start_workers
 from sse_ray.config.stages import TrainStage
-from sse_ray.domain import ACTIONS, Action, FixedPolicy
+from sse_ray.domain import ACTIONS, FixedPolicy
 from sse_ray.evaluation.results import AFTER, BEFORE, BEST, Shown, sample_trees, write_results, write_shown
 from sse_ray.llm.budget import SPEND
 from sse_ray.rollout.dataset import TreeDataset, replay_all
@@ -27,7 +26,7 @@ from sse_ray.training.reference import Reference
 from sse_ray.training.run import Run
 from sse_ray.training.schedule import Schedule, plan_schedule
 from sse_ray.training.sft import sft
-from sse_ray.training.sources import BatchSource, LiveSource, StoredSource
+from sse_ray.training.sources import BatchSource, LiveSource, Recollector, StoredSource
 from sse_ray.training.tracker import Tracker
 from sse_ray.training.trainer import Trainer, start_trainer
 
@@ -81,37 +80,37 @@ async def fit(
 
 
 async def _train_proxy(run: Run, dataset: TreeDataset, schedule: Schedule, stop: Event) -> None:
-    async with AsyncExitStack() as stack:
-        source = await stack.enter_async_context(_open_source(run, dataset))
-        trainer = await stack.enter_async_context(start_trainer(run.config))
-        if isinstance(source, LiveSource):
-            policy = await stack.enter_async_context(relayed(trainer.score_states))
-            source = replace(source, tail=policy, sync=trainer.sync)
+    source: BatchSource = StoredSource(dataset)
+    async with (
+        _recollector(run, dataset) as recollector,
+        start_trainer(run.config) as trainer,
+        AsyncExitStack() as stack,
+    ):
+        if recollector:
+            source = LiveSource(recollector, trainer, await stack.enter_async_context(relayed(trainer.score_states)))
         await fit(run.config, run.folder, dataset, schedule, source, trainer, stop)
         await export_agent(run.config, dataset, trainer, run.folder / "agent")
 
 
 @asynccontextmanager
-async def _open_source(run: Run, dataset: TreeDataset) -> AsyncIterator[BatchSource]:
-    """Trees are live where the Proxy chooses later rounds."""
-    stored = StoredSource(dataset)
+async def _recollector(run: Run, dataset: TreeDataset) -> AsyncIterator[Recollector | None]:
+    """There is one only where the Proxy chooses later rounds. Otherwise the stored trees serve any policy."""
     if not (run.config.is_proxy_led and run.trains and run.splits):
-        yield stored
+        yield None
         return
-    questions = {question.id: question for question in chain(*run.splits)}
     async with start_workers(run.config, dataset.memory, run.folder) as pool:
-        yield LiveSource(run.config, stored, questions, pool, FixedPolicy(Action.BOTH))
+        yield Recollector(run.config, dataset, {question.id: question for question in chain(*run.splits)}, pool)
     if pool.guesses.calls:
         say(str(pool.guesses))
 
 
 async def _baselines(run: Run, dataset: TreeDataset) -> None:
     """The results that need no Proxy, and so no GPU."""
-    reward, folder = run.config.reward, run.folder
-    async with _open_source(run, dataset) as source:
+    reward, folder, stored = run.config.reward, run.folder, StoredSource(dataset)
+    async with _recollector(run, dataset) as recollector:
         for action in ACTIONS:
-            playing = replace(source, tail=FixedPolicy(action)) if isinstance(source, LiveSource) else source
-            write_results(folder, action.value, await replay_all(playing.split("held_out"), fixed(action), reward))
+            trees = recollector.split("held_out", FixedPolicy(action)) if recollector else stored.split("held_out")
+            write_results(folder, action.value, await replay_all(trees, fixed(action), reward))
     write_results(
         folder, BEST, [result for batch in dataset.held_out.in_order() for result in batch.best_paths(reward)]
     )
