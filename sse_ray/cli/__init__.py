@@ -80,14 +80,10 @@ def train(job: Job, overrides: Overrides = None, dry_run: DryRun = False, rehear
 
         _show_each(run_rehearsal(config))
         return
-    stop = threading.Event()
-    signal.signal(signal.SIGUSR1, lambda *_: stop.set())
+    stop = _stop_on_signal()
     from sse_ray.experiments.job import run_job
 
-    try:
-        run_job(config, stop)
-    except Interrupted as error:
-        _fail(str(error), status=RESUMABLE)
+    run_job(config, stop)
     terminal.show_run(StoragePath(config.run_dir))
 
 
@@ -124,7 +120,7 @@ def study(
         _show_each(estimate_study(shipped(file), settings_of(overrides), only))
         return
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        comparison = run_study(shipped(file), settings_of(overrides), only if run else [])
+        comparison = run_study(shipped(file), settings_of(overrides), only if run else [], _stop_on_signal())
     print(comparison.model_dump_json()) if as_json else terminal.show_comparison(comparison)
 
 
@@ -245,6 +241,13 @@ def _show_each(lines: Iterable[str]) -> None:
         terminal.show(line)
 
 
+def _stop_on_signal() -> threading.Event:
+    """SIGUSR1 asks training to save a checkpoint and end."""
+    stop = threading.Event()
+    signal.signal(signal.SIGUSR1, lambda *_: stop.set())
+    return stop
+
+
 def _end_on_signals() -> None:
     """Clean up on `kill` and on a closed terminal, as on Ctrl-C."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -261,6 +264,8 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", str(int(not sys.stderr.isatty())))
     try:
         sys.exit(app(prog_name="sse-ray", standalone_mode=False))
+    except Interrupted as error:
+        _fail(str(error), status=RESUMABLE)
     except InputErrors as errors:
         _fail(*errors.args)
     except (SseRayError, OSError) as error:
