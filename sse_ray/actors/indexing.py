@@ -4,7 +4,7 @@ import asyncio
 import sys
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import ray
@@ -13,7 +13,7 @@ from sse_ray.actors.cluster import TENSOR_ENV, ActorFault, actor, answer_of
 from sse_ray.agent.settings import RoundSettings
 from sse_ray.agent.world import World
 from sse_ray.config.stages import RolloutSettings
-from sse_ray.errors import InputError
+from sse_ray.errors import InputError, first_line
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.questions.question import Question
@@ -25,9 +25,12 @@ from sse_ray.roles.rules.reader import Reader
 Say = Callable[[str], None]
 OnWorker = Callable[..., Awaitable[Any]]
 """Runs `work(world, *args)` on one rollout worker."""
-to_stderr: Say = partial(print, file=sys.stderr, flush=True)
 PROGRESS_S = 10
 ENCODER_BYTES = 1.5e9
+
+
+def to_stderr(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
 
 
 def build_index(config: RolloutSettings, say: Say, gpus: int = 0, questions: Sequence[Question] | None = None) -> None:
@@ -108,10 +111,16 @@ class Pipeline:
         pool = ActorPoolStrategy(min_size=1, max_size=count, initial_size=count, max_tasks_in_flight_per_actor=2)
         numbers = from_items([{"number": number} for number in range(len(blocks))], override_num_blocks=len(blocks))
         encoded = numbers.map(BlockEncoder, fn_constructor_args=(config, blocks), compute=pool, **resources)
-        for table in encoded.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-            for row in table.to_pylist():
-                file, block = blocks[row["number"]]
-                file.write(block, row["content"])
+        try:
+            for table in encoded.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+                for row in table.to_pylist():
+                    file, block = blocks[row["number"]]
+                    file.write(block, row["content"])
+        except Exception as error:
+            cause = getattr(error, "cause", error)  # Ray Data adds lines of its own advice to the message.
+            if isinstance(cause, InputError | OSError):
+                raise InputError(first_line(cause)) from None
+            raise ActorFault(f"the index's encoder failed: {first_line(cause)}") from None
 
 
 class BlockEncoder:

@@ -40,7 +40,7 @@ class Encoder:
         try:
             model = SentenceTransformer(self.name)
         except (OSError, ValueError) as error:
-            raise InputError(f"the encoder {self.name} cannot be loaded: {error}") from None
+            raise InputError(f"the encoder {self.name} cannot be loaded: {first_line(error)}") from None
         use_onednn(model)
         return model
 
