@@ -63,7 +63,7 @@ async def try_roles(config: Config, splits: Splits, run: StoragePath) -> tuple[C
     if config.retrieval.retriever == "dense" and config.roles != "graph":
         async with start_workers(config, Memory(), run) as pool:  # The index can take hours, so the keys come first.
             _succeeded(await pool.each(_explore, questions, [Action.NONE], 1))
-    await complete_index(config, say, config.learner.gpus or 0, list(chain(*splits)))
+    await complete_index(config, say, config.learner.ranks * (config.learner.gpus or 0), list(chain(*splits)))
     async with start_workers(config, Memory(), run) as pool:
         samples = _succeeded(await pool.each(_explore, questions, [Action.NONE, Action.KG], branching))
         say(f"Roles: {len(samples)} of {len(questions)} questions were played")
