@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,9 +24,8 @@ from sse_ray.rollout.tree import Tree
 from sse_ray.storage import StoragePath, check_format
 
 MANIFEST, TEMPLATES = "trees.json", "templates.json"
-WINDOW = 1024
-"""About how many trees are in memory at once."""
-READERS = 4
+WINDOW, CHUNK = 1024, 256
+"""About how many trees are held at once: as Arrow's compact rows, and as Python objects."""
 Growth = list[tuple[int, int, int]]
 """After each wave of the memory's evolution: the questions so far, the templates, and the fields edited."""
 
@@ -100,8 +98,10 @@ class TreeSplit:
         tables = (read_table(shard, self._provenance, ["question"])[0] for shard in self._shards)
         return [key_of(question) for table in tables for question in table["question"].to_pylist()]
 
-    def in_order(self) -> Iterator[TreeBatch]:
-        return self.batches(np.arange(start, min(start + WINDOW, len(self))) for start in range(0, len(self), WINDOW))
+    def in_order(self, rows: Ints | None = None) -> Iterator[TreeBatch]:
+        """All the trees, or those of `rows`, a few at a time."""
+        chosen = np.arange(len(self)) if rows is None else np.sort(rows)
+        return self.batches(chosen[start : start + CHUNK] for start in range(0, len(chosen), CHUNK))
 
     def batches(self, schedule: Iterable[Ints]) -> Iterator[TreeBatch]:
         """The trees of each array of rows. Small batches are read together, so that a shard is opened once for all."""
@@ -120,8 +120,7 @@ class TreeSplit:
             table, _ = read_table(self._shards[shard], self._provenance)
             return table.take(rows[shard_of_row == shard] - self._starts[shard])
 
-        with ThreadPoolExecutor(READERS) as readers:
-            return pa.concat_tables(readers.map(read, np.unique(shard_of_row))).combine_chunks()
+        return pa.concat_tables(map(read, np.unique(shard_of_row))).combine_chunks()
 
 
 class TreeDataset:

@@ -69,7 +69,7 @@ def read_table(
 
 
 def trees_of(table: pa.Table) -> list[Tree]:
-    return _trees().validate_python(table.to_pylist())
+    return [tree for rows in table.to_batches(32) for tree in _trees().validate_python(rows.to_pylist())]
 
 
 @cache

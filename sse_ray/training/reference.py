@@ -50,7 +50,9 @@ class Reference:
             arrays = np.load(BytesIO((self._folder / FILE).read()))
             self._keys, self._scores = arrays["keys"], arrays["scores"]
         else:  # Format 1 lists the scores in the order of their prompts.
-            self._add(self._prompts(first_epoch), (self._folder / FORMAT_1_FILE).parsed(json.loads))
+            self._add(
+                self._prompts(np.concatenate(list(first_epoch))), (self._folder / FORMAT_1_FILE).parsed(json.loads)
+            )
 
     async def lookup(self, step: int, prompts: Sequence[Tokens]) -> dict[Tokens, Scores]:
         """Those of a step's prompts that the SFT policy scored."""
@@ -62,13 +64,13 @@ class Reference:
         return {prompt: tuple(scores) for prompt, is_known, scores in found if is_known}
 
     async def _score(self, rows: Ints) -> None:
-        prompts = await asyncio.to_thread(self._prompts, [rows])
+        prompts = await asyncio.to_thread(self._prompts, rows)
         prompts = [prompts[at] for at in np.flatnonzero(~np.isin(_keys_of(prompts), self._keys))]
         self._add(prompts, await self._trainer.score_as_synced(prompts))
 
-    def _prompts(self, schedule: Iterable[Ints]) -> list[Tokens]:
+    def _prompts(self, rows: Ints) -> list[Tokens]:
         prompts = set[Tokens]()
-        for batch in self._train.batches(schedule):
+        for batch in self._train.in_order(rows):
             for group in batch.groups(self._reward):
                 prompts.update(decision_prompts(group, self._trainer.prompt).values())
         return sorted(prompts)

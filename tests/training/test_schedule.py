@@ -33,6 +33,7 @@ GROUPS = [group for group in groups(TREES, REWARD) if group.paths]
 def train(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(dataset_module, "WINDOW", 10)
+        patch.setattr(dataset_module, "CHUNK", 4)
         yield write_dataset(tmp_path_factory.mktemp("trees"), REWARD, train=TREES).train
 
 
