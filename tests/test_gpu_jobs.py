@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from sse_ray.actors.placement import place_on_cluster
 from sse_ray.cli.options import job_config
 from sse_ray.experiments import forecast
 from sse_ray.experiments.study_plan import read_study
@@ -105,3 +106,9 @@ def test_the_paper_s_job_holds_under_3_tb_and_saves_for_under_a_tenth_of_its_tim
     assert share < 0.1
     assert f"takes {save:.1f} minutes" in PAGE
     assert f"{saves} saves, or {share:.0%} of the time" in PAGE
+
+
+def test_collecting_for_a_gpu_job_needs_no_gpu_and_no_vllm(monkeypatch):
+    monkeypatch.setattr("sse_ray.proxy.scorer.find_spec", lambda name: None)
+    config = job_config(Path("paper"), ["later_rounds=both", "stop_after=collect", "cluster.worker_cpus=0.25"])
+    assert place_on_cluster(config).learner.gpus == 0

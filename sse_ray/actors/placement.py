@@ -29,6 +29,9 @@ def describe_fit(config: Config) -> str:
 
 
 def _place(config: Config) -> tuple[Config, bool]:
+    if config.stop_after:  # Nothing is trained, so the job asks for no GPU and needs no engine.
+        placed = config.model_copy(update={"learner": config.learner.model_copy(update={"gpus": 0})})
+        return placed, check_fit(_needs(placed)[0], config.cluster.autoscaling)
     gpus = int(gpus_now() >= 1) if config.learner.gpus is None else config.learner.gpus
     learner, proxy = config.learner.model_copy(update={"gpus": gpus}), with_engine(config.proxy, bool(gpus))
     placed = config.model_copy(update={"learner": learner, "proxy": proxy})

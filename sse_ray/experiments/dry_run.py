@@ -8,6 +8,7 @@ from pathlib import Path
 from huggingface_hub import try_to_load_from_cache
 
 from sse_ray.actors.placement import describe_fit, place_on_cluster
+from sse_ray.agent.world import ROUND_VERSION
 from sse_ray.config import Config
 from sse_ray.errors import InputError, InputErrors
 from sse_ray.experiments import forecast
@@ -28,7 +29,7 @@ from sse_ray.training.preflight import (
     offline_checks,
     problems_in,
 )
-from sse_ray.training.resuming import check_unused, read_run, resume
+from sse_ray.training.resuming import check_same_release, check_unused, read_run, resume
 from sse_ray.training.run import stages_left
 
 PUBLISHED_QUESTIONS = {"biohopr": 4 * 7633}
@@ -87,6 +88,8 @@ def _report_run(config: Config, findings: _Findings, is_reached: bool) -> Genera
             if stored := read_run(folder):
                 config = resume(stored, config)
                 collects, trains = stages_left(config, folder)
+                if collects:
+                    check_same_release(stored, stored.record.made_by | {"rules": str(ROUND_VERSION)})
             else:
                 check_unused(folder)
     findings.problems += problems_in(offline_checks(config, collects, trains))

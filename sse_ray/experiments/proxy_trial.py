@@ -14,7 +14,7 @@ from sse_ray.learner.batch import Batch
 from sse_ray.proxy.prompt import Tokens
 from sse_ray.storage import StoragePath
 from sse_ray.training.progress import say
-from sse_ray.training.trainer import Trainer, start_trainer
+from sse_ray.training.trainer import BF16_TOLERANCE, Trainer, disagreement, start_trainer
 
 MICRO_BATCHES = 2
 """For each rank. The second runs beside the gradients of the first."""
@@ -34,8 +34,8 @@ async def try_proxy(
 
         # The first step of each size, and the first transfer, also set things up. The second is the one to time.
         await _step(trainer, longest, rate)
+        await _move_visibly(trainer, prompts[0], rate)
         await trainer.sync()
-        await _step(trainer, prompts[:1], rate)
         saved_scores, save = await learners.score(prompts), await _seconds(learners.save(checkpoint))
         full_step = await _seconds(_step(trainer, longest, rate))
         least_step = await _seconds(_step(trainer, prompts[:1], rate))
@@ -81,6 +81,16 @@ async def _step(trainer: Trainer, prompts: list[Tokens], rate: float) -> None:
     terms = [Term(at, at % len(ACTIONS), 1 / len(prompts)) for at in range(len(prompts))]
     if not (await trainer.update(Batch(prompts, terms), rate)).applied:
         raise SseRayError("the loss or its gradient was not finite in one of the rehearsal's steps")
+
+
+async def _move_visibly(trainer: Trainer, prompt: Tokens, rate: float) -> None:
+    """Step until the scorer's old weights would fail the comparison, which otherwise could not tell."""
+    old = await trainer.score_as_synced([prompt])
+    for doubling in range(8):
+        await trainer.update(Batch([prompt], [Term(0, int(np.argmin(old)), 1.0)]), rate * 2**doubling)
+        if disagreement(await trainer.learners.score([prompt]), old) > 2 * BF16_TOLERANCE:
+            return
+    say("Not checked: that new weights reach the scorer, since these steps hardly changed the scores")
 
 
 async def _seconds(work: Awaitable[object]) -> float:

@@ -1,7 +1,7 @@
 """A study's file, and the runs that its rows need."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -14,10 +14,10 @@ from sse_ray.config.stages import CollectStage, PpoSettings, ReplayStage, TrainS
 from sse_ray.errors import InputError, first_fault
 from sse_ray.evaluation.comparison import Metric
 from sse_ray.evaluation.results import AFTER, BEFORE, BEST, PPO, SFT, TITLES
-from sse_ray.rollout.dataset import MANIFEST, trees_in
+from sse_ray.rollout.dataset import MANIFEST, read_manifest, trees_in
 from sse_ray.settings import Settings, identity
 from sse_ray.storage import StoragePath, digest
-from sse_ray.training.resuming import StoredRun, file_hashes, read_run
+from sse_ray.training.resuming import StoredRun, file_hashes, has_trees, read_run
 
 Plans = dict[str, list[list[Config]]]
 """For each row and seed, the runs that it needs. The last gives its result."""
@@ -91,11 +91,24 @@ def pending_runs(plans: Plans, only: Sequence[str] | None) -> dict[str, Config]:
         for config in chain(*plans[name]):
             runs[config.run_dir] = config
             rows[config.run_dir].append(name)
-    return {
+    pending = {
         f"Run {folder}, seed {config.seed}, for {'; '.join(rows[folder])}": config
         for folder, config in runs.items()
         if not is_done(config)
     }
+    if any(config.is_proxy_led or not has_trees(config) for config in pending.values()):
+        _check_trees_are_current(config for seeds in plans.values() for config in chain(*seeds))
+    return pending
+
+
+def _check_trees_are_current(configs: Iterable[Config]) -> None:
+    """Before new trees are collected, whose results would stand in one table with those of the old."""
+    for trees in {StoragePath(config.run_dir) / "trees" for config in configs}:
+        if (trees / MANIFEST).exists() and not read_manifest(trees).is_current:
+            raise InputError(
+                f"an earlier release made {trees} by other rules, so new trees cannot be compared with them. "
+                "Run the study in a new run_dir: the model calls in llm.cache are reused. --no-run shows the old table"
+            )
 
 
 def _runs(config: Config, policy: str, stored: Sequence[StoredRun]) -> list[Config]:

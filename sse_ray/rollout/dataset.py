@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
+from sse_ray.agent.world import ROUND_VERSION
 from sse_ray.errors import InputError
 from sse_ray.knowledge.arrays import Ints
 from sse_ray.memory.memory import Memory
@@ -42,6 +43,11 @@ class TreesManifest(BaseModel):
     trained_on: list[str]
     growth: Growth
     shards: dict[str, list[str]]
+
+    @property
+    def is_current(self) -> bool:
+        """Whether today's rounds are those that made the trees."""
+        return self.provenance.get("rules") == str(ROUND_VERSION)
 
 
 class TreeBatch(NamedTuple):
@@ -154,6 +160,8 @@ class TreeDataset:
         if made["rounds"] > made["branching_rounds"]:
             who = "Only for PPO and the per-state best" if is_proxy_led else "For every policy"
             notes.append(f"{who}, both plays the rounds after the first {made['branching_rounds']}.")
+        if not self.manifest.is_current:
+            notes.append("An earlier release made these trees, so the agent may act a little otherwise when asked.")
         if seen := count_seen(self.held_out.question_keys(), self.manifest.trained_on):
             notes.append(f"The split is by row, and {seen:,} held-out questions repeat one that was trained on.")
         return notes

@@ -20,14 +20,16 @@ class Progress(BaseModel, ser_json_inf_nan="constants"):
     probabilities: dict[str, list[Scores]] = {}
     """Each stage's view of the states that the report shows."""
 
+    def steps_of(self, stage: str) -> int:
+        return sum(row["stage"] == stage for row in self.metrics)
+
     @property
     def is_validated(self) -> bool:
         return any(row["stage"] == VALIDATION and row["step"] == self.step for row in self.metrics)
 
     @property
     def sft_is_best(self) -> bool:
-        grpo_steps = [row["step"] for row in self.metrics if row["stage"] == "grpo"]
-        return self.best_step is not None and bool(grpo_steps) and self.best_step < grpo_steps[0]
+        return self.best_step == self.steps_of("sft") < self.step
 
 
 class Checkpoints:

@@ -32,9 +32,9 @@ async def grpo(
     tracker: Tracker,
 ) -> None:
     settings, steps = config.grpo, schedule.grpo_steps(config.grpo)
-    done = tracker.progress.step - schedule.sft_steps(config.sft)
+    done = tracker.progress.steps_of("grpo")
     if tracker.is_validation_step("grpo", done, steps):
-        await tracker.validate()  # The checkpoint may have been saved before its validation ended.
+        await tracker.validate()  # SFT's weights, or a checkpoint's that was saved before its validation ended.
     first_epoch = islice(schedule.grpo_batches(settings), ceil(len(schedule.rows) / settings.batch))
     if done:
         reference.load(first_epoch)
@@ -48,7 +48,7 @@ async def grpo(
         for step, rows in enumerate(islice(schedule.grpo_batches(settings), done, None), done):
             began, batch = time.monotonic(), await anext(batches)
             metrics: Metrics = {"waited": time.monotonic() - began}
-            groups, known = await _with_reference(batch.groups(config.reward), reference, step, trainer)
+            groups, known = await reference.cover(step, batch.groups(config.reward))
             if left_out := len(rows) - len(groups):
                 say(f"{left_out:,} of {len(rows):,} trees are left out: a call failed, or pruning left no path")
                 metrics["left_out"] = left_out
@@ -97,12 +97,3 @@ async def grpo_step(
     for at, action in enumerate(ACTIONS):
         metrics[f"share_{action}"] = sum(term.weight * exp(objective.old[term.state][at]) for term in terms) / weight
     return metrics
-
-
-async def _with_reference(
-    groups: Sequence[Group], reference: Reference, step: int, trainer: Trainer
-) -> tuple[list[Group], dict[Tokens, Scores]]:
-    """In live trees, a call that failed at first and succeeds now can open states that the SFT policy never scored."""
-    prompts = [set(decision_prompts(group, trainer.prompt).values()) for group in groups]
-    known = await reference.lookup(step, list(set[Tokens]().union(*prompts)))
-    return [group for group, own in zip(groups, prompts, strict=True) if own <= known.keys()], known

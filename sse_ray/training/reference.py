@@ -11,12 +11,13 @@ from itertools import islice
 import numpy as np
 import xxhash
 
+from sse_ray.config.stages import TrainStage
 from sse_ray.domain import ACTIONS, Scores, State
+from sse_ray.errors import InputError
 from sse_ray.knowledge.arrays import Ints
 from sse_ray.proxy.prompt import Tokens
 from sse_ray.rollout.dataset import WINDOW, TreeSplit
 from sse_ray.rollout.reward import Group
-from sse_ray.rollout.settings import RewardSettings
 from sse_ray.storage import StoragePath
 from sse_ray.training.trainer import Trainer
 
@@ -31,8 +32,8 @@ def decision_prompts(group: Group, prompt: Callable[[State], Tokens]) -> dict[in
 class Reference:
     """Log-probabilities, sorted by a hash of their prompt: 24 bytes a state."""
 
-    def __init__(self, trainer: Trainer, train: TreeSplit, reward: RewardSettings, folder: StoragePath) -> None:
-        self._trainer, self._train, self._reward, self._folder = trainer, train, reward, folder
+    def __init__(self, trainer: Trainer, train: TreeSplit, config: TrainStage, folder: StoragePath) -> None:
+        self._trainer, self._train, self._config, self._folder = trainer, train, config, folder
         self._keys, self._scores = np.empty(0, np.uint64), np.empty((0, len(ACTIONS)), np.float32)
         self._job_of_step: list[asyncio.Task[None]] = []
 
@@ -49,19 +50,35 @@ class Reference:
         if (self._folder / FILE).exists():
             arrays = np.load(BytesIO((self._folder / FILE).read()))
             self._keys, self._scores = arrays["keys"], arrays["scores"]
-        else:  # Format 1 lists the scores in the order of their prompts.
-            self._add(
-                self._prompts(np.concatenate(list(first_epoch))), (self._folder / FORMAT_1_FILE).parsed(json.loads)
-            )
+            return
+        # Format 1 lists the scores in the order of their prompts.
+        prompts = self._prompts(np.concatenate(list(first_epoch)))
+        if len(scores := (self._folder / FORMAT_1_FILE).parsed(json.loads)) != len(prompts):
+            raise self._mismatch()
+        self._add(prompts, scores)
 
-    async def lookup(self, step: int, prompts: Sequence[Tokens]) -> dict[Tokens, Scores]:
-        """Those of a step's prompts that the SFT policy scored."""
+    async def cover(self, step: int, groups: Sequence[Group]) -> tuple[list[Group], dict[Tokens, Scores]]:
+        """Those of a step's groups whose states the SFT policy scored, and its scores for them.
+
+        In live trees, a call that failed at first and succeeds now can open states that it never saw.
+        """
         if self._job_of_step:
             await self._job_of_step[min(step, len(self._job_of_step) - 1)]
+        needed = [set(decision_prompts(group, self._trainer.prompt).values()) for group in groups]
+        prompts = list(set[Tokens]().union(*needed))
         keys = _keys_of(prompts)
         places = self._keys.searchsorted(keys).clip(max=len(self._keys) - 1)
         found = zip(prompts, self._keys[places] == keys, self._scores[places].tolist(), strict=True)
-        return {prompt: tuple(scores) for prompt, is_known, scores in found if is_known}
+        known = {prompt: tuple(scores) for prompt, is_known, scores in found if is_known}
+        if len(known) < len(prompts) and not (known and self._config.is_proxy_led):
+            raise self._mismatch()
+        return [group for group, own in zip(groups, needed, strict=True) if own <= known.keys()], known
+
+    def _mismatch(self) -> InputError:
+        return InputError(
+            f"the reference scores in {self._folder} are of other prompts: the tokenizer or the release has changed. "
+            f"Train again on the same trees, with a new run_dir and trees={self._folder.parent}"
+        )
 
     async def _score(self, rows: Ints) -> None:
         prompts = await asyncio.to_thread(self._prompts, rows)
@@ -71,7 +88,7 @@ class Reference:
     def _prompts(self, rows: Ints) -> list[Tokens]:
         prompts = set[Tokens]()
         for batch in self._train.in_order(rows):
-            for group in batch.groups(self._reward):
+            for group in batch.groups(self._config.reward):
                 prompts.update(decision_prompts(group, self._trainer.prompt).values())
         return sorted(prompts)
 

@@ -129,6 +129,11 @@ def record_run(folder: StoragePath, config: Config, stored: StoredRun | None, re
     (folder / RECORD).write(json.dumps(record.model_dump(exclude={"data"})))
 
 
+def has_trees(config: Config) -> bool:
+    """Whether the run is given its trees, or has finished collecting them."""
+    return bool(config.trees) or (StoragePath(config.run_dir) / "trees" / MANIFEST).exists()
+
+
 def file_hashes(config: Config) -> dict[str, str]:
     """A data set that is known by name stands for itself."""
     if config.trees:

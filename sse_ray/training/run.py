@@ -9,11 +9,12 @@ from sse_ray.actors.placement import place_on_cluster
 from sse_ray.agent.folder import MANIFEST as AGENT_MANIFEST
 from sse_ray.agent.world import fingerprints
 from sse_ray.config import Config
+from sse_ray.config.stages import TrainStage
 from sse_ray.memory.memory import Memory
 from sse_ray.questions.question import questions_digest
 from sse_ray.questions.sources import load_questions
 from sse_ray.questions.splits import Splits, split
-from sse_ray.rollout.dataset import MANIFEST, trees_in
+from sse_ray.rollout.dataset import trees_in
 from sse_ray.storage import StoragePath
 from sse_ray.training.lease import leased
 from sse_ray.training.preflight import check_job
@@ -22,6 +23,7 @@ from sse_ray.training.resuming import (
     check_same_release,
     file_hashes,
     given_settings,
+    has_trees,
     read_run,
     record_run,
     resume,
@@ -61,17 +63,19 @@ def open_run(config: Config) -> Iterator[Run]:
         made_by = fingerprints(config, Memory()) | {"questions": questions_digest(questions)}
         if stored:
             check_same_release(stored, made_by)
+    if stored and stored.stage_begun is TrainStage:
+        given = stored.record.given  # None of them can change any more.
     record = RunRecord(files=file_hashes(config), given=given, made_by=made_by)
     with leased(folder):
         record_run(folder, config, stored, record)
         with connected():
-            yield Run(place_on_cluster(config), folder, splits)
+            yield Run(place_on_cluster(config) if collects or trains else config, folder, splits)
 
 
 def stages_left(config: Config, folder: StoragePath) -> tuple[bool, bool]:
     """Whether the run has questions to play, and whether it has the Proxy to train."""
-    has_trees, trains = bool(config.trees) or (folder / "trees" / MANIFEST).exists(), _trains(config, folder)
-    return not has_trees or (trains and config.is_proxy_led), trains
+    trains = _trains(config, folder)
+    return not has_trees(config) or (trains and config.is_proxy_led), trains
 
 
 def _trains(config: Config, folder: StoragePath) -> bool:

@@ -11,10 +11,10 @@ from typing import Any
 from sse_ray.config.stages import TrainStage
 from sse_ray.errors import Interrupted
 from sse_ray.evaluation.metrics import averages
-from sse_ray.evaluation.results import Shown, sample_trees, write_results, write_shown
+from sse_ray.evaluation.results import BEFORE, Shown, sample_trees, write_results, write_shown
 from sse_ray.rollout.dataset import TreeDataset, replay_all
 from sse_ray.storage import StoragePath
-from sse_ray.training.checkpoints import VALIDATION, Checkpoints, Progress
+from sse_ray.training.checkpoints import OPTIMIZER, VALIDATION, Checkpoints, Progress
 from sse_ray.training.progress import say
 from sse_ray.training.sources import BatchSource
 from sse_ray.training.tensorboard import write_events
@@ -44,17 +44,17 @@ class Tracker:
         self._shown_trees = sample_trees(dataset.held_out)
         self._step_began = self._saved_at = monotonic()
         self._save_took, self._metrics_written_at = 0.0, -inf
-        self._validation_begun_at: int | None = None
 
-    async def resume(self) -> bool:
-        """Whether there was a checkpoint to go on from."""
+    async def start(self) -> None:
+        """Go on from the last checkpoint, if there is one. Call while the weights are still the base model's."""
         self.checkpoints.discard_unfinished()
-        if not (latest := self.checkpoints.latest()):
-            return False
-        self.progress = latest
-        await self._trainer.restore(self.checkpoints.at(latest.step))
-        say(f"Resumed after step {latest.step}")
-        return True
+        self.progress = (latest := self.checkpoints.latest()) or self.progress
+        if BEFORE not in self.progress.probabilities:
+            await self.evaluate(BEFORE)
+        if latest:
+            await self._trainer.restore(folder := self.checkpoints.at(latest.step))
+            is_trimmed = (folder / "weights").exists() and not (folder / OPTIMIZER).exists()
+            say(f"Resumed after step {latest.step}" + ", with a new optimizer: only weights were kept" * is_trimmed)
 
     def begin_step(self) -> None:
         self._step_began = monotonic()
@@ -65,34 +65,35 @@ class Tracker:
         self._record(self.progress.step, stage, metrics | {"seconds": monotonic() - self._step_began})
         shown = "  ".join(f"{name} {metrics[name]:.4f}" for name in PRINTED if name in metrics)
         say(f"{stage.upper()} {step}/{steps}  {shown or 'skipped'}")
-        if self.is_validation_step(stage, step, steps):
-            await self.checkpoint(validate=True)
-        elif step % self._config.learner.checkpoint_every == 0 or self._stop.is_set() or self._is_time_to_save():
-            await self.checkpoint(validate=False)
+        is_candidate = self.is_validation_step(stage, step, steps)
+        is_due = step % self._config.learner.checkpoint_every == 0 or self._is_time_to_save()
+        if is_candidate or is_due or self._stop.is_set():
+            if stage == "grpo":  # SFT's weights are validated as GRPO begins.
+                await self._trainer.finish_jobs()  # A resumed run would lack the weights to do them again.
+                if is_candidate:
+                    await self.validate()
+            await self.checkpoint()
+            if not is_candidate:  # A validation writes them when it ends.
+                self._write_events(self.progress.step)
+            if self._stop.is_set():
+                raise Interrupted(f"stopped at a checkpoint after step {self.progress.step}; run again to resume")
         self.begin_step()
 
     def is_validation_step(self, stage: str, step: int, steps: int) -> bool:
         """These do not depend on the clock, so that a run picks the same agent however it was interrupted."""
         return step == steps or (stage == "grpo" and step % self._config.learner.checkpoint_every == 0)
 
-    async def checkpoint(self, validate: bool) -> None:
-        await self._trainer.finish_jobs()  # A resumed run could not make their results again.
-        if validate:
-            await self.validate()
+    async def checkpoint(self) -> None:
         began = monotonic()
         await self._trainer.learners.save(self.checkpoints.at(self.progress.step))
         self.checkpoints.commit(self.progress)
         self._saved_at = monotonic()
         self._save_took = self._saved_at - began
-        if not validate:
-            self._write_logs(self.progress.step)
-        if self._stop.is_set():
-            raise Interrupted(f"stopped at a checkpoint after step {self.progress.step}; run again to resume")
+        self._write_metrics()
 
     async def validate(self) -> None:
         """Make the present weights a candidate for the agent. The scorer judges them while the learner goes on."""
-        if not self.progress.is_validated and self._validation_begun_at != self.progress.step:
-            self._validation_begun_at = self.progress.step
+        if not self.progress.is_validated:
             await self._trainer.in_background(partial(self._validate, self.progress.step))
 
     async def evaluate(self, policy: str) -> None:
@@ -118,7 +119,8 @@ class Tracker:
                 progress.best_step, progress.best_reward = step, reward
             self._record(step, VALIDATION, {"reward": reward})
             say(f"Validation reward {reward:.4f}, after step {step}")
-        self._write_logs(step)
+        self._write_metrics()
+        self._write_events(step)
 
     async def _evaluate(self, policy: str) -> None:
         say(f"Scoring {len(self._dataset.held_out):,} held-out questions")
@@ -141,6 +143,5 @@ class Tracker:
         (self._run / "metrics.jsonl").write("".join(json.dumps(row) + "\n" for row in self.progress.metrics))
         self._metrics_written_at = monotonic()
 
-    def _write_logs(self, step: int) -> None:
-        self._write_metrics()
+    def _write_events(self, step: int) -> None:
         write_events(self._run / "tensorboard", [row for row in self.progress.metrics if row["step"] <= step], step)

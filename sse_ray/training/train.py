@@ -12,7 +12,7 @@ from sse_ray.actors.relay import relayed
 from sse_ray.actors.workers import start_workers
 from sse_ray.config.stages import TrainStage
 from sse_ray.domain import ACTIONS, FixedPolicy
-from sse_ray.evaluation.results import AFTER, BEFORE, BEST, Shown, sample_trees, write_results, write_shown
+from sse_ray.evaluation.results import AFTER, BEST, Shown, sample_trees, write_results, write_shown
 from sse_ray.llm.budget import SPEND
 from sse_ray.rollout.dataset import MANIFEST, TreeDataset, replay_all
 from sse_ray.rollout.replay import fixed
@@ -69,11 +69,10 @@ async def fit(
 ) -> None:
     """SFT and then GRPO, from the last checkpoint if there is one. The learner is left with the best weights."""
     tracker = Tracker(config, folder, dataset, trainer, source, stop)
-    reference = Reference(trainer, dataset.train, config.reward, tracker.checkpoints.folder)
-    if not await tracker.resume():
-        await tracker.evaluate(BEFORE)
-        if not schedule.sft_steps(config.sft):
-            await tracker.checkpoint(validate=True)
+    reference = Reference(trainer, dataset.train, config, tracker.checkpoints.folder)
+    await tracker.start()
+    if not schedule.sft_steps(config.sft) and not tracker.checkpoints.latest():
+        await tracker.checkpoint()  # The untrained weights are then the first candidate.
     await sft(config, schedule, StoredSource(dataset), trainer, tracker)
     await grpo(config, schedule, source, reference, trainer, tracker)
     await tracker.restore_best()
@@ -100,10 +99,13 @@ async def _recollector(run: Run, dataset: TreeDataset) -> AsyncIterator[Recollec
     if not (run.config.is_proxy_led and run.trains and run.splits):
         yield None
         return
-    async with start_workers(run.config, dataset.memory, run.folder) as pool:
-        yield Recollector(run.config, dataset, {question.id: question for question in chain(*run.splits)}, pool)
-    if pool.guesses.calls:
-        say(str(pool.guesses))
+    pool = None
+    try:
+        async with start_workers(run.config, dataset.memory, run.folder) as pool:
+            yield Recollector(run.config, dataset, {question.id: question for question in chain(*run.splits)}, pool)
+    finally:
+        if pool and pool.guesses.calls:
+            say(str(pool.guesses))
 
 
 async def _baselines(run: Run, dataset: TreeDataset) -> None:

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from sse_ray.agent import world
 from sse_ray.config import load_config, parse_overrides, read_layer
 from sse_ray.errors import InputError
-from sse_ray.experiments.study_plan import plan_study
+from sse_ray.experiments.study_plan import pending_runs, plan_study
 from sse_ray.learner.shards import read_shards
 from sse_ray.storage import StoragePath
 from sse_ray.training.resuming import RunRecord, file_hashes, given_settings, read_run, record_run, resume
@@ -160,5 +160,9 @@ def test_a_study_finds_its_trees_by_their_settings_whatever_their_folder_is_call
     ]
     study = {"title": "T", "job": "job.yaml", "set": {"run_dir": "study"}, "baseline": "Same", "rows": rows}
     Path("study.yaml").write_text(yaml.safe_dump(study))
-    folders = [Path(seeds[0][0].run_dir).name for seeds in plan_study(Path("study.yaml"), {}, None)[1].values()]
+    _, plans = plan_study(Path("study.yaml"), {}, None)
+    folders = [Path(seeds[0][0].run_dir).name for seeds in plans.values()]
     assert (folders[0], len(set(folders))) == ("trees-0ld0ld00", 3)
+    with pytest.raises(InputError, match="new trees cannot be compared with them"):
+        pending_runs(plans, ["Pruned"])
+    assert len(pending_runs(plans, ["Same"])) == 2

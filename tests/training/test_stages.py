@@ -8,7 +8,9 @@ from threading import Event
 import pytest
 
 from sse_ray.config import load_config, parse_overrides
-from sse_ray.errors import Interrupted
+from sse_ray.errors import InputError, Interrupted
+from sse_ray.evaluation.metrics import averages
+from sse_ray.evaluation.results import StoredResults
 from sse_ray.learner.batch import Update
 from sse_ray.rollout.dataset import TreeBatch
 from sse_ray.storage import StoragePath
@@ -163,3 +165,22 @@ async def test_a_batch_that_cannot_be_collected_again_is_skipped_aloud(run, tmp_
     assert [len(objective.old) for _, objective in learners.objectives] == [1, 2, 2, 2, 2]
     assert [row.get("left_out") for row in rows(tmp_path, "grpo")] == [2, 1, None, None, None, None]
     assert "2 of 2 trees are left out" in capsys.readouterr().out
+
+
+async def test_a_run_whose_prompts_changed_since_its_reference_was_scored_is_refused(run, monkeypatch):
+    with pytest.raises(Interrupted):
+        await run({4}, stop_at=3)
+    monkeypatch.setattr("sse_ray.proxy.prompt.INSTRUCTION", "Pick one.")
+    with pytest.raises(InputError, match="are of other prompts.*trees="):
+        await run({4})
+
+
+async def test_a_stop_in_sft_does_not_wait_for_the_untrained_proxy_s_results(run, tmp_path):
+    class Endless(StoredSource):
+        async def split(self, part):
+            yield await asyncio.Future()
+
+    with pytest.raises(Interrupted):
+        await asyncio.wait_for(run({0}, "proxy.gpus=1", stop_at=2, source=Endless), 60)
+    await run({0}, "proxy.gpus=1")
+    assert averages(StoredResults(StoragePath(str(tmp_path)))["untrained"])["correct"] == 1
