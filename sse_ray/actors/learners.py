@@ -76,9 +76,9 @@ class LearnerRank:
             self._broadcast = self._broadcast or broadcaster(weights, self._rank, self._host, receivers, send)
             self._broadcast()
         elif self._rank == 0:
-            from sse_ray.actors.pieces import put_pieces
+            from sse_ray.actors.pieces import split_weights
 
-            for piece in put_pieces(self._learner.weights()):
+            for piece in split_weights(self._learner.weights()):
                 send(piece)
         else:
             deque(self._learner.weights(), 0)

@@ -1,13 +1,15 @@
-"""Weights as small pieces in Ray's object store, for a scorer that cannot take them from GPU to GPU."""
+"""Weights as bounded pieces for Ray's object store, for a scorer that cannot take them from GPU to GPU."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import NamedTuple
 
-import ray
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-PIECE_BYTES = 1 << 24
+PIECE_BYTES = 1 << 26
 
 
 class Part(NamedTuple):
@@ -17,30 +19,30 @@ class Part(NamedTuple):
     dtype: torch.dtype
     shape: torch.Size
     start: int
-    content: Any
-    """A reference into the object store, from which a scorer on the same node reads without a copy."""
+    content: NDArray[np.uint8]
+    """An array, since a scorer on the same node then reads it from the store without a copy."""
 
 
-def put_pieces(weights: Iterable[tuple[str, Tensor]]) -> Iterator[list[Part]]:
+def split_weights(weights: Iterable[tuple[str, Tensor]]) -> Iterator[list[Part]]:
     piece, size = list[Part](), 0
     for name, tensor in weights:
         for number, chunk in enumerate(tensor.reshape(-1).view(torch.uint8).split(PIECE_BYTES)):
             if size + len(chunk) > PIECE_BYTES:
                 yield piece
                 piece, size = [], 0
-            piece.append(Part(name, tensor.dtype, tensor.shape, number * PIECE_BYTES, ray.put(chunk.cpu().numpy())))
+            content = chunk.to("cpu", copy=True).numpy()  # A gathered tensor is valid only until the next.
+            piece.append(Part(name, tensor.dtype, tensor.shape, number * PIECE_BYTES, content))
             size += len(chunk)
     yield piece
 
 
-def get_weights(pieces: Iterable[list[Part]]) -> Iterator[tuple[str, Tensor]]:
-    for piece in pieces:
-        for part, array in zip(piece, ray.get([part.content for part in piece]), strict=True):
-            size, end = part.shape.numel() * part.dtype.itemsize, part.start + len(array)
-            if len(array) == size:
-                whole = torch.from_numpy(array)
-            else:
-                whole = whole if part.start else torch.empty(size, dtype=torch.uint8)
-                whole[part.start : end] = torch.from_numpy(array)
-            if end == size:
-                yield part.name, whole.view(part.dtype).view(part.shape)
+def join_weights(pieces: Iterable[list[Part]]) -> Iterator[tuple[str, Tensor]]:
+    for part in chain.from_iterable(pieces):
+        size, end = part.shape.numel() * part.dtype.itemsize, part.start + len(part.content)
+        if len(part.content) == size:
+            whole = torch.from_numpy(part.content)
+        else:
+            whole = whole if part.start else torch.empty(size, dtype=torch.uint8)
+            whole[part.start : end] = torch.from_numpy(part.content)
+        if end == size:
+            yield part.name, whole.view(part.dtype).view(part.shape)

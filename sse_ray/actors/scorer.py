@@ -48,13 +48,13 @@ class ScorerActor:
 
     async def reload(self, by_broadcast: bool) -> None:
         """Take new weights from what `deliver` is given, up to a None. Scores wait meanwhile."""
-        from sse_ray.actors.pieces import get_weights
+        from sse_ray.actors.pieces import join_weights
 
         messages = iter(self._incoming.get, None)
         if by_broadcast:
             await self._scorer.reload(lambda engine: engine.receive(messages))
         else:
-            await self._scorer.reload(lambda engine: engine.load(get_weights(messages)))
+            await self._scorer.reload(lambda engine: engine.load(join_weights(messages)))
 
     async def deliver(self, message: Any) -> None:
         """Returns once the engine has taken the message before, which holds the sender to the engine's pace."""

@@ -9,6 +9,7 @@ import ray
 import torch
 from ray._private.internal_api import memory_summary
 
+from sse_ray.actors import pieces
 from sse_ray.actors.cluster import ActorFault, Need, actor, reserved
 from sse_ray.actors.placement import start_proxy_actors
 from sse_ray.config import load_config
@@ -36,11 +37,12 @@ def wait_until_all_is_free():
 
 
 async def test_ranks_act_as_one_send_weights_in_pieces_and_report_a_dead_rank_at_once(tmp_path):
-    model = write_model(tmp_path, hidden_size=1024, intermediate_size=5000)  # Its largest tensors take two pieces.
+    model = write_model(tmp_path, hidden_size=1024, intermediate_size=5000)
     assert (model / "model.safetensors").stat().st_size > 1.4 * STORE_BYTES
     proxy = {"model": model, "scorer": "transformers", "gpus": 0}
     async with start_proxy_actors(load_config({"proxy": proxy, "learner": {"gpus": 0, "ranks": 2}})) as started:
         learners, scorer = started
+        await learners._run(lambda _: setattr(pieces, "PIECE_BYTES", 1 << 24))  # The largest tensors take two.
         before, _, after = await asyncio.gather(
             learners.score(PROMPTS), learners.update(BATCH, 1e-5), learners.score(PROMPTS)
         )
