@@ -103,7 +103,7 @@ def _agent_policy(model: Path, config: Config) -> ScoreStates:
 def _checkpoint_policy(place: StoragePath, config: Config) -> ScoreStates:
     from sse_ray.learner.checkpoint import read_weights
     from sse_ray.proxy.engines import TransformersEngine
-    from sse_ray.proxy.network import add_lora
+    from sse_ray.proxy.lora import add_lora
 
     folder = model_folder(config.proxy.model)
     prompter = Prompter(folder, config.proxy.max_tokens)

@@ -134,17 +134,16 @@ class _Files(filesystem.FileSystem):
             path.write(stream.getvalue())
 
     def concat_path(self, path: Any, suffix: str) -> Any:
-        return path / suffix
+        return path / suffix.removesuffix(".tmp")
 
     def exists(self, path: Any) -> bool:
         return path.exists()
 
     def rename(self, path: Any, new_path: Any) -> None:
-        new_path.write(path.read())
-        path.delete()
+        """A file arrives whole and replaces any other, so torch's temporary file is written under its final name."""
 
     def rm_file(self, path: Any) -> None:
-        path.delete()
+        """Torch removes a file only to rename another to it."""
 
     def mkdir(self, path: Any) -> None:
         """Writing a file makes its folder."""

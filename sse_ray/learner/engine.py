@@ -5,7 +5,9 @@ import os
 import resource
 import sys
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ import psutil
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from sse_ray.domain import Scores
 from sse_ray.learner.batch import Batch, RankMemory, Update
@@ -20,16 +24,26 @@ from sse_ray.learner.checkpoint import Slice, TrainingState, load_state, save_st
 from sse_ray.learner.losses import losses
 from sse_ray.learner.settings import LearnerSettings, needs_activation_checkpointing, reduce_bucket
 from sse_ray.learner.shards import write_shards
+from sse_ray.proxy.lora import LoraLinear, add_lora
 from sse_ray.proxy.models import ModelShape
-from sse_ray.proxy.network import ProxyNetwork, add_lora, load_model
+from sse_ray.proxy.network import ProxyNetwork, load_model
 from sse_ray.proxy.packing import Tokens, micro_batches, pack
+from sse_ray.proxy.packing_check import check_packing
 from sse_ray.storage import StoragePath
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 class Learner:
-    def __init__(self, folder: Path, labels: Sequence[int], settings: LearnerSettings, seed: int = 0) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        labels: Sequence[int],
+        settings: LearnerSettings,
+        seed: int = 0,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        """The weights are bf16 on a GPU and fp32 on a CPU, unless `dtype` says otherwise."""
         os.environ.setdefault("DS_ACCELERATOR", "cuda" if settings.gpus else "cpu")
         import deepspeed
         from transformers.integrations import HfDeepSpeedConfig
@@ -41,23 +55,24 @@ class Learner:
         on_gpu = deepspeed.get_accelerator().device_name() != "cpu"
         settings = settings.model_copy(update={"gpus": int(on_gpu), "ranks": self.ranks})
         self._device = torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
-        self._folder, self._dtype = folder, torch.bfloat16 if on_gpu else torch.float32
+        self._folder, self._dtype = folder, dtype or (torch.bfloat16 if on_gpu else torch.float32)
         self._budget = settings.tokens_per_micro_batch()
         if settings.offload != "none":
             _pin_exact_sizes()
-        config = _zero3(settings, self.ranks)
+        config = _zero3(settings, self._dtype)
         sharding = HfDeepSpeedConfig(config)  # While this lives, weights are sharded as they load.
         torch.manual_seed(seed)
-        model = load_model(folder, self._device)
+        model = load_model(folder, self._device, self._dtype)
         del sharding
         self._network = ProxyNetwork(model, labels)
         add_lora(model, settings.lora_rank)
-        self._tune(model, settings)
+        _prepare_layers(model, settings)
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         optimizer = torch.optim.AdamW(trained, lr=0.0, weight_decay=0.0, fused=True)
         self._engine = deepspeed.initialize(model=self._network, optimizer=optimizer, config=config)[0]
         self._adam = optimizer
         self.reset_optimizer()
+        check_packing(self._network)
 
     def update(self, batch: Batch, learning_rate: float) -> Update:
         for group in self._adam.param_groups:
@@ -87,12 +102,10 @@ class Learner:
         for name, parameter in model.named_parameters():
             if ".lora_" in name:
                 continue
-            adapted = name.endswith(".base_layer.weight") and model.get_submodule(
-                name.removesuffix(".base_layer.weight")
-            )
-            with GatheredParameters(list(adapted.parameters()) if adapted else [parameter]), torch.no_grad():
-                tensor = parameter + adapted.get_delta_weight("default") if adapted else parameter
-                yield name.replace(".base_layer", ""), tensor.detach().to(parameter.dtype)
+            layer = model.get_submodule(name.rpartition(".")[0].removesuffix(".base_layer"))
+            adapted = isinstance(layer, LoraLinear) and name.endswith(".weight")
+            with GatheredParameters(list(layer.parameters()) if adapted else [parameter]):
+                yield name.replace(".base_layer", ""), (layer.merged() if adapted else parameter).detach()
 
     def reset_optimizer(self) -> None:
         for flat in self._engine.optimizer.fp32_partitioned_groups_flat:
@@ -101,13 +114,13 @@ class Learner:
 
     def save(self, folder: StoragePath) -> None:
         """Write `weights/` and `optimizer/`. If any rank cannot write its part, every rank raises the error."""
-        save_state(self._state(), folder)
+        save_state(self.state(), folder)
 
     def restore(self, folder: StoragePath) -> None:
         """Read a checkpoint from any number of ranks. One with no `optimizer/` leaves the optimizer reset."""
         self._engine.empty_partition_cache()  # Drop whole copies of the old weights.
         self.reset_optimizer()
-        state = self._state()
+        state = self.state()
         load_state(state, folder)
         for name, weight in state.weights.items():
             self._network.model.get_parameter(name).ds_tensor.data.copy_(weight.values)
@@ -122,8 +135,10 @@ class Learner:
             config = json.loads((self._folder / "config.json").read_bytes())
             config.pop("torch_dtype", None)
             config["dtype"] = str(self._dtype).removeprefix("torch.")
+            stored = self._network.model.state_dict()  # Some families store buffers, such as a router's bias.
+            buffers = [(name, buffer) for name, buffer in self._network.model.named_buffers() if name in stored]
             try:
-                write_shards(weights, folder)
+                write_shards(chain(weights, buffers), folder)
                 (folder / "config.json").write(json.dumps(config, indent=1))
             except OSError as error:
                 failures = [error]
@@ -138,7 +153,9 @@ class Learner:
         unit = 1 if sys.platform == "darwin" else 1024
         return RankMemory(gpu, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit)
 
-    def _state(self) -> TrainingState:
+    def state(self) -> TrainingState:
+        """Views of this rank's part of all that a checkpoint holds."""
+
         def local(parameter: Any, moment: str | None = None) -> Slice:
             # DeepSpeed's public getter would copy an offloaded slice to the GPU. This gives a view of it.
             values, _ = self._engine.optimizer._get_fp32_opt_state_partition(parameter, False, moment)
@@ -151,22 +168,29 @@ class Learner:
             next(iter(self._adam.state.values()))["step"],
         )
 
-    def _tune(self, model: Any, settings: LearnerSettings) -> None:
-        from deepspeed.utils import set_z3_leaf_module
 
-        for layer in model.modules():
-            if type(layer).__name__ in model._no_split_modules:
-                set_z3_leaf_module(layer, True)  # One gather for each layer, not one for each of its parts.
-                if settings.compile:
-                    layer.forward = torch.compile(layer.forward, dynamic=True)
-        # With a frozen embedding, a layer would otherwise be released before its backward pass.
-        model.enable_input_require_grads()
-        device_bytes = torch.cuda.mem_get_info()[1] if settings.gpus else psutil.virtual_memory().total
-        if needs_activation_checkpointing(ModelShape.of(model), settings, device_bytes):
-            # DeepSpeed's hooks upset the non-reentrant form's check of saved shapes.
-            model.gradient_checkpointing_enable({"use_reentrant": True})
-            for layer in model.modules():  # Layers checkpoint only in training mode, which would also turn on dropout.
-                layer.training = type(layer).__name__ in model._no_split_modules
+def _prepare_layers(model: Any, settings: LearnerSettings) -> None:
+    from deepspeed.utils import set_z3_leaf_module
+
+    device_bytes = torch.cuda.mem_get_info()[1] if settings.gpus else psutil.virtual_memory().total
+    recomputes = needs_activation_checkpointing(ModelShape.of(model), settings, device_bytes)
+    for layer in model.modules():
+        if isinstance(layer, GradientCheckpointingLayer):
+            set_z3_leaf_module(layer, True)  # One gather for each layer, not one for each of its parts.
+            if settings.compile:
+                layer.forward = torch.compile(layer.forward, dynamic=True)
+            if recomputes:
+                layer.forward = partial(_checkpointed, layer.forward)
+    # With a frozen embedding, a layer would otherwise be released before its backward pass.
+    model.enable_input_require_grads()
+
+
+def _checkpointed(forward: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """Transformers' own checkpointing needs training mode, which turns on dropout, and stops a layer compiling."""
+    if not torch.is_grad_enabled():
+        return forward(*args, **options)
+    # DeepSpeed's hooks upset the non-reentrant form's check of saved shapes.
+    return checkpoint(partial(forward, **options), *args, use_reentrant=True)
 
 
 def _pin_exact_sizes() -> None:
@@ -176,10 +200,10 @@ def _pin_exact_sizes() -> None:
         torch._C._accelerator_setAllocatorSettings(",".join(filter(None, ["pinned_max_cached_size_mb:64", given])))
 
 
-def _zero3(settings: LearnerSettings, ranks: int) -> dict[str, Any]:
+def _zero3(settings: LearnerSettings, dtype: torch.dtype) -> dict[str, Any]:
     zero: dict[str, Any] = {"stage": 3, "overlap_comm": False, "sub_group_size": 100_000_000}
     zero["reduce_bucket_size"] = reduce_bucket(settings)
-    if not settings.gpus and ranks == 1:  # A lone rank's reduce-scatter only copies gradients, twice.
+    if not settings.gpus and settings.ranks == 1:  # A lone rank's reduce-scatter only copies gradients, twice.
         zero["reduce_scatter"] = False
     if settings.offload != "none":
         zero["offload_optimizer"] = {"device": "cpu", "pin_memory": bool(settings.gpus)}
@@ -189,7 +213,7 @@ def _zero3(settings: LearnerSettings, ranks: int) -> dict[str, Any]:
         "train_micro_batch_size_per_gpu": 1,
         "managed_gradient_accumulation": False,  # The number of micro-batches varies from step to step.
         "gradient_clipping": settings.max_grad_norm,
-        "bf16": {"enabled": bool(settings.gpus)},
+        "bf16": {"enabled": dtype == torch.bfloat16},
         "data_types": {"grad_accum_dtype": "fp32"},
         "zero_optimization": zero,
         "zero_force_ds_cpu_optimizer": False,

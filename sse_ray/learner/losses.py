@@ -15,12 +15,13 @@ def losses(
 ) -> Iterator[Loss]:
     """Yield this rank's micro-batches' losses. ZeRO-3 hangs unless every rank runs equally many."""
     for group in micro_batches(batch.prompts, budget, ranks)[rank::ranks]:
+        states = group or [0]  # A rank with no work still takes part, with no terms.
+        packed = pack([batch.prompts[state] for state in states])  # First, while a GPU is still on the last one.
         places = {state: at for at, state in enumerate(group)}
         terms = Terms.of(
             [term._replace(state=places[term.state]) for term in batch.terms if term.state in places], device
         )
-        states = group or [0]  # A rank with no work still takes part, with no terms.
-        log_probs = forward(pack([batch.prompts[state] for state in states]).to(device))
+        log_probs = forward(packed.to(device))
         if grpo := batch.grpo:
             old, reference = (
                 torch.tensor([rows[at] for at in states], device=device) for rows in (grpo.old, grpo.reference)

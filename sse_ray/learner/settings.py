@@ -84,7 +84,10 @@ def rank_memory(model: ModelShape, settings: LearnerSettings, activation_checkpo
     layer = 10 * model.hidden + 4 * model.intermediate
     per_token = model.layers * model.hidden + 2 * layer if activation_checkpointing else (model.layers + 1) * layer
     # ZeRO-3 keeps up to a billion gathered parameters, a bucket of gradients, and copies of the embedding's gradient.
-    working = min(model.parameters, 10**9) + reduce_bucket(settings) + 4 * model.vocabulary * model.hidden
+    # A compiled layer holds on to its gathered weights until its backward pass.
+    holds_all = settings.compile and settings.ranks > 1 and not activation_checkpointing
+    gathered = model.parameters if holds_all else min(model.parameters, 10**9)
+    working = gathered + reduce_bucket(settings) + 4 * model.vocabulary * model.hidden
     device += (settings.tokens_per_micro_batch() * per_token + working) * _weight_bytes(settings)
     return RankMemory(device, host) if settings.gpus else RankMemory(0, device + host)
 

@@ -27,10 +27,12 @@ class TransformersEngine:
 
     def __init__(self, folder: Path, labels: Sequence[int], settings: ProxySettings) -> None:
         from sse_ray.proxy.network import ProxyNetwork, load_model
+        from sse_ray.proxy.packing_check import check_packing
 
         device = torch.device("cuda" if _on_gpu(settings) else "cpu")
         self.model = load_model(folder, device).to(device)
         self._network = ProxyNetwork(self.model, labels).eval()
+        check_packing(self._network, settings.max_tokens)
         self._budget = 16_384 if device.type == "cuda" else 1024
 
     def score(self, prompts: Sequence[Tokens]) -> list[Scores]:

@@ -54,8 +54,10 @@ def model_shape(name: str) -> ModelShape:
     return ModelShape.of(_empty_model(name))
 
 
-def check_model(name: str) -> int:
-    """Return the number of parameters, having seen that the files hold them."""
+def check_model(name: str, max_tokens: int = 512) -> int:
+    """Return the number of parameters, having seen that the files hold them and that packing changes no score."""
+    from sse_ray.proxy.packing_check import check_architecture
+
     folder, model = model_folder(name, weights=False), _empty_model(name)
     config = model.config
     try:
@@ -73,6 +75,7 @@ def check_model(name: str) -> int:
         )
     if stored is not None and stored < model.num_parameters():
         raise InputError(f"proxy.model: {name} cannot be loaded: its .safetensors files are missing or incomplete")
+    check_architecture(config, max_tokens)
     return model.num_parameters()
 
 

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from safetensors import SafetensorError
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface, AutoModelForCausalLM
 
 from sse_ray.errors import InputError, first_line
@@ -46,19 +47,12 @@ class ProxyNetwork(nn.Module):
         return scores
 
 
-def load_model(folder: Path, device: torch.device) -> Any:
-    dtype = torch.float32 if device.type == "cpu" else torch.bfloat16
+def load_model(folder: Path, device: torch.device, dtype: torch.dtype | None = None) -> Any:
+    dtype = dtype or (torch.float32 if device.type == "cpu" else torch.bfloat16)
     try:
         return AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, use_safetensors=True, trust_remote_code=False)
     except (OSError, ValueError, SafetensorError) as error:
         raise InputError(f"the model in {folder} cannot be loaded: {first_line(error)}") from None
-
-
-def add_lora(model: Any, rank: int) -> None:
-    if rank:
-        from peft import LoraConfig, inject_adapter_in_model
-
-        inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear"), model)
 
 
 def tree_attention(
@@ -71,6 +65,8 @@ def tree_attention(
     pack: Pack,
     scaling: float | None = None,
     sliding_window: int | None = None,
+    softcap: float | None = None,
+    s_aux: Tensor | None = None,  # [heads]: the attention sinks
     **_: Any,
 ) -> tuple[Tensor, None]:
     (blocks, block, _keys), count, visible = pack.visible.shape, query.shape[2], pack.visible
@@ -85,8 +81,27 @@ def tree_attention(
         each[0].transpose(0, 1).index_select(0, pack.keys.flatten()).unflatten(0, pack.keys.shape).transpose(1, 2)
         for each in (key, value)
     )
-    output = F.scaled_dot_product_attention(query, key, value, visible.repeat(1, groups, 1)[:, None], scale=scaling)
+    visible = visible.repeat(1, groups, 1)[:, None]
+    if softcap is None and s_aux is None:
+        output = F.scaled_dot_product_attention(query, key, value, visible, scale=scaling)
+    else:  # The fused kernel has neither. The scores are large, so the backward pass computes them again.
+        sinks = None if s_aux is None else s_aux.view(-1, groups, 1).repeat_interleave(block, dim=1)
+        output = checkpoint(_attention, query, key, value, visible, scaling, softcap, sinks, use_reentrant=False)
     return output.unflatten(2, (groups, block)).permute(0, 3, 1, 2, 4).flatten(2, 3).flatten(0, 1)[None, :count], None
+
+
+def _attention(
+    query: Tensor, key: Tensor, value: Tensor, visible: Tensor, scale: float, cap: float | None, sinks: Tensor | None
+) -> Tensor:
+    """With a soft cap on the scores (Gemma 2), or sinks, which take a share of attention but add nothing (gpt-oss)."""
+    scores = query.float() @ key.float().mT * scale
+    if cap:
+        scores = cap * torch.tanh(scores / cap)
+    scores = scores.masked_fill(~visible, -torch.inf)
+    total = scores.logsumexp(-1, keepdim=True)
+    if sinks is not None:
+        total = torch.logaddexp(total, sinks.float())
+    return (scores - total).exp().to(value.dtype) @ value
 
 
 AttentionInterface.register("prefix_tree", tree_attention)

@@ -15,6 +15,7 @@ from unittest import mock
 import pytest
 import torch
 import torch.multiprocessing
+from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
 from sse_ray.domain import Term
@@ -24,8 +25,11 @@ from sse_ray.learner.batch import Batch, Grpo
 from sse_ray.learner.checkpoint import read_weights
 from sse_ray.learner.engine import Learner
 from sse_ray.learner.objectives import Terms, grpo_loss, sft_loss
-from sse_ray.learner.settings import LearnerSettings, checkpoint_bytes
-from sse_ray.proxy.models import model_shape
+from sse_ray.learner.settings import LearnerSettings, checkpoint_bytes, needs_activation_checkpointing, rank_memory
+from sse_ray.proxy import packing_check
+from sse_ray.proxy.models import ModelShape, model_shape
+from sse_ray.proxy.network import ProxyNetwork
+from sse_ray.proxy.packing import micro_batches
 from sse_ray.storage import StoragePath
 from tests.jobs import wait_for
 from tests.samples import write_model
@@ -52,6 +56,11 @@ VARIANTS = {
 }
 RESUMED = ["from one rank", "from two ranks", "from an object store", "from 0.2.0"]
 FILE_BYTES = 40_000
+STORED = Path(__file__).parents[1] / "stored"
+
+
+def model_for(folder, name):
+    return folder / (name if name in ("untied", "sinks", "refused") else "tied")
 
 
 def forward(model):
@@ -95,6 +104,14 @@ def held_bytes(learner):
     return sum({tensor.data_ptr(): tensor.nbytes for tensor in tensors}.values())
 
 
+def passes_in_an_update(learner):
+    """How often one micro-batch runs the first layer's MLP. Its loss is not finite, so it changes nothing."""
+    passes = []
+    with learner._network.model.model.layers[0].mlp.register_forward_hook(lambda *_: passes.append(1)):
+        learner.update(Batch(PROMPTS[1:2], POISON.terms), RATE)
+    return len(passes)
+
+
 def rank_main(rank, ranks, port, folder):
     """A group of one rank and a group of two run side by side, and each resumes from the other's checkpoints."""
     os.environ.update(
@@ -107,12 +124,9 @@ def rank_main(rank, ranks, port, folder):
     checkpoint.SHARD_BYTES = shards.SHARD_BYTES = FILE_BYTES
     results, here = {}, StoragePath(str(folder))
 
-    def start(name, **settings):
-        return Learner(
-            folder / ("untied" if name == "untied" else "tied"),
-            LABELS,
-            LearnerSettings(gpus=1, micro_batch_tokens=48, **settings),  # The environment overrules `gpus`.
-        )
+    def start(name, dtype=None, **settings):
+        settings = LearnerSettings(gpus=1, micro_batch_tokens=48, **settings)  # The environment overrules `gpus`.
+        return Learner(model_for(folder, name), LABELS, settings, dtype=dtype)
 
     def finish(name, learner, batches):
         applied = [learner.update(batch, RATE).applied for batch in batches]
@@ -130,6 +144,7 @@ def rank_main(rank, ranks, port, folder):
 
     for name, settings in VARIANTS.items():
         learner = start(name, **settings)
+        results[f"passes {name}"] = passes_in_an_update(learner)
         finish(name, learner, [BATCHES[0], POISON, *BATCHES[1:]])
         results[f"bytes {name}"] = held_bytes(learner)
     learner = start("tied", lora_rank=4)
@@ -138,6 +153,22 @@ def rank_main(rank, ranks, port, folder):
     learner = start("tied", lora_rank=4)
     learner.restore(here / f"lora-{ranks}")
     learner.export(here / f"lora-export-{ranks}")
+
+    # In bf16, an update this small is mostly lost if the adapter is merged only afterwards.
+    learner = start("untied", torch.bfloat16, lora_rank=4, activation_checkpointing=True)
+    before = learner.score(PROMPTS)
+    for _ in range(3):
+        learner.update(BATCHES[0], RATE / 10)
+    results["bf16"] = before, learner.score(PROMPTS)
+    learner.export(here / f"bf16-export-{ranks}")
+
+    with mock.patch.object(packing_check, "LAYERS", None):  # With no narrow copy, the sharded model is compared.
+        finish("sinks", start("sinks"), BATCHES)
+        with pytest.raises(InputError, match="cannot be the Proxy"):
+            start("refused")
+    learner = Learner(STORED / "run-1-inputs/model", LABELS, LearnerSettings())
+    learner.restore(StoragePath(str(STORED / "run-1-stopped/checkpoints/step-000005")))
+    results["stored"] = {key: tensor.clone() for key, tensor in learner.weights()}
 
     learner = start("tied", offload="optimizer" if ranks == 1 else "none")
     learner.update(BATCHES[0], RATE)
@@ -180,6 +211,8 @@ def folder(tmp_path_factory, object_store):
     # An odd width, so that parameters do not divide evenly between ranks.
     write_model(folder / "tied", intermediate_size=95, hidden_size=63, head_dim=32, num_attention_heads=1)
     write_model(folder / "untied", "qwen2", tied=False)
+    write_model(folder / "sinks", "gpt_oss", num_local_experts=2, num_experts_per_tok=2, head_dim=16)
+    write_model(folder / "refused", "bert", is_decoder=True)
     write_as_0_2_0(folder / "saved-0.2.0", *plain(folder / "tied", BATCHES[:1]))
     groups = []
     for ranks in (1, 2):
@@ -191,12 +224,11 @@ def folder(tmp_path_factory, object_store):
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-@pytest.mark.parametrize("name", [*VARIANTS, *RESUMED, "from weights alone"])
+@pytest.mark.parametrize("name", [*VARIANTS, *RESUMED, "from weights alone", "sinks"])
 def test_zero3_equals_plain_pytorch_and_skips_an_update_that_is_not_finite(folder, ranks, name):
     applied, scores, weights = torch.load(folder / f"{ranks}.pt")[name]
-    model = folder / ("untied" if name == "untied" else "tied")
-    expected, _ = plain(model, reset_at=1 if name == "from weights alone" else None)
-    assert applied == ([True, False, True, True] if name in VARIANTS else [True, True])
+    expected, _ = plain(model_for(folder, name), reset_at=1 if name == "from weights alone" else None)
+    assert applied == [True, False, True, True] if name in VARIANTS else all(applied)
     torch.testing.assert_close(torch.tensor(scores), forward(expected), atol=2e-4, rtol=0)
     # Adam turns the noise in a gradient of nearly zero into a step, so a few weights may differ by a share of one.
     torch.testing.assert_close(weights, dict(expected.named_parameters()), atol=RATE / 2, rtol=0)
@@ -210,6 +242,25 @@ def test_lora_learns_and_is_exported_as_a_plain_model_after_a_restore(folder, ra
     torch.testing.assert_close(forward(after), torch.tensor(scores), atol=1e-5, rtol=0)
     assert (forward(after) - forward(before)).abs().max() > 0.01
     assert torch.equal(after.model.embed_tokens.weight, before.model.embed_tokens.weight)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_in_bf16_the_exported_lora_is_the_policy_that_was_trained(folder, ranks):
+    before, trained = map(torch.tensor, torch.load(folder / f"{ranks}.pt")["bf16"])
+    exported = AutoModelForCausalLM.from_pretrained(folder / f"bf16-export-{ranks}")
+    assert exported.dtype == torch.bfloat16
+    scores = torch.empty_like(trained)
+    for group in filter(None, micro_batches(PROMPTS, 48, ranks)):  # The same packs, so that sums round alike.
+        scores[group] = ProxyNetwork(exported, LABELS).score([PROMPTS[at] for at in group], 1000)
+    assert (trained - before).abs().max() > 0.01
+    torch.testing.assert_close(scores, trained, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_checkpoint_that_0_2_0_stored_is_restored_exactly(folder, ranks):
+    stored = load_file(STORED / "run-1-stopped/checkpoints/step-000005/model-00001.safetensors")
+    expected = {key.removeprefix("weight/"): tensor for key, tensor in stored.items() if key.startswith("weight/")}
+    torch.testing.assert_close(torch.load(folder / f"{ranks}.pt")["stored"], expected, atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("name", ["saved-1", "best-2", "saved-0.2.0"])
@@ -240,6 +291,16 @@ def test_the_bytes_that_a_parameter_is_said_to_take_are_those_that_deepspeed_hol
     gpu, host = results["memory"]
     assert gpu == 0
     assert 1e8 < host < 1e10
+
+
+def test_activation_checkpointing_runs_a_layer_twice_and_is_chosen_when_memory_is_short(folder):
+    results = torch.load(folder / "2.pt")
+    assert (results["passes tied"], results["passes untied"]) == (1, 2)
+    qwen_7b = ModelShape(7_615_616_512, layers=28, hidden=3584, intermediate=18_944, vocabulary=152_064)
+    for tokens, needed in ((16_384, True), (4096, False)):  # A token's activations take 6 MB.
+        settings = LearnerSettings(gpus=1, offload="optimizer", micro_batch_tokens=tokens)
+        assert needs_activation_checkpointing(qwen_7b, settings, 96e9) == needed
+        assert rank_memory(qwen_7b, settings, needed).gpu < 96e9
 
 
 class MakesAFolder:

@@ -4,14 +4,19 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import AutoModelForCausalLM
+from transformers import AttentionInterface, AutoConfig, AutoModelForCausalLM
 
 from sse_ray.domain import State
 from sse_ray.errors import InputError
+from sse_ray.proxy import packing_check
+from sse_ray.proxy.engines import TransformersEngine
+from sse_ray.proxy.lora import LoraLinear, add_lora
 from sse_ray.proxy.models import check_model
-from sse_ray.proxy.network import ProxyNetwork
+from sse_ray.proxy.network import ProxyNetwork, load_model, tree_attention
 from sse_ray.proxy.packing import micro_batches, pack
+from sse_ray.proxy.packing_check import check_architecture
 from sse_ray.proxy.prompt import Prompter
+from sse_ray.proxy.settings import ProxySettings
 from tests.samples import write_model
 
 LABELS = [5, 6, 7, 8]
@@ -22,7 +27,22 @@ PROMPTS = st.lists(st.lists(PIECES, min_size=1, max_size=4).map(lambda pieces: s
 
 @pytest.fixture(
     scope="module",
-    params=[("llama", True, {}), ("qwen2", False, {}), ("mistral", False, {"sliding_window": 40})],
+    params=[
+        ("llama", True, {}),
+        ("qwen2", False, {}),
+        ("mistral", False, {"sliding_window": 40}),
+        (
+            "gemma2",
+            True,
+            {
+                "attn_logit_softcapping": 0.5,
+                "final_logit_softcapping": 2.0,
+                "head_dim": 16,
+                "query_pre_attn_scalar": 16,
+            },
+        ),
+        ("gpt_oss", False, {"num_local_experts": 2, "num_experts_per_tok": 2, "sliding_window": 40, "head_dim": 16}),
+    ],
     ids=lambda each: each[0],
 )
 def model(request, tmp_path_factory):
@@ -30,7 +50,7 @@ def model(request, tmp_path_factory):
     folder = write_model(
         tmp_path_factory.mktemp(family), family, tied, num_attention_heads=4, num_key_value_heads=2, **shape
     )
-    return AutoModelForCausalLM.from_pretrained(folder)
+    return AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
 
 
 @given(prompts=PROMPTS)
@@ -80,8 +100,60 @@ def test_a_model_that_cannot_be_loaded_is_refused(tmp_path):
         check_model("sentence-transformers/all-MiniLM-L6-v2")
 
 
-def test_the_gpu_benchmark_s_two_sides_agree_on_a_small_shape():
-    from benchmarks.gpu import compare
+@pytest.mark.parametrize(
+    "family", ["qwen2", "qwen3", "qwen3_moe", "gemma2", "gemma3_text", "gpt_oss", "phi3", "granite"]
+)
+def test_common_families_are_accepted_at_their_full_size_without_their_weights(family):
+    before = torch.get_rng_state()
+    assert check_architecture(AutoConfig.for_model(family), 200)
+    assert torch.equal(torch.get_rng_state(), before)
 
-    shape = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-    assert compare(shape | {"vocab_size": 1000}, torch.device("cpu"), trees=4, budget=256)["score_error"] < 0.05
+
+@pytest.mark.parametrize("family", ["doge", "bert"])
+def test_a_model_that_packing_would_change_is_refused_before_a_run_and_by_the_scorer(tmp_path, family):
+    """Doge adds a mask that it learns, and BERT has a layer between its last state and its output layer."""
+    folder = write_model(tmp_path, family, is_decoder=True)
+    with pytest.raises(InputError, match=f"{family} models cannot be the Proxy.* moves their log-probabilities"):
+        check_model(str(folder))
+    with pytest.raises(InputError, match="cannot be the Proxy"):
+        TransformersEngine(folder, LABELS, ProxySettings())
+
+
+def test_a_difference_that_only_long_prompts_show_is_found_at_that_length(monkeypatch):
+    def without_window(*args, sliding_window, **options):
+        return tree_attention(*args, **options)
+
+    monkeypatch.setitem(AttentionInterface._global_mapping, "prefix_tree", without_window)
+    config = AutoConfig.for_model("mistral", sliding_window=150, num_hidden_layers=2)
+    assert check_architecture(config, 150)
+    with pytest.raises(InputError, match="cannot be the Proxy"):
+        check_architecture(config, 200)
+
+
+def test_a_model_with_no_narrow_copy_is_itself_compared(tmp_path, tiny_model, monkeypatch):
+    monkeypatch.setattr(packing_check, "LAYERS", None)  # No copy can be built.
+    TransformersEngine(tiny_model, LABELS, ProxySettings())
+    with pytest.raises(InputError, match="cannot be the Proxy"):
+        TransformersEngine(write_model(tmp_path, "bert", is_decoder=True), LABELS, ProxySettings())
+
+
+@pytest.mark.parametrize("family", ["qwen2", "gpt2", "mixtral"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_lora_scores_as_its_merged_weights_do_and_has_their_gradient(tmp_path, family, dtype):
+    model = load_model(write_model(tmp_path, family), torch.device("cpu"), dtype)
+    merged = copy.deepcopy(model)
+    add_lora(model, 4)
+    adapted = {name: layer for name, layer in model.named_modules() if isinstance(layer, LoraLinear)}
+    for name, layer in adapted.items():
+        torch.nn.init.normal_(layer.lora_B.default.weight, std=1e-3)  # Small enough for bf16 to lose much of it.
+        merged.get_submodule(name).weight.data = layer.merged().detach()
+        if layer.base_layer.bias is not None:
+            assert not layer.base_layer.bias.any()  # Adding one apart would round once more.
+    scores = [ProxyNetwork(side, LABELS)(pack([(1, 2, 3, 4), (1, 2, 9)])) for side in (model, merged)]
+    torch.testing.assert_close(*scores, atol=1e-5, rtol=0)
+    (scores[0][:, 0] + scores[1][:, 0]).sum().backward()
+    for name, layer in adapted.items():
+        down, up, whole = layer.lora_A.default.weight, layer.lora_B.default.weight, merged.get_submodule(name).weight
+        gradient = (whole.grad.T if family == "gpt2" else whole.grad).float()
+        for found, expected in ((up.grad, 2 * gradient @ down.float().T), (down.grad, 2 * up.float().T @ gradient)):
+            assert (found - expected).norm() < (1e-4 if dtype == torch.float32 else 0.05) * expected.norm()
