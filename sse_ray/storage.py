@@ -10,23 +10,26 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-import platformdirs
-import xxhash
-
 from sse_ray.errors import InputError
 
 T = TypeVar("T")
 
 
 def cache_dir() -> Path:
+    import platformdirs  # Like the other libraries here, only when needed: the GPU benchmark runs without them.
+
     return Path(os.environ.get("SSE_RAY_CACHE") or platformdirs.user_cache_dir("sse-ray"))
 
 
 def digest(*parts: object) -> str:
+    import xxhash
+
     return xxhash.xxh3_128_hexdigest(repr(parts).encode())
 
 
 def file_digest(path: Path) -> str:
+    import xxhash
+
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     state = xxhash.xxh3_128()
