@@ -50,6 +50,7 @@ class Checkpoints:
         (self.at(progress.step) / PROGRESS).write(progress.model_dump_json())
         for step in set(self._steps()) - {progress.step}:
             if step == progress.best_step:
+                (self.at(step) / OPTIMIZER / ".metadata").delete()  # First: without it, a restore ignores the rest.
                 (self.at(step) / OPTIMIZER).delete()
             else:
                 (self.at(step) / PROGRESS).delete()
