@@ -34,7 +34,7 @@ class LoraLinear(nn.Module):
         self.base_layer = layer
         self.lora_A: Any = nn.ModuleDict({"default": nn.Linear(inputs, rank, bias=False)}).to(layer.weight)
         self.lora_B: Any = nn.ModuleDict({"default": nn.Linear(rank, outputs, bias=False)}).to(layer.weight)
-        nn.init.zeros_(self.lora_B.default.weight)
+        nn.init.zeros_(self.get_parameter("lora_B.default.weight"))
 
     def forward(self, input: Tensor) -> Tensor:
         if input.dtype == torch.float32:  # Merging loses nothing here, and the layer may have a faster kernel.

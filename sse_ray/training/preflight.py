@@ -70,7 +70,7 @@ def offline_checks(config: Config, collects: bool, trains: bool) -> Iterator[Che
 def check_proxy(config: Config) -> None:
     name = config.proxy.model
     if name not in KNOWN_MODELS:
-        check_model(name)
+        check_model(name, config.proxy.max_tokens)
     is_small = name in KNOWN_MODELS and KNOWN_MODELS[name].parameters < LARGE
     Prompter(model_folder(name, weights=is_small), config.proxy.max_tokens)
 
