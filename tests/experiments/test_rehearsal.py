@@ -41,6 +41,8 @@ def test_a_rehearsal_s_calls_are_reused_and_its_forecast_holds_the_run(job, gene
             "spend.json",
         }
         assert "The scorer agrees with the learner" in forecast
+        given = json.loads((run / "run.json").read_text())["given"]
+        assert ("split.drawn" in given, "split.by" in given) == (True, False)  # Defaults are not submitted.
 
         again, repeated = requests_of("train", *words, "budget.usd=8", "--rehearse")
         assert ("Loaded" in again, repeated, "the cap is $8.00" in again) == (False, [], True)
