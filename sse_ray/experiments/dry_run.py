@@ -3,6 +3,7 @@
 import os
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import starmap
 from pathlib import Path
 
 from huggingface_hub import try_to_load_from_cache
@@ -50,7 +51,8 @@ def dry_run_report(runs: Mapping[str, Config], more_checks: Iterable[Check] = ()
                     read_manifest(trees_in(StoragePath(config.trees)))
             priced.append((yield from _report_run(config, findings, is_reached)))
 
-    yield from [""] if len(runs) > 1 else ()
+    if len(runs) > 1:
+        yield from ("", f"Disk: up to {forecast.gigabytes(sum(starmap(forecast.disk_bytes, priced)))} for all the runs")
     if dollars := list(forecast.describe_dollars(priced)):
         yield from dollars
         yield (

@@ -113,7 +113,7 @@ def describe(config: Config, figures: Figures) -> Iterator[str]:
         yield from _describe_hours(config, collection, training.pace) if training.pace else ()
         yield from _describe_memory(config, training)
     if size := disk_bytes(config, figures):
-        yield f"Disk: up to {_gigabytes(size)} in run_dir"
+        yield f"Disk: up to {gigabytes(size)} in run_dir"
 
 
 def describe_dollars(runs: Sequence[tuple[Config, Figures]]) -> Iterator[str]:
@@ -156,9 +156,7 @@ def check_disk(config: Config, figures: Figures) -> None:
         run, needed = Path(config.run_dir), disk_bytes(config, figures)
         disk = next(folder for folder in (run, *run.parents) if folder.exists())
         if (free := shutil.disk_usage(disk).free + folder_bytes(run / "checkpoints")) < needed:
-            raise InputError(
-                f"run_dir: the run needs up to {_gigabytes(needed)}, and {disk} has {_gigabytes(free)} free"
-            )
+            raise InputError(f"run_dir: the run needs up to {gigabytes(needed)}, and {disk} has {gigabytes(free)} free")
 
 
 def folder_bytes(folder: Path) -> int:
@@ -245,12 +243,12 @@ def _describe_hours(config: Config, collection: Collection | None, pace: Pace) -
 
 
 def _describe_memory(config: Config, training: Training) -> Iterator[str]:
-    gpu, host = map(_gigabytes, training.memory)
+    gpu, host = map(gigabytes, training.memory)
     held = f"{gpu} on its GPU and {host} in main memory" if config.learner.gpus else host
     yield f"Proxy: {_rounded(training.shape.parameters / 1e9)}B parameters"
     yield f"Memory: each of {config.learner.ranks} rank(s) {'held' if training.pace else 'holds about'} {held}"
     if config.proxy.scorer != "learner":
-        weights = _gigabytes(training.shape.parameters * _weight_bytes(config))
+        weights = gigabytes(training.shape.parameters * _weight_bytes(config))
         yield f"  The scorer holds {weights} of weights in all, and its cache."
 
 
@@ -267,5 +265,5 @@ def _span(ends: Sequence[float], text: Callable[[float], str] = _rounded) -> str
     return " to ".join(dict.fromkeys(map(text, ends)))
 
 
-def _gigabytes(size: float) -> str:
+def gigabytes(size: float) -> str:
     return f"{_rounded(size / 1e9)} GB"

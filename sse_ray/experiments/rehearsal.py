@@ -37,6 +37,7 @@ def run_rehearsal(config: Config) -> Iterator[str]:
     """Yield the forecast, or raise the first failure."""
     folder = StoragePath(config.run_dir)
     if (stored := read_run(folder)) and stored.stage_begun is TrainStage:
+        (folder / SCRATCH).delete()
         yield f"{folder} has begun training, so there is nothing to rehearse."
         return
     record, settings = Record(), digest(config.model_dump(mode="json", exclude={"budget", "serve"}))

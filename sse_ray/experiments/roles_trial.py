@@ -38,6 +38,8 @@ T = TypeVar("T")
 class Sample(Usage):
     """What one question took. As its meter, it keeps every reply, since a cached one tells its price too."""
 
+    by_rules: bool = False
+    """Rules make no calls, so their rounds are timed as if they had."""
     replies: list[Completion] = field(default_factory=list)
     seconds_a_call: list[float] = field(default_factory=list)
     states: list[list[State]] = field(default_factory=list)
@@ -50,8 +52,8 @@ class Sample(Usage):
         self.replies.append(completion)
 
     async def timed(self, playing: Awaitable[Episode]) -> Episode:
-        began, calls, episode = time.monotonic(), self.calls, await playing
-        if calls := self.calls - calls if self.replies else CALLS_A_ROUND:  # Rules make none, and take time still.
+        began, calls_before, episode = time.monotonic(), self.calls, await playing
+        if calls := CALLS_A_ROUND if self.by_rules else self.calls - calls_before:
             self.seconds_a_call.append((time.monotonic() - began) / calls)
         return episode
 
@@ -85,7 +87,7 @@ async def try_roles(config: Config, splits: Splits, run: StoragePath) -> tuple[C
 
 async def _explore(world: World, question: Question, actions: Sequence[Action], rounds: int) -> Sample:
     """One call at a time, so that each is timed."""
-    with metered(sample := Sample()):
+    with metered(sample := Sample(by_rules=world.settings.roles == "graph")):
         episodes = [await sample.timed(begin(question.query, world))]
         while True:
             episodes = [episode for episode in episodes if not episode.finished]
