@@ -20,6 +20,7 @@ def pytest_configure(config):
         del os.environ[name]
     os.environ.update(
         SSE_RAY_CACHE=cache.name,
+        HF_HUB_DISABLE_PROGRESS_BARS="1",  # As the command does, which a test calls after the hub is imported.
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
         GLOO_SOCKET_IFNAME="lo",
         VLLM_HOST_IP="127.0.0.1",
