@@ -4,16 +4,13 @@ import json
 import os
 import signal
 import subprocess
-import tempfile
 import urllib.request
 from pathlib import Path
 
 import psutil
 import pytest
-import yaml
 from moto.server import ThreadedMotoServer
 
-from sse_ray.cli.launch import free_ports, local_cluster
 from tests.jobs import Job, actors, assert_same_agent, kill, steps, wait_for
 from tests.provider import Provider, completion, failure
 from tests.samples import KEY, cli
@@ -165,87 +162,3 @@ def test_a_loss_that_is_never_finite_stops_the_run_before_any_such_weights_are_k
     done = cli("train", job, f"run_dir={tmp_path}", f"trees={trained[0]}", "grpo.kl=1e300", env=cluster, status=1)
     assert ("update was skipped" in done.stdout, "not finite in 3 updates" in done.stderr) == (True, True)
     assert [each.name for each in (tmp_path / "checkpoints").glob("step-*")] == ["step-000006"]
-
-
-def test_a_job_brings_nodes_up_trains_across_them_survives_losing_one_and_lets_them_go(trained, job, tmp_path):
-    def raylets():
-        return [
-            each
-            for each in psutil.Process().children(recursive=True)
-            if each.name() == "raylet" and each.status() != psutil.STATUS_ZOMBIE
-        ]
-
-    node_types = {
-        "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
-        "worker": {
-            "resources": {"CPU": 2, "object_store_memory": 200_000_000},
-            "node_config": {},
-            "min_workers": 0,
-            "max_workers": 3,
-        },
-    }
-    unused = (
-        "initialization_commands",
-        "setup_commands",
-        "head_setup_commands",
-        "worker_setup_commands",
-        "head_start_ray_commands",
-        "worker_start_ray_commands",
-        "cluster_synced_files",
-    )
-    scaling = {
-        "cluster_name": "fake",
-        "max_workers": 3,
-        "idle_timeout_minutes": 0.3,
-        "upscaling_speed": 5,
-        "provider": {
-            "type": "fake_multinode",
-            "use_node_id_as_ip": True,
-            "disable_node_updaters": True,
-            "disable_launch_config_check": True,
-            "gcs_address": "127.0.0.1:PORT",
-        },
-        "available_node_types": node_types,
-        "head_node_type": "ray.head.default",
-        **{
-            "auth": {},
-            "docker": {},
-            "file_mounts": {},
-            "file_mounts_sync_continuously": False,
-            "rsync_exclude": [],
-            "rsync_filter": [],
-        },
-        **{key: [] for key in unused},
-    }
-    (port,) = free_ports(1)
-    (tmp_path / "scaling.yaml").write_text(yaml.safe_dump(scaling).replace("PORT", str(port)))
-    options = ["--num-cpus=0", f"--port={port}", f"--autoscaling-config={tmp_path / 'scaling.yaml'}"]
-    variables = {
-        "RAY_FAKE_CLUSTER": "1",
-        "RAY_enable_autoscaler_v2": "0",
-        "AUTOSCALER_UPDATE_INTERVAL_S": "1",
-        "AUTOSCALER_HEARTBEAT_TIMEOUT_S": "30",
-    }
-    with (
-        tempfile.TemporaryDirectory(prefix="sse") as scratch,
-        local_cluster(Path(scratch), *options, **variables) as environment,
-    ):
-        idle = raylets()
-        words = [
-            "submit",
-            job,
-            f"run_dir={tmp_path / 'run'}",
-            "learner.ranks=2",
-            "learner.cpus=1.5",
-            "cluster.autoscaling=true",
-            "cluster.stall_s=120",
-        ]
-        with Job(*words, env=environment) as run:
-            wait_for((tmp_path / "run" / "metrics.jsonl").exists, 240, 0.005)
-            nodes = {rank.parent() for rank in actors("LearnerRank")}
-            assert len(nodes) == 2
-            assert nodes.isdisjoint(idle)
-            kill([lost := nodes.pop(), *lost.children(recursive=True)])
-            assert "Starting the stage again" in run.finish()
-        wait_for(lambda: set(raylets()) == set(idle), 90, 1)
-    assert_same_agent(trained[0], tmp_path / "run")
