@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
@@ -32,7 +33,7 @@ def measure(scratch: Path) -> dict[str, Any]:
     steps = list(_whole_trees(groups(asyncio.run(real_trees(400)), config.reward), prompter))[:STEPS]
     with connected():
         config = place_on_cluster(config)
-        scorers = dict.fromkeys((config.proxy.scorer, "transformers"))
+        scorers = ["transformers", *(["vllm"] if find_spec("vllm") else [])]
         ours = {
             name: asyncio.run(
                 _ours(config.model_copy(update={"proxy": config.proxy.model_copy(update={"scorer": name})}), steps)
