@@ -10,7 +10,7 @@ import ray
 from sse_ray.actors.cluster import TENSOR_ENV, connected, use_cores
 from sse_ray.actors.indexing import build_index
 from sse_ray.config import Config, load_config
-from sse_ray.domain import Cardinality, Query
+from sse_ray.domain import Cardinality, Request
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.questions.question import Question
 from sse_ray.retrieval.encoder import encoder_named
@@ -31,7 +31,7 @@ def measure(scratch: Path) -> dict[str, Any]:
     config = load_config({"graph": "hpo", "retrieval": {"retriever": "dense"}})
     relations = [kind.relation for kind in open_graph(config).graph.schema.kinds]
     file = triplets_of(config).file(relations.index("underlies"))
-    question = Question("q", Query("What causes Marfan syndrome?"), ("FBN1",), Cardinality.ALL, "q", "q")
+    question = Question("q", Request("What causes Marfan syndrome?"), ("FBN1",), Cardinality.ALL, "q", "q")
     said: list[float] = []
     with connected():
         start = time.perf_counter()

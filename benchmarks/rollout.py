@@ -45,7 +45,7 @@ async def _measure(scratch: Path, provider: Provider) -> dict[str, Any]:
     world = replace(open_world(config, caller=Ledger(config.llm)), memory=memory)
     for question, tree in zip(questions, trees, strict=False):
         for path in tree.paths():
-            episode = await begin(question.query, world)
+            episode = await begin(question.request, world)
             for step in path:
                 episode = await play_round(episode, step.branch.action, world)
             assert len(episode.draft.claims) == path[-1].branch.answer_count

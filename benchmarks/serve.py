@@ -40,7 +40,7 @@ class Empty:
 
 def measure(scratch: Path) -> dict[str, Any]:
     questions, memory = asyncio.run(questions_and_memory(4000))
-    texts, port = iter(cycle(dict.fromkeys(each.query.text for each in questions))), free_ports(1)[0]
+    texts, port = iter(cycle(dict.fromkeys(each.request.text for each in questions))), free_ports(1)[0]
     # Without a trained agent, the base model stands in for one round. It costs the same to run.
     seal(
         StoragePath(str(scratch / "agent")),

@@ -1,10 +1,13 @@
 """The method's shared words."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 NOTICE = "For research only. Not for diagnosis or treatment."
+NOT_RECORDED = "not recorded"
+"""What takes the place of "no", since a graph is incomplete."""
 MAX_QUESTION = 16_000
 """The longest question, in characters."""
 
@@ -72,7 +75,7 @@ class TaskType:
     pattern: Pattern
     cardinality: Cardinality
     topic: str = ""
-    """Stands in for the pattern of a question that fits none."""
+    """Stands in for the pattern of any other question than a chain: its query's shape, or a model's words."""
 
     def __str__(self) -> str:
         return f"{describe(self.pattern) if self.pattern else self.topic}; {self.cardinality}"
@@ -131,14 +134,14 @@ class Term(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Query:
-    """All that the agent is given: a question's words, or an entity and a path in their place."""
+class Request:
+    """All that the agent is given: a question's words, or in their place a query as data."""
 
     text: str = ""
     passages: tuple[str, ...] = ()
-    entity: str = ""
-    entity_type: str = ""
-    path: tuple[str, ...] = ()
+    query: Mapping[str, Any] | None = field(default=None, hash=False)
+    offset: int = 0
+    """How many answers to pass over, to get the rest of a list that was cut."""
     oracle_edges: tuple[int, ...] | None = None
     oracle_task: TaskType | None = None
     """These two are set by the oracle ablations alone."""

@@ -8,7 +8,7 @@ import yaml
 
 from sse_ray.agent.world import open_world
 from sse_ray.config import load_config
-from sse_ray.domain import Cardinality, Query
+from sse_ray.domain import Cardinality, Request
 from sse_ray.questions.question import Question
 
 KEY = "sk-test-0123456789abcdef"
@@ -55,7 +55,7 @@ def world_of(*layers, memory=None, caller=None, **settings):
 
 
 def question(text, *answers, cardinality=Cardinality.ALL, id="q"):
-    return Question(id, Query(text), answers, cardinality, id, id)
+    return Question(id, Request(text), answers, cardinality, id, id)
 
 
 def cli(*words, env=None, status=0, cwd=None):

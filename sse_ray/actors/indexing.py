@@ -15,6 +15,7 @@ from sse_ray.agent.world import World
 from sse_ray.config.stages import RolloutSettings
 from sse_ray.errors import InputError, first_line
 from sse_ray.knowledge.linking import Linker
+from sse_ray.knowledge.query import hops_in
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.questions.question import Question
 from sse_ray.retrieval.dense import kinds_searched
@@ -53,10 +54,10 @@ async def complete_index(
 
 def _kinds_needed(config: RolloutSettings, linker: Linker, questions: Sequence[Question] | None) -> set[int]:
     """A model can ask for anything. Rules follow a question's pattern, or a template's, which waits until it is met."""
-    texts = {question.query.text for question in questions or () if not question.query.passages}
+    texts = {question.request.text for question in questions or () if not question.request.passages}
     if questions is None or (texts and config.roles != "graph"):
         return kinds_searched(linker.graph.schema, ())
-    patterns = {reading.task_type.pattern for reading in map(Reader(linker).read, texts)} - {()}
+    patterns = {hops_in(reading.query.entities) for reading in map(Reader(linker).read, texts) if reading.query}
     return {kind for pattern in patterns for kind in kinds_searched(linker.graph.schema, pattern)}
 
 

@@ -1,17 +1,19 @@
 """An agent that is ready to be asked."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from typing import Any
 
 from sse_ray.agent.answer import Answer, RoundReport, report, report_round
 from sse_ray.agent.folder import AgentFolder
 from sse_ray.agent.round import play
 from sse_ray.agent.settings import AgentSettings
 from sse_ray.agent.world import World, open_world
-from sse_ray.domain import Action, FixedPolicy, Policy, Query
+from sse_ray.domain import Action, FixedPolicy, Policy, Request
+from sse_ray.knowledge.query_data import as_query
 from sse_ray.llm.calls import Caller, Usage, metered
 
 Events = AsyncGenerator[RoundReport | Answer, None]
@@ -56,21 +58,28 @@ class Agent:
     def policy_name(self) -> str:
         return f"fixed {self.policy.action}" if isinstance(self.policy, FixedPolicy) else "proxy"
 
-    def ask(self, question: str = "", *, entity: str = "", path: Sequence[str] = (), entity_type: str = "") -> Answer:
-        """Answer a question, or follow a path from an entity."""
-        query = Query(
-            question, entity=entity, entity_type=entity_type, path=(path,) if isinstance(path, str) else tuple(path)
-        )
+    def ask(
+        self,
+        question: str = "",
+        *,
+        query: Mapping[str, Any] | None = None,
+        entity: str = "",
+        path: Sequence[str] = (),
+        entity_type: str = "",
+        offset: int = 0,
+    ) -> Answer:
+        """Answer a question, or a query given as data, or follow a path from an entity."""
+        request = Request(question, query=as_query(query, entity, entity_type, path), offset=offset)
         # A loop of its own, which lasts as long as the agent, also serves callers who are inside one, as in a notebook.
-        return self._thread.submit(self._runner.run, self.answer(query)).result()
+        return self._thread.submit(self._runner.run, self.answer(request)).result()
 
-    async def answer(self, query: Query, usage: Usage | None = None) -> Answer:
-        return await final_answer(self.stream(query, usage))
+    async def answer(self, request: Request, usage: Usage | None = None) -> Answer:
+        return await final_answer(self.stream(request, usage))
 
-    async def stream(self, query: Query, usage: Usage | None = None) -> Events:
+    async def stream(self, request: Request, usage: Usage | None = None) -> Events:
         """Yield each round as it ends, and then the answer."""
         usage = usage or Usage()
-        async with aclosing(play(query, self.policy, self.world)) as episodes:
+        async with aclosing(play(request, self.policy, self.world)) as episodes:
             while True:
                 with metered(usage):
                     episode = await anext(episodes)

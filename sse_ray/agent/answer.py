@@ -1,21 +1,23 @@
 """The object that `ask` and the service return."""
 
 from functools import lru_cache
-from itertools import islice
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from sse_ray.agent.episode import Claim, Episode, Lookup, Round, Support
+from sse_ray.agent.episode import Claim, Episode, Round, Support
+from sse_ray.agent.suggestions import candidates, namesakes, suggest
 from sse_ray.agent.world import World
-from sse_ray.domain import ACTIONS, NOTICE, Action, describe
+from sse_ray.domain import ACTIONS, NOTICE, Action
+from sse_ray.knowledge import wording
 from sse_ray.knowledge.graph import Graph
 from sse_ray.knowledge.linking import Linker, Match
+from sse_ray.knowledge.query import names_in
 from sse_ray.knowledge.words import name_key
 from sse_ray.llm.calls import Usage
 
 Status = Literal["answered", "inferred", "not_found", "ambiguous", "declined"]
-OFFERED = 5
+INCOMPLETE = "A graph is incomplete, so what it does not record may still be true."
 
 
 class Part(BaseModel):
@@ -53,6 +55,8 @@ class Item(Part):
     id: str | None
     support: Support
     paths: list[list[Edge]]
+    path_count: int
+    """How many paths there are, of which `paths` are the first."""
     passages: list[str]
 
 
@@ -67,8 +71,12 @@ class RoundReport(Part):
 
 
 class Answer(Part):
+    read_as: str
     status: Status
     reason: str
+    value: int | bool | None
+    total: int
+    suggestions: list[str]
     graph: str
     roles: str
     policy: str
@@ -77,6 +85,7 @@ class Answer(Part):
     candidates: list[Named]
     similar: list[Similar]
     answers: list[Item]
+    offset: int
     truncated: bool
     rounds: list[RoundReport]
     usage: Usage
@@ -97,70 +106,97 @@ def report_round(played: Round) -> RoundReport:
 
 
 def report(episode: Episode, world: World, usage: Usage, policy: str, notes: list[str]) -> Answer:
-    linker, graph = world.linker, world.linker.graph
-    linked = [lookup for lookup in episode.lookups if len(lookup.link.nodes) == 1]
-    status, reason = verdict(episode, graph)
+    linker, graph, draft = world.linker, world.linker.graph, episode.draft
+    query, own, (status, reason) = episode.reading.query, episode.own_trail, verdict(episode, linker)
+    links = list(dict.fromkeys(named.link for named in episode.names if len(named.link.nodes) == 1))
+    backing = [episode.evidence.trails[at] for at in draft.groups]
+    is_backed = any(claim.support == "graph" for claim in draft.claims)
+    remarks = [
+        f'"{link.mention}" is also a name for {", ".join(graph.names(others))}.'
+        for link in links
+        if (others := linker.also_called(link))
+    ]
     return Answer(
+        read_as=wording.Wording(graph).read_as(query) if query else "",
         status=status,
         reason=reason,
+        value=True if query and query.form == "exists" and is_backed else None if draft.value is False else draft.value,
+        total=max([len(draft.claims), own.total if own else 0, *(trail.total for trail in backing)]),
+        suggestions=[] if status == "answered" else suggest(episode, world),
         graph=graph.name,
         roles=world.settings.roles,
         policy=policy,
         task_type=str(episode.reading.task_type),
         linked=[
-            Linked(mention=link.mention, match=link.match, **graph.entity(link.nodes[0])._asdict())
-            for link in dict.fromkeys(lookup.link for lookup in linked)
+            Linked(mention=link.mention, match=link.match, **graph.entity(link.nodes[0])._asdict()) for link in links
         ],
-        candidates=[each for lookup in episode.lookups if lookup not in linked for each in _candidates(linker, lookup)],
-        similar=[each for lookup in linked if lookup.pattern for each in _similar(linker, lookup)],
-        answers=[_item(claim, episode, graph) for claim in episode.draft.claims],
-        truncated=episode.draft.truncated
-        or (not episode.draft.claims and any(t.truncated for t in episode.evidence.trails)),
+        candidates=[Named(**graph.entity(node)._asdict()) for node in _candidates(episode, linker)],
+        similar=[Similar(edges=count, **graph.entity(node)._asdict()) for _, node, count in namesakes(episode, world)],
+        answers=[_item(claim, episode, graph) for claim in draft.claims],
+        offset=episode.request.offset,
+        truncated=draft.truncated or (not draft.claims and any(trail.truncated for trail in episode.evidence.trails)),
         rounds=[report_round(played) for played in episode.rounds],
         usage=usage,
-        notes=notes,
+        notes=[*episode.reading.notes, *remarks, *notes],
     )
 
 
-def verdict(episode: Episode, graph: Graph) -> tuple[Status, str]:
+def verdict(episode: Episode, linker: Linker) -> tuple[Status, str]:
+    graph, query, own = linker.graph, episode.reading.query, episode.own_trail
     supports = {claim.support for claim in episode.draft.claims}
     doubt = " The Critic did not accept it." if episode.rounds and not episode.rounds[-1].review.accepted else ""
+    missing = ""
+    if query and own and not own.total and not own.reached.cut:
+        nothing = "this" if query.form == "holds" else f"any {wording.Wording(graph).phrase(query.entities)}"
+        missing = f"{graph.name} does not record {nothing}. "
     if supports & {"graph", "passage"}:
-        return "answered", (
-            "Some answers are not backed by the evidence." if len(supports) > 1 else "Backed by the evidence."
-        ) + doubt
+        reason = "Some answers are not backed by the evidence." if len(supports) > 1 else "Backed by the evidence."
+        if query and query.form == "count" and episode.draft.value is None:
+            reason = "The search was cut, so it gives no count. There are at least as many as are listed."
+        return "answered", reason + doubt
     if supports:
         source = "another chain of relations" if "inferred" in supports else "the model's own knowledge"
-        return "inferred", f"No retrieved evidence states this; it comes from {source}.{doubt}"
-    if episode.reading.declined:
-        return "declined", episode.reading.declined
-    for link, pattern in episode.reading.lookups:
-        if len(link.nodes) > 1:
-            return "ambiguous", f'"{link.mention}" names {len(link.nodes)} entities; ask again with one\'s name or id.'
-        if not link.nodes:
-            return (
-                "not_found",
-                f'{graph.name} has no {pattern[0].source if pattern else "entity"} named "{link.mention}".',
-            )
+        return "inferred", f"{missing}No retrieved evidence states these answers; they come from {source}.{doubt}"
+    if refusal := episode.reading.refusal or _unlinked(episode, linker):
+        return refusal
     if not episode.evidence.searched:
         return "not_found", "The graph was not searched."
-    first = next(iter(episode.evidence.trails), None)
-    if first and first.start is not None and not first.answers:
-        return (
-            "not_found",
-            f"No path {describe(first.pattern)} was found from {graph.entity(first.start).name} in {graph.name}.",
-        )
+    if missing:
+        return "not_found", f"Not recorded: {missing}{INCOMPLETE}"
+    if own and own.total and not own.answers:
+        return "not_found", f"There are {own.total:,} answers, and the offset passes them all."
+    if own and own.truncated:
+        return "not_found", "The search was cut before it could settle this, so the graph may hold an answer."
     return "not_found", "The evidence that was retrieved gives no answer."
+
+
+def _unlinked(episode: Episode, linker: Linker) -> tuple[Status, str] | None:
+    graph = linker.graph
+    for named in sorted(episode.reading.names, key=lambda named: bool(named.link.nodes)):
+        mention, count = named.link.mention, len(named.link.nodes)
+        if count > 1:
+            return "ambiguous", f'"{mention}" could be any of {count} entities in {graph.name}. Choose one.'
+        if not count:
+            tried = [named, *(other for query in episode.reading.alternatives for other in names_in(query.entities))]
+            kinds = dict.fromkeys(other.type for other in tried if other.link == named.link and other.type)
+            what = " or ".join(wording.noun(graph.schema, kind) for kind in kinds) or "entity"
+            known = (wording.with_article(wording.noun(graph.schema, kind)) for kind in linker.types_of(mention))
+            aside = f" It knows that name only as {others}." if (others := " and as ".join(known)) else ""
+            return "not_found", f'Not recorded: {graph.name} has no {what} named "{mention}".{aside}'
+    return None
 
 
 def _item(claim: Claim, episode: Episode, graph: Graph) -> Item:
     if (node := claim.node) is None:
         quoted = [text for text in episode.evidence.passages if f" {name_key(claim.name)} " in f" {name_key(text)} "]
-        return Item(name=claim.name, id=None, support=claim.support, paths=[], passages=quoted)
+        return Item(name=claim.name, id=None, support=claim.support, paths=[], path_count=0, passages=quoted)
     trails = [episode.evidence.trails[at] for at in episode.draft.groups]
     backing = [trail for trail in trails if trail.inferred == (claim.support == "inferred")] or trails
     paths = [[_edge(graph, edge) for edge in path] for trail in backing for path in trail.paths(node)]
-    return Item(name=claim.name, id=graph.entity(node).id, support=claim.support, paths=paths, passages=[])
+    count = sum(trail.reached.path_counts.get(node, 0) for trail in backing)
+    return Item(
+        name=claim.name, id=graph.entity(node).id, support=claim.support, paths=paths, path_count=count, passages=[]
+    )
 
 
 @lru_cache(1 << 16)
@@ -182,15 +218,10 @@ def _edge(graph: Graph, number: int) -> Edge:
     )
 
 
-def _candidates(linker: Linker, lookup: Lookup) -> list[Named]:
-    mention, kind = lookup.link.mention, lookup.pattern[0].source if lookup.pattern else None
-    nodes = lookup.link.nodes or dict.fromkeys([*linker.link(mention).nodes, *linker.alike(mention, kind, OFFERED)])
-    return [Named(**linker.graph.entity(node)._asdict()) for node in nodes]
-
-
-@lru_cache(1 << 12)
-def _similar(linker: Linker, lookup: Lookup) -> list[Similar]:
-    """Closely named entities that have answers of their own, which this answer leaves out."""
-    graph, own, hop = linker.graph, lookup.link.nodes[0], lookup.pattern[0]
-    counts = ((node, count) for node in linker.namesakes(own) if (count := len(graph.neighbours(node, hop))))
-    return [Similar(edges=count, **graph.entity(node)._asdict()) for node, count in islice(counts, OFFERED)]
+def _candidates(episode: Episode, linker: Linker) -> list[int]:
+    """What an unknown or ambiguous name might stand for."""
+    names = [named for named in episode.names if len(named.link.nodes) != 1]
+    if episode.reading.refusal and episode.reading.refusal.status == "ambiguous":
+        names += [named for query in episode.reading.alternatives for named in names_in(query.entities)]
+    others = [node for named in names if not named.link.nodes for node in linker.link(named.link.mention).nodes]
+    return list(dict.fromkeys(others + [node for named in names for node in candidates(linker, named)]))

@@ -3,20 +3,19 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from sse_ray.domain import Action, Pattern, Query, Scores, State, TaskType
-from sse_ray.knowledge.linking import Link
+from sse_ray.domain import NOT_RECORDED, Action, Cardinality, Pattern, Request, Scores, State, TaskType
+from sse_ray.knowledge import wording
+from sse_ray.knowledge.graph import Graph
+from sse_ray.knowledge.query import Entities, Follow, Named, Query, descend, names_in, pattern_of, shape
 from sse_ray.memory.template import FieldName, Template
 from sse_ray.retrieval.walk import Trail
 
 Support = Literal["graph", "passage", "inferred", "model"]
-Combination = Literal["union", "intersection", "difference"]
 
 
-class Lookup(NamedTuple):
-    """An entity to start from and the hops to follow. With no hops, its edges are ranked by the information gap."""
-
-    link: Link
-    pattern: Pattern = ()
+class Refusal(NamedTuple):
+    status: Literal["declined", "ambiguous"]
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -25,8 +24,36 @@ class Reading:
 
     task_type: TaskType
     information_gap: str = ""
-    lookups: tuple[Lookup, ...] = ()
-    declined: str = ""
+    query: Query | None = None
+    lookups: tuple[Entities, ...] = ()
+    """What to retrieve: the query's entities, if there is one. A bare name has its edges ranked by the gap."""
+    refusal: Refusal | None = None
+    alternatives: tuple[Query, ...] = ()
+    """What else may have been meant."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[Named]:
+        return [named for lookup in self.lookups for named in names_in(lookup)]
+
+
+def reading_of(graph: Graph, query: Query) -> Reading:
+    """A chain's task type is its pattern. That of any other query is its shape."""
+    pattern = pattern_of(query.entities) if query.form in ("list", "exists") else ()
+    cardinality = Cardinality.ONE if query.limit == 1 or query.form == "holds" else Cardinality.ALL
+    topic = f"{query.form} " * (query.form in ("count", "holds")) + shape(query.entities)
+    steps = (part for part in descend(query.entities) if isinstance(part, Follow))
+    gaps = [
+        wording.gap(graph.schema, wording.name_of(graph, step.source), step.hop)
+        for step in steps
+        if isinstance(step.source, Named)
+    ]
+    gap = "; ".join(gaps) or wording.Wording(graph).read_as(query)
+    return Reading(TaskType(pattern, cardinality, "" if pattern else topic), gap, query, (query.entities,))
+
+
+def unread(refusal: Refusal, *alternatives: Query) -> Reading:
+    return Reading(TaskType((), Cardinality.ALL, "unread"), refusal=refusal, alternatives=alternatives)
 
 
 @dataclass(frozen=True)
@@ -56,7 +83,6 @@ class Selection(NamedTuple):
     """Dev's answer: groups of evidence by number, and names of its own."""
 
     groups: tuple[int, ...] = ()
-    combine: Combination = "union"
     names: tuple[str, ...] = ()
     bridges: tuple[str, ...] = ()
 
@@ -78,6 +104,15 @@ class Draft:
     backing: tuple[float, ...] = ()
     """How far each step that the task has is backed: bridge, answer, coverage."""
     flaw: str = ""
+    value: int | bool | None = None
+    """A count, or whether a fact is recorded. Only a search that was not cut gives a count or a False."""
+
+    @property
+    def predictions(self) -> tuple[str, ...]:
+        """What is compared with the gold answers."""
+        if isinstance(self.value, bool):
+            return ("yes" if self.value else NOT_RECORDED,)
+        return tuple(claim.name for claim in self.claims) if self.value is None else (str(self.value),)
 
 
 @dataclass(frozen=True)
@@ -85,7 +120,7 @@ class Review:
     accepted: bool
     feedback: str
     information_gap: str = ""
-    lookups: tuple[Lookup, ...] = ()
+    lookups: tuple[Entities, ...] = ()
     faults: tuple[FieldName, ...] = ()
 
 
@@ -102,11 +137,21 @@ class Round(NamedTuple):
 class Episode:
     """Episodes are equal when the rest of them would be, whatever actions led there."""
 
-    query: Query
+    request: Request
     reading: Reading
     state: State
-    lookups: tuple[Lookup, ...]
+    lookups: tuple[Entities, ...]
     evidence: Evidence = field(default_factory=Evidence)
     draft: Draft = field(default_factory=Draft)
     finished: bool = False
     rounds: tuple[Round, ...] = field(default=(), compare=False)
+
+    @property
+    def names(self) -> list[Named]:
+        return list(dict.fromkeys(named for lookup in self.lookups for named in names_in(lookup)))
+
+    @property
+    def own_trail(self) -> Trail | None:
+        """The question's own query, run over what has been retrieved."""
+        query = self.reading.query
+        return next((trail for trail in self.evidence.trails if query and trail.entities == query.entities), None)

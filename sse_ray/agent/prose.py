@@ -8,24 +8,45 @@ MARKS = {"inferred": "  [inferred]", "model": "  [unsupported]"}
 
 
 def prose(answer: Answer) -> Iterator[str]:
-    yield f"{answer.status.replace('_', ' ').capitalize()}. {answer.reason}"
+    if answer.read_as:
+        yield f"Read as: {answer.read_as}"
+    value = "Yes. " if answer.value is True else f"The count is {answer.value:,}. " if answer.value else ""
+    yield f"{answer.status.replace('_', ' ').capitalize()}. {value}{answer.reason}"
     for link in answer.linked:
         code = f" ({link.id})" if link.id != link.name else ""
         yield f'"{link.mention}" is the {link.type} {link.name}{code}, by {link.match}.'
     if answer.answers:
-        yield f"{len(answer.answers):,} for {answer.task_type}{', cut by the budget' if answer.truncated else ''}:\n"
+        yield f"{_extent(answer)}:\n"
     for item in answer.answers:
         yield f"- {item.name}{MARKS.get(item.support, '')}"
         yield from (f"    {'; '.join(map(_edge, path))}" for path in item.paths)
+        if item.path_count > len(item.paths):
+            yield f"    ({len(item.paths)} of {item.path_count:,} paths)"
         yield from (f"    {passage[:200]}" for passage in item.passages)
     if answer.candidates:
         yield "Did you mean: " + "; ".join(f"{each.name} ({each.type}, {each.id})" for each in answer.candidates)
     if answer.similar:
         yield "\nClosely named, and left out: " + "; ".join(f"{each.name} ({each.edges})" for each in answer.similar)
+    if answer.suggestions:
+        yield from ("\nYou could ask:", *(f"- {question}" for question in answer.suggestions))
     actions = ", ".join(each.action for each in answer.rounds) or "none"
     spent = f"; {answer.usage.calls} model calls, {answer.usage.tokens:,} tokens" if answer.roles != "graph" else ""
     yield f"\nGraph {answer.graph}; {answer.roles} roles; policy {answer.policy}; rounds: {actions}{spent}"
     yield from (*answer.notes, answer.notice)
+
+
+def _extent(answer: Answer) -> str:
+    last, noun = answer.offset + len(answer.answers), "answer" if answer.total == 1 else "answers"
+    text = f"{answer.total:,} {noun}"
+    if len(answer.answers) < answer.total:
+        text = f"{f'{answer.offset + 1:,} to ' if answer.offset else ''}{last:,} of {text}"
+    if answer.truncated:
+        text += (
+            f", cut by the budget; for the rest, ask with the offset {last}"
+            if last < answer.total
+            else ", cut by the budget"
+        )
+    return text
 
 
 def _edge(edge: Edge) -> str:

@@ -5,23 +5,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from sse_ray.agent.episode import Episode, Evidence, Lookup
+from sse_ray.agent.episode import Episode, Evidence
 from sse_ray.agent.settings import RoundSettings
 from sse_ray.domain import Action, Pattern
 from sse_ray.knowledge.graph import Crossing
 from sse_ray.knowledge.linking import Linker
+from sse_ray.knowledge.query import Entities, Named, chain, hops_in, names_in, pattern_of
 from sse_ray.memory.memory import Memory
 from sse_ray.retrieval.dense import TripletIndex
 from sse_ray.retrieval.encoder import encoder_named
-from sse_ray.retrieval.walk import Trail, infer, walk
+from sse_ray.retrieval.walk import Reached, Trail, Walker, infer
 
 RANKED_EDGES = 512
 """The most edges of one entity and relation that are encoded for a question that fits no pattern."""
+MAX_GUESSES = 20
+"""Where no edge was hidden, a fallback path that fits more entities than this has singled out none of them."""
 
 
 class Retriever:
     def __init__(self, linker: Linker, settings: RoundSettings) -> None:
         self._graph, self._budget, self._without = linker.graph, settings.retrieval, settings.without
+        self._has_hidden_edges = bool(settings.hidden_edges)
         self._encoder = encoder_named(settings.retrieval.encoder)
         self._index = TripletIndex(linker, self._encoder)
 
@@ -30,7 +34,7 @@ class Retriever:
         if not memory.templates or closed or self._without == "templates":
             evidence = replace(evidence, consulted=True)  # There is nothing to ask it for.
         elif action.uses_memory:
-            best = memory.best(episode.query.oracle_task or episode.reading.task_type, self._encoder)
+            best = memory.best(episode.request.oracle_task or episode.reading.task_type, self._encoder)
             evidence = replace(evidence, template=best and best[0], consulted=True)
         if not action.uses_graph:
             return evidence
@@ -38,12 +42,12 @@ class Retriever:
         evidence = replace(evidence, searched=tuple(dict.fromkeys((*evidence.searched, gap))))
         if closed or self._without == "triplets":
             return evidence
-        if episode.query.passages:
+        if episode.request.passages:
             return replace(evidence, passages=evidence.passages + self._passages(episode, gap))
         return self._search(replace(episode, evidence=evidence), gap)
 
     def _search(self, episode: Episode, gap: str) -> Evidence:
-        task, evidence, oracle = episode.reading.task_type, episode.evidence, episode.query.oracle_edges
+        task, evidence, oracle = episode.reading.task_type, episode.evidence, episode.request.oracle_edges
         dense = self._budget.retriever == "dense" or oracle is not None
         edges = dict.fromkeys(evidence.edges)
 
@@ -51,27 +55,38 @@ class Retriever:
             if dense:
                 edges.update(dict.fromkeys(self._triplets(gap, pattern, list(edges)) if oracle is None else oracle))
 
-        def follow(start: int, pattern: Pattern) -> Trail:
-            whole = walk(self._graph, start, pattern, self._budget)
-            trail = walk(self._graph, start, pattern, self._budget, edges) if dense else whole
-            trail = replace(trail, truncated=whole.truncated or len(trail.answers) < len(whole.answers))
-            return infer(self._graph, trail, task.pattern) if task.pattern and pattern != task.pattern else trail
+        def follow(lookup: Entities, is_guess: bool = False) -> Trail:
+            offset, walker = 0 if is_guess else episode.request.offset, Walker(self._graph, self._budget)
+            if not dense:
+                return walker.run(lookup, offset, by_sources=not is_guess)
+            trail = replace(walker, within=edges).run(lookup, offset, by_sources=not is_guess)
+            if task.pattern and pattern_of(lookup):
+                # The reward's coverage asks whether a chain's candidates were exhausted. Only that flag is kept.
+                whole = walker.run(lookup, offset, by_sources=False)
+                return replace(trail, truncated=whole.truncated or len(trail.answers) < len(whole.answers))
+            return trail
 
-        fetch(task.pattern)
-        trails = {(trail.start, trail.pattern): trail for trail in evidence.trails}
+        query = episode.reading.query
+        fetch(hops_in(query.entities) if query else ())
+        trails = {trail.entities: trail for trail in evidence.trails}
         for lookup in episode.lookups:
-            if len(lookup.link.nodes) == 1:
-                start = lookup.link.nodes[0]
-                if lookup.pattern:
-                    trails[start, lookup.pattern] = follow(start, lookup.pattern)
-                elif not dense:
-                    edges.update(dict.fromkeys(self._around(lookup, gap)))
-        fallback, first = evidence.fallback_for(task), next(iter(trails.values()), None)
-        if fallback and first and first.start is not None and not first.answers and self._can_follow(fallback):
+            if any(len(named.link.nodes) != 1 for named in names_in(lookup)):
+                continue
+            if not isinstance(lookup, Named):
+                trail = follow(lookup)
+                is_detour = task.pattern and trail.pattern and trail.pattern != task.pattern
+                trails[lookup] = infer(self._graph, trail, task.pattern) if is_detour else trail
+            elif not dense:
+                edges.update(dict.fromkeys(self._around(lookup, gap)))
+        fallback, own = evidence.fallback_for(task), trails.get(query.entities) if query else None
+        if fallback and own and not own.total and self._can_follow(fallback):
             fetch(fallback)
-            trails[first.start, fallback] = follow(first.start, fallback)
-        if edges and not task.pattern:
-            trails[None, ()] = self._loose(list(edges), episode)
+            detour = chain(episode.reading.names[0], fallback)
+            guess = infer(self._graph, follow(detour, is_guess=True), task.pattern)
+            is_vague = len(guess.answers) > MAX_GUESSES and not self._has_hidden_edges
+            trails[detour] = replace(guess, answers=()) if is_vague else guess
+        if edges and not query:
+            trails[None] = self._loose(list(edges), episode)
         return replace(evidence, trails=tuple(trails.values()), edges=tuple(edges))
 
     def _can_follow(self, pattern: Pattern) -> bool:
@@ -83,7 +98,7 @@ class Retriever:
         shown = [edge for edge in noise if self._graph.visible is None or self._graph.visible[edge]]
         return self._index.search(gap, pattern, max(self._budget.triplets - len(shown), 1), held) + shown
 
-    def _around(self, lookup: Lookup, gap: str) -> list[int]:
+    def _around(self, lookup: Named, gap: str) -> list[int]:
         start = np.array(lookup.link.nodes)
         hops = [hop for hop in self._graph.schema.hops_from(self._graph.entity(start[0]).type) if not hop.subtype]
         edges = [edge for hop in hops for edge in self._graph.follow(start, hop, RANKED_EDGES)[0].edges.tolist()]
@@ -93,12 +108,15 @@ class Retriever:
         """Triplets that follow no pattern back whichever of their ends the question does not name."""
         ends = self._graph.ends[edges]
         crossing = Crossing(ends.ravel(), ends[:, ::-1].ravel(), np.repeat(edges, 2))
-        named = [node for lookup in episode.reading.lookups for node in lookup.link.nodes]
+        named = [node for name in episode.reading.names for node in name.link.nodes]
         crossing = crossing.where(np.isin(crossing.sources, named) if named else np.ones(len(ends) * 2, bool))
-        return Trail(None, (), tuple(dict.fromkeys(crossing.targets.tolist())), truncated=True, crossings=(crossing,))
+        sources, targets = (np.unique(side) for side in crossing[:2])
+        start = Reached(sources, np.ones(len(sources)))
+        reached = Reached(targets, np.ones(len(targets)), True, (start,), crossing)
+        return Trail(None, tuple(dict.fromkeys(crossing.targets.tolist())), reached, truncated=True)
 
     def _passages(self, episode: Episode, gap: str) -> tuple[str, ...]:
-        if not (unread := [text for text in episode.query.passages if text not in episode.evidence.passages]):
+        if not (unread := [text for text in episode.request.passages if text not in episode.evidence.passages]):
             return ()
         cosines = self._encoder.encode(unread) @ self._encoder.encode([gap])[0]
         # Encoders see little in an id such as DB00773, so a passage that holds one of the gap's ids comes first.

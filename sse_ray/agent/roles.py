@@ -3,15 +3,17 @@
 from typing import Protocol
 
 from sse_ray.agent.episode import Episode, Reading, Review, Selection
-from sse_ray.domain import Query
+from sse_ray.domain import Request
 from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
+from sse_ray.roles.rules.reader import Reader
 
 
 class Roles(Protocol):
     needs_link: bool
     """Whether a question ends at once when the graph lacks its entity."""
+    reader: Reader
 
-    async def read(self, query: Query) -> Reading:
+    async def read(self, request: Request) -> Reading:
         """The Manager reads the question into a task."""
 
     async def plan(self, episode: Episode) -> str:

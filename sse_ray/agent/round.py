@@ -3,29 +3,32 @@
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 
-from sse_ray.agent.episode import Episode, Evidence, Lookup, Reading, Round
+from sse_ray.agent.episode import Episode, Evidence, Reading, Refusal, Round, reading_of, unread
 from sse_ray.agent.support import check
 from sse_ray.agent.world import World
-from sse_ray.domain import MAX_QUESTION, Action, Cardinality, Policy, Query, Scores, State, best_action
+from sse_ray.domain import MAX_QUESTION, Action, Policy, Request, Scores, State, best_action
 from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Linker
-from sse_ray.roles.rules.reader import best_linked, reading_of
+from sse_ray.knowledge.query import names_in
+from sse_ray.knowledge.query_data import read_query
 
 
-async def begin(query: Query, world: World) -> Episode:
-    if len(query.text) > MAX_QUESTION:
-        raise InputError(f"the question has {len(query.text):,} characters, and the limit is {MAX_QUESTION:,}")
-    if bool(query.text.strip()) == bool(query.entity or query.path):
-        raise InputError("give a question, or else an entity and a path")
+async def begin(request: Request, world: World) -> Episode:
+    if len(request.text) > MAX_QUESTION:
+        raise InputError(f"the question has {len(request.text):,} characters, and the limit is {MAX_QUESTION:,}")
+    if bool(request.text.strip()) == (request.query is not None):
+        raise InputError("give a question, or else a query, or else an entity and a path")
+    if request.offset < 0:
+        raise InputError("the offset is 0 or more")
     if world.settings.retrieval.retriever == "closed_book":
-        query = replace(query, passages=())
-    reading = await world.roles.read(query) if query.text.strip() else _look_up(query, world.linker)
-    matches = [len(lookup.link.nodes) for lookup in reading.lookups]
-    hopeless = bool(reading.declined) or max(matches, default=0) > 1 or (world.roles.needs_link and 0 in matches)
+        request = replace(request, passages=())
+    reading = await world.roles.read(request) if request.text.strip() else _look_up(request, world.linker)
+    matches = [len(named.link.nodes) for named in reading.names]
+    hopeless = bool(reading.refusal) or max(matches, default=0) > 1 or (world.roles.needs_link and 0 in matches)
     state = State(str(reading.task_type), reading.information_gap, "", summary(Evidence(), reading, world))
     if world.settings.state == "free":
-        state = State(notes=query.text or reading.information_gap)
-    return Episode(query, reading, state, reading.lookups, finished=hopeless)
+        state = State(notes=request.text or reading.information_gap)
+    return Episode(request, reading, state, reading.lookups, finished=hopeless)
 
 
 async def play_round(episode: Episode, action: Action, world: World, probabilities: Scores | None = None) -> Episode:
@@ -58,16 +61,16 @@ async def choose(episode: Episode, policy: Policy, world: World) -> tuple[Action
     return best_action(probabilities), probabilities
 
 
-async def play(query: Query, policy: Policy, world: World) -> AsyncGenerator[Episode, None]:
+async def play(request: Request, policy: Policy, world: World) -> AsyncGenerator[Episode, None]:
     """Yield the episode as it begins, and after each round."""
-    yield (episode := await begin(query, world))
+    yield (episode := await begin(request, world))
     while not episode.finished:
         action, probabilities = await choose(episode, policy, world)
         yield (episode := await play_round(episode, action, world, probabilities))
 
 
-async def finish(query: Query, policy: Policy, world: World) -> Episode:
-    return [episode async for episode in play(query, policy, world)][-1]
+async def finish(request: Request, policy: Policy, world: World) -> Episode:
+    return [episode async for episode in play(request, policy, world)][-1]
 
 
 def summary(evidence: Evidence, reading: Reading, world: World) -> str:
@@ -91,21 +94,14 @@ def summary(evidence: Evidence, reading: Reading, world: World) -> str:
 
 def _partial_path(evidence: Evidence) -> str:
     """How far dense triplets lead when they reach no answer. Unlike a walk, another search can take them further."""
-    bridges = {node for trail in evidence.trails for crossing in trail.crossings[:-1] for node in crossing.targets}
+    steps = [step for trail in evidence.trails for step in trail.reached.steps()]
+    bridges = {node for step in steps for earlier in step.parts if earlier.crossing for node in earlier.nodes}
     return f"graph {len(bridges)} bridges" if bridges else f"graph {len(evidence.edges)} triplets off the path"
 
 
-def _look_up(query: Query, linker: Linker) -> Reading:
-    """A program's entity and path, which need no reading."""
-    schema, kinds = linker.graph.schema, [query.entity_type] if query.entity_type else list(linker.graph.types)
-    if not query.entity or kinds[0] not in linker.graph.types:
-        raise InputError(f"give an entity with the path, and optionally its type: {', '.join(linker.graph.types)}")
-    lookups, errors = [], []
-    for kind in sorted(kinds, key=lambda kind: not linker.link(query.entity, kind).nodes):
-        try:
-            lookups.append(Lookup(linker.link(query.entity, kind), schema.resolve(kind, query.path)))
-        except InputError as error:
-            errors.append(error)
-    if not lookups:
-        raise errors[0]
-    return reading_of(linker, best_linked(lookups), Cardinality.ALL)
+def _look_up(request: Request, linker: Linker) -> Reading:
+    """A program's query, which needs no reading."""
+    first, *others = queries = read_query(request.query or {}, linker)
+    if others and all(named.link.nodes for named in names_in(first.entities)):
+        return unread(Refusal("ambiguous", "A name fits entities of several types; give its type."), *queries)
+    return reading_of(linker.graph, first)

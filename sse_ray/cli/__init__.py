@@ -166,6 +166,7 @@ def ask(
         list[str] | None, typer.Option(help="With --entity: a relation to follow. Repeat for each hop.")
     ] = None,
     entity_type: Annotated[str, typer.Option("--type", help="With --entity: its type.")] = "",
+    offset: Annotated[int, typer.Option(help="How many answers to pass over, for the rest of a cut list.")] = 0,
     as_json: Json = False,
 ) -> None:
     """Answer one question, with its evidence."""
@@ -176,7 +177,7 @@ def ask(
     question, *overrides = ["", *(words or [])] if entity or not words else words
     with redirect_stdout(sys.stderr):
         answer = Agent.open(*configure(agent, settings_of(overrides, graph=graph))).ask(
-            question, entity=entity, path=path or (), entity_type=entity_type
+            question, entity=entity, path=path or (), entity_type=entity_type, offset=offset
         )
     print(answer.model_dump_json()) if as_json else terminal.show(*prose(answer))
 

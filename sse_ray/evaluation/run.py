@@ -73,7 +73,7 @@ async def evaluate(
             async def work() -> None:
                 for question in pending:
                     if isinstance(outcome := await run(question), CallError):
-                        outcome = Prediction(question.id, question.query.text, FAILED, str(outcome))
+                        outcome = Prediction(question.id, question.request.text, FAILED, str(outcome))
                     done[question.id] = outcome
                     file.write(PREDICTIONS.dump_json(outcome) + b"\n")
                     bar.update()
@@ -88,7 +88,7 @@ async def evaluate(
         name: round(value, 3) for name, value in averages(results).items() if name in ("retrievals", "rounds", "tokens")
     }
     summary = {
-        "setting": setting_name(config, config.oracle, any(each.query.passages for each in questions)),
+        "setting": setting_name(config, config.oracle, any(each.request.passages for each in questions)),
         "roles": config.roles,
         **about,
         "matching_encoder": config.matching.name,

@@ -30,8 +30,10 @@ class Crossing(NamedTuple):
 class Graph:
     """Nodes and edges are numbers. A share of the edges can be `hidden` from everything that reads the graph."""
 
-    def __init__(self, folder: Path, name: str, vocabulary: Path | None = None, hidden: float = 0, seed: int = 0):
-        self.name, self.fingerprint = name, folder.name
+    def __init__(
+        self, folder: Path, name: str, fingerprint: str, vocabulary: Path | None, hidden: float = 0, seed: int = 0
+    ) -> None:
+        self.folder, self.name, self.fingerprint = folder, name, fingerprint
         stored = json.loads((folder / "schema.json").read_text())
         self.types = {name: range(*bounds) for name, bounds in stored["types"].items()}
         kinds = [Kind(*kind) for kind in stored["kinds"]]
@@ -44,6 +46,7 @@ class Graph:
         self._columns = [self.nodes[field].chunk(0) for field in Entity._fields]
         self.entity = lru_cache(1 << 17)(self._entity)
         self._cells = {name: self._attributes[name].chunk(0) for name in self._attributes.column_names}
+        self.has_sources = bool(self._cells)
         self._starts = [kind.start for kind in kinds]
 
     def _entity(self, node: int) -> Entity:
@@ -68,14 +71,27 @@ class Graph:
         subtype = kind.subtype if kind.subtype in self.schema.vocabulary.relations[kind.relation].subtypes else ""
         return Triplet(self.entity(head), kind.relation, self.entity(tail), subtype, attributes)
 
-    def follow(self, nodes: Ints, hop: Hop, limit: int | None = None) -> tuple[Crossing, bool]:
-        """Return the edges from `nodes` along `hop`, and whether `limit` cut them. Hubs are cut first."""
+    def source_counts(self, edges: Ints) -> Ints:
+        """How many rows of the file state each edge. It is known only if the file has columns such as a PMID."""
+        return self._attribute_edges.searchsorted(edges, "right") - self._attribute_edges.searchsorted(edges)
+
+    def degrees(self, nodes: Ints, hop: Hop) -> Ints:
+        """How many edges the index holds for each of `nodes`, which ascend. No edge is read, and hidden ones count."""
+        sources, _, sizes = self._runs(nodes, hop)
+        return np.bincount(nodes.searchsorted(sources), sizes, len(nodes)).astype(int)
+
+    def _runs(self, nodes: Ints, hop: Hop) -> tuple[Ints, Ints, Ints]:
+        """The node, start and size of each run of neighbours."""
         lanes = np.array(self.schema.lanes[hop])
         slots = (lanes[:, None] * len(self.nodes) + nodes).ravel()
         places = np.minimum(self._slots.searchsorted(slots), len(self._slots) - 1)
         found = self._slots[places] == slots
         sources, places = np.tile(nodes, len(lanes))[found], places[found]
-        starts, sizes = self._offsets[places], self._offsets[places + 1] - self._offsets[places]
+        return sources, self._offsets[places], self._offsets[places + 1] - self._offsets[places]
+
+    def follow(self, nodes: Ints, hop: Hop, limit: int | None = None) -> tuple[Crossing, bool]:
+        """Return the edges from `nodes` along `hop`, and whether `limit` cut them. Hubs are cut first."""
+        sources, starts, sizes = self._runs(nodes, hop)
         if cut := limit is not None and bool(sizes.sum() > limit):
             order = np.argsort(sizes, kind="stable")
             sources, starts, sizes = sources[order], starts[order], sizes[order]

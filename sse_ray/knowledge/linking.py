@@ -1,4 +1,4 @@
-"""From a name in a question to the graph's entities. Only an exact name, alias or id links; the rest are offered."""
+"""From a name in a question to the graph's entities. A near spelling never links; it is only offered."""
 
 import re
 from collections import defaultdict
@@ -14,10 +14,12 @@ import xxhash
 
 from sse_ray.knowledge.arrays import map_array, map_table, save_arrays, save_table
 from sse_ray.knowledge.graph import Graph
-from sse_ray.knowledge.words import SUFFIX, fold, name_key
+from sse_ray.knowledge.words import SUFFIX, common_key, fold, name_key, short_name
 
-Match = Literal["name", "alias", "id", "model"]
-MATCHES: tuple[Match, ...] = ("name", "alias", "id")
+Match = Literal["name", "alias", "id", "common name", "model"]
+MATCHES: tuple[Match, ...] = ("name", "alias", "id", "common name")
+PREFIXED_ID = re.compile(r"[A-Za-z]+:\d+")
+PLURAL = re.compile(r"(^| )[a-z]{5,}[a-rt-z]s$")
 TUMOUR = re.compile(r"\b(carcinoma|neoplasm|tumou?r|malignancy)\b")
 
 
@@ -30,7 +32,7 @@ class Link(NamedTuple):
 
 
 def index_names(graph: Graph, aliases: Iterable[tuple[str, str, str]], folder: Path) -> None:
-    names, ids, types = (graph.nodes[field].to_pylist() for field in ("name", "id", "type"))
+    names, ids, types, sources = (graph.nodes[field].to_pylist() for field in ("name", "id", "type", "source"))
     keys = [name_key(name) for name in names]
     named: dict[str, list[int]] = {}
     for node, name in enumerate(names):
@@ -42,9 +44,17 @@ def index_names(graph: Graph, aliases: Iterable[tuple[str, str, str]], folder: P
         for node in named.get(fold(name), ())
         if alias and fold(kind) in called[types[node]]
     ]
+    others += [(row["node"], row["name"]) for row in map_table(graph.folder / "other_names.arrow").to_pylist()]
+    codes = [(node, alias) for node, alias in others if PREFIXED_ID.fullmatch(alias)]
+    others = [(node, alias) for node, alias in dict.fromkeys(others) if not PREFIXED_ID.fullmatch(alias)]
+    for node, (code, source) in enumerate(zip(ids, sources, strict=True)):
+        if code != names[node]:  # Compound::DB00014 is also DB00014, and MONDO's 4979 is also MONDO:4979.
+            codes += [(node, form) for form in {code, code.rpartition("::")[2], f"{source} {code}"}]
     entries = {(key, node, 0) for node, key in enumerate(keys)}
     entries |= {(name_key(alias), node, 1) for node, alias in others}
-    entries |= {(name_key(id_), node, 2) for node, id_ in enumerate(ids) if id_ != names[node]}
+    entries |= {(common_key(key.split()), node, 3) for key, node, _ in entries}
+    entries |= {(common_key(short), node, 4) for node, key in enumerate(keys) if (short := short_name(key.split()))}
+    entries |= {(name_key(code), node, 2) for node, code in codes}
     table = np.array(sorted((_hash(key), node, rank) for key, node, rank in entries if key), np.int64).reshape(-1, 3)
     save_arrays(folder, hashes=table[:, 0].copy(), entries=table[:, 1:].copy())
     save_table(folder / "keys.arrow", pa.table({"key": [TUMOUR.sub("cancer", key) for key in keys]}))
@@ -60,20 +70,48 @@ class Linker:
     def knows(self, key: str) -> bool:
         return bool(self._lookup(key))
 
+    def recognises(self, words: list[str]) -> bool:
+        """Whether `link` would find anything, of any type."""
+        return bool(self._lookup(" ".join(words)) or self._common(words))
+
     def link(self, mention: str, kind: str | None = None) -> Link:
-        """Link among entities of type `kind`: names before aliases before ids, and the closest spelling first."""
-        wanted = self.graph.types[kind] if kind else range(len(self.graph.nodes))
-        found = [(node, rank) for node, rank in self._lookup(name_key(mention)) if node in wanted]
+        """Link among entities of type `kind`, in the order of `MATCHES`, and the closest spelling first."""
+        wanted, key = self.graph.types[kind] if kind else range(len(self.graph.nodes)), name_key(mention)
+        found = [(node, rank) for node, rank in self._lookup(key) if node in wanted]
+        found = found or [(node, rank) for node, rank in self._common(key.split()) if node in wanted]
         if not found:
             return Link(mention)
         best = min(rank for _, rank in found)
-        nodes = [node for node, rank in found if rank == best]
+        nodes, match = list(dict.fromkeys(node for node, rank in found if rank == best)), MATCHES[min(best, 3)]
         if len(nodes) > 1:
             names = self.graph.names(nodes)
             for same in (str.strip, fold, lambda text: fold(SUFFIX.sub("", text))):
                 if literal := [node for node, name in zip(nodes, names, strict=True) if same(name) == same(mention)]:
-                    return Link(mention, tuple(literal), MATCHES[best])
-        return Link(mention, tuple(nodes), MATCHES[best])
+                    return Link(mention, tuple(literal), match)
+        return Link(mention, tuple(nodes), match)
+
+    def types_of(self, mention: str) -> list[str]:
+        key = name_key(mention)
+        return sorted({self.graph.entity(node).type for node, _ in self._lookup(key) + self._common(key.split())})
+
+    def also_called(self, link: Link) -> list[int]:
+        """Entities of the same type that have this one's name as an alias: COX2 is a gene, and a name for PTGS2."""
+        if link.match != "name" or not link.nodes:
+            return []
+        kind = self.graph.types[self.graph.entity(link.nodes[0]).type]
+        found = self._lookup(name_key(link.mention))
+        return [node for node, rank in found if MATCHES[rank] == "alias" and node in kind and node not in link.nodes]
+
+    def with_rivals(self, link: Link) -> Link:
+        """A name gives way to doubt when the graph holds at least as much on an entity that has it as an alias."""
+        if not (others := self.also_called(link)):
+            return link
+        hops = self.graph.schema.hops_from(self.graph.entity(others[0]).type)
+        sizes = {
+            node: sum(self.graph.degrees(np.array([node]), hop)[0] for hop in hops if not hop.subtype)
+            for node in (link.nodes[0], *others)
+        }
+        return link._replace(nodes=(*link.nodes, *(node for node in others if sizes[node] >= sizes[link.nodes[0]])))
 
     def alike(self, mention: str, kind: str | None, most: int) -> list[int]:
         """The entities whose names are spelt most like an unknown one, or hold all its words."""
@@ -111,10 +149,15 @@ class Linker:
         return map_table(self._folder / "keys.arrow")["key"].to_pylist()
 
     def _lookup(self, key: str) -> list[list[int]]:
-        hashed = _hash(key)
-        entries = self._entries[self._hashes.searchsorted(hashed) : self._hashes.searchsorted(hashed, "right")].tolist()
         # "Seizures" names Seizure. A short word or one with a digit may be a symbol whose last letter matters.
-        return entries or (self._lookup(key[:-1]) if re.search(r"(^| )[a-z]{5,}[a-rt-z]s$", key) else [])
+        return self._entries_of(key) or (self._entries_of(key[:-1]) if PLURAL.search(key) else [])
+
+    def _common(self, words: list[str]) -> list[list[int]]:
+        return self._entries_of(common_key(words))
+
+    def _entries_of(self, key: str) -> list[list[int]]:
+        hashed = _hash(key)
+        return self._entries[self._hashes.searchsorted(hashed) : self._hashes.searchsorted(hashed, "right")].tolist()
 
 
 def _hash(key: str) -> int:

@@ -38,7 +38,7 @@ class Numbering:
 
 def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
     node_numbers, label_numbers = None, Numbering(("relation", "subtype"))
-    parts, attributes = [], []
+    parts, attributes, spellings = [], [], []
     for batch in batches:
         # Without types, a head and a tail can have one id and be different things.
         untyped = batch.heads["type"][0].as_py() == UNTYPED
@@ -46,6 +46,9 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
         ends = node_numbers.number(batch.heads), node_numbers.number(batch.tails)
         parts.append(np.stack([*ends, label_numbers.number(batch.labels)]))
         attributes.append(batch.attributes)
+        for numbers, end in zip(ends, (batch.heads, batch.tails), strict=True):
+            names = pa.table({"node": numbers, "name": end["name"]})
+            spellings.append(names.group_by(["node", "name"], use_threads=False).aggregate([]))
     if not node_numbers:
         raise InputError(f"{source}: no edges")
     heads, tails, labels = np.concatenate(parts, axis=1)
@@ -83,6 +86,11 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
         count += len(first)
 
     save_table(folder / "nodes.arrow", nodes)
+    spelt = pa.concat_tables(spellings)
+    spelt = pa.table({"node": place[spelt["node"].to_numpy()], "name": spelt["name"]})
+    save_table(
+        folder / "other_names.arrow", spelt.filter(pc.not_equal(spelt["name"], nodes["name"].take(spelt["node"])))
+    )
     by_edge = np.argsort(edge_of_row, kind="stable") if attributes[0].num_columns else np.empty(0, np.int64)
     save_table(folder / "attributes.arrow", pa.concat_tables(attributes).take(by_edge))
     save_arrays(folder, ends=np.concatenate(edges), attribute_edges=edge_of_row[by_edge])

@@ -49,6 +49,10 @@ class Schema:
     def hops_from(self, source: str) -> list[Hop]:
         return [hop for hop in self.lanes if hop.source == source]
 
+    def likeliest_hops(self, source: str) -> list[Hop]:
+        """Those of default relations come first."""
+        return sorted(self.hops_from(source), key=lambda hop: not self.vocabulary.relations[hop.relation].default)
+
     def patterns(self, length: int, hops: Sequence[Hop] | None = None) -> Iterator[Pattern]:
         """Yield every chain of `length` of the given hops: by default, of whole relations."""
         hops = [hop for hop in self.lanes if not hop.subtype] if hops is None else hops
@@ -58,6 +62,9 @@ class Schema:
     def is_directed(self, hop: Hop) -> bool:
         """Whether the hop's types alone leave open which end is the head."""
         return (hop.relation, hop.source, hop.target) in self._directed
+
+    def reverse(self, hop: Hop) -> Hop:
+        return Hop(hop.target, hop.relation, hop.source, hop.subtype, self.is_directed(hop) and not hop.backward)
 
     def leads_to_head(self, hop: Hop) -> bool:
         if self.is_directed(hop) or hop.source == hop.target:

@@ -10,13 +10,15 @@ from sse_ray.knowledge.linking import Linker, index_names
 from sse_ray.knowledge.settings import GraphSettings
 from sse_ray.storage import cached, digest, file_digest
 
-LAYOUT_VERSION = 1
+LAYOUT_VERSION = 2
 """Part of every cache key. Raise it when what is prepared changes."""
+FINGERPRINT_VERSION = 1
+"""Agent folders store their graph's fingerprint, so it must not change with the layout."""
 
 
 def open_graph(settings: GraphSettings, hidden: float = 0, seed: int = 0) -> Linker:
     """Return the graph's linker, which holds the graph."""
-    aliases = [settings.aliases] if settings.aliases else []
+    aliases = [settings.aliases] if isinstance(settings.aliases, Path) else list(settings.aliases or ())
     if settings.graph == "hpo":
         tables = cached("hpo", digest(LAYOUT_VERSION), write_hpo)
         edges, aliases = tables / "edges.tsv", [tables / "aliases.tsv", *aliases]
@@ -36,9 +38,10 @@ def open_graph(settings: GraphSettings, hidden: float = 0, seed: int = 0) -> Lin
 
         index_names(graph, chain.from_iterable(map(read_aliases, aliases)), folder)
 
-    key = digest(LAYOUT_VERSION, file_digest(edges), nodes and file_digest(nodes), settings.columns.model_dump())
-    graph = Graph(cached("graphs", key, build_graph), Path(settings.graph).name, settings.vocabulary, hidden, seed)
-    return Linker(graph, cached("names", digest(key, *map(file_digest, aliases)), build_names))
+    key = digest(FINGERPRINT_VERSION, file_digest(edges), nodes and file_digest(nodes), settings.columns.model_dump())
+    folder = cached("graphs", digest(LAYOUT_VERSION, key), build_graph)
+    graph = Graph(folder, Path(settings.graph).name, key, settings.vocabulary, hidden, seed)
+    return Linker(graph, cached("names", digest(folder.name, *map(file_digest, aliases)), build_names))
 
 
 def node_table(settings: GraphSettings, edges: Path) -> Path | None:

@@ -23,7 +23,10 @@ GUIDE = """\
 # forward:    "HEAD ... TAIL".   backward: "TAIL ... HEAD".   The first of each list words drawn questions.
 # heads:      nouns for the head's role (a "treatment").   tails: for the tail's (a "side effect").
 # head:       the head's type.   symmetric: a relation within one type holds both ways.
-# default:    meant when a question names only the types.   narrows: a relation whose verbs also fit this one.
+# default:    meant when a question names only the types ("asthma drugs").
+# narrows:    the relation that this one qualifies, as "off-label" does "treats".
+# "Associated with", "related to" and "linked to" all name a relation that lists any one of them.
+# A phrase that begins "must not" is read in any such form: "should not be used in", "cannot be used in".
 """
 
 
@@ -79,6 +82,7 @@ def vocabulary_for(types: Iterable[str], kinds: "list[Kind]", path: Path | None)
             update={
                 "forward": relation.forward or _phrases(name).forward,
                 "backward": relation.backward or _phrases(name).backward,
+                "tails": relation.tails or _phrases(name).tails,
                 "symmetric": any(kind.mirrored for kind in its) if relation.symmetric is None else relation.symmetric,
                 "subtypes": {
                     subtype: relation.subtypes.get(subtype) or _phrases(subtype)
@@ -123,4 +127,7 @@ def _relation(name: str, borrow: bool) -> Relation:
 
 
 def _phrases(name: str) -> Phrases:
-    return Phrases(forward=(_spoken(name),), backward=(f"is linked by {_spoken(name)} from",))
+    """A relation called "has side effect" also names its tails."""
+    said = _spoken(name)
+    tails = (said.removeprefix("has "),) if said.startswith("has ") else ()
+    return Phrases(forward=(said,), backward=(f"is linked by {said} from",), tails=tails)

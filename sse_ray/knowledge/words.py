@@ -2,10 +2,17 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 # Signs tell stereoisomers and cell types apart, so they are words. A possessive's ending is not.
 WORD = re.compile(r"(\([-+±]\)|\+|(?<=\w)[-\u2212](?![^\s.,;?!])|[^\W_]+)(?:['\u2019]s\b)?", re.IGNORECASE)
 SUFFIX = re.compile(r"\s*\(disease\)\s*$", re.IGNORECASE)
+GENERIC = frozenset(("disease", "disorder", "syndrome", "mellitus"))
+ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4"}
+IRREGULAR = {
+    **{"has": "have", "had": "have", "bound": "bind", "given": "give", "taken": "take", "shown": "show"},
+    **{"led": "lead", "broken": "break", "seen": "see", "found": "find", "underlying": "underlie"},
+}
 
 
 def fold(text: str) -> str:
@@ -21,6 +28,40 @@ def name_key(name: str) -> str:
     return " ".join(words(SUFFIX.sub("", name)))
 
 
+def common_key(said: list[str]) -> str:
+    """What the everyday forms of one name share: "diabetes mellitus, type II" and "type 2 diabetes mellitus".
+
+    Words may be rotated, as in an index, but not shuffled: "T-cell positive, B-cell negative" keeps its meaning.
+    """
+    if len(said) == 2 and said[0].isalpha() and len(said[0]) <= 4 and said[1][0].isdigit():
+        said = ["".join(said)]  # IL-6 is IL6.
+    numbered = (ROMAN.get(word, word) if before == "type" else word for before, word in zip(["", *said], said))  # noqa: B905
+    kept = [_plain(word) for word in numbered if word not in ("of", "the", "type")]
+    if sum(word.isdigit() or len(word) <= 2 for word in kept) > 1:  # In a chemical's name, places matter.
+        return "~" + " ".join(kept)
+    return "~" + " ".join(min((kept[at:] + kept[:at] for at in range(len(kept))), default=[]))
+
+
+def short_name(said: list[str]) -> list[str]:
+    """ "Migraine disorder" as people say it, "migraine", or nothing if the name has no such word to drop."""
+    short = [word for word in said if word not in GENERIC]
+    is_adjective = len(short) == 1 and short[0].endswith(("ic", "al", "ar", "ry", "ous", "ive", "une"))
+    return short if len(short) == len(said) - 1 and len("".join(short)) > 3 and not is_adjective else []
+
+
+@lru_cache(1 << 16)
+def _plain(word: str) -> str:
+    """A long word in the singular, and in American spelling."""
+    is_long = len(word) > 5 and word.isalpha()
+    return re.sub(r"[ao](?=e.)|(?<=o)u(?=rs?$)|(?<![sui])s$", "", word) if is_long else word
+
+
+@lru_cache(1 << 16)
 def stem(word: str) -> str:
     """Drop an English inflection: treats, treated and treating are one word, and treatment another."""
-    return re.sub(r"(?<=..)(ing|ed|es|(?<!s)s|e)$", "", re.sub(r"(?<=..)ie[sd]?$", "y", word))
+    word = re.sub(r"(?<=..)ie[sd]?$", "y", IRREGULAR.get(word, word))
+    return re.sub(r"([lprt])\1$", r"\1", re.sub(r"(?<=..)(ing|ed|es|(?<!s)s|e)$", "", word))
+
+
+def is_participle(word: str) -> bool:
+    return word.endswith("ed") or (word in IRREGULAR and word not in ("has", "had", "underlying"))

@@ -34,7 +34,8 @@ def draw_questions(linker: Linker, count: int, seed: int) -> list[Question]:
         far = walk(graph, start, pattern, budget)
         if not 0 < len(far.answers) <= MAX_GOLD or far.truncated:
             continue
-        bridge = int(random.choice(far.crossings[1].sources))
+        assert far.reached.crossing
+        bridge = int(random.choice(far.reached.crossing.sources))
         near, ends = walk(graph, bridge, pattern[1:], budget), [graph.entity(start), graph.entity(bridge)]
         if any(len(linker.link(end.name, end.type).nodes) != 1 for end in ends):
             continue

@@ -1,16 +1,16 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sse_ray.domain import Cardinality, Query
+from sse_ray.domain import Cardinality, Request
 from sse_ray.storage import digest
 
 
 @dataclass(frozen=True)
 class Question:
-    """A query with its gold answers, which only the reward and the metrics may see."""
+    """A request with its gold answers, which only the reward and the metrics may see."""
 
     id: str
-    query: Query
+    request: Request
     answers: tuple[str, ...]
     cardinality: Cardinality
     row: str
@@ -28,7 +28,7 @@ class Question:
 
     @property
     def key(self) -> str:
-        return key_of(self.query.text)
+        return key_of(self.request.text)
 
 
 def key_of(text: str) -> str:
@@ -37,7 +37,9 @@ def key_of(text: str) -> str:
 
 
 def questions_digest(questions: Iterable[Question]) -> str:
-    return digest([(each.id, each.query.text, each.query.passages, each.answers, each.cluster) for each in questions])
+    return digest(
+        [(each.id, each.request.text, each.request.passages, each.answers, each.cluster) for each in questions]
+    )
 
 
 def pair(
@@ -54,7 +56,7 @@ def pair(
     return [
         Question(
             ids[at],
-            Query(texts[at]),
+            Request(texts[at]),
             answers[at],
             cardinality,
             row,

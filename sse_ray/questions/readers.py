@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sse_ray.domain import MAX_QUESTION, Cardinality, Query
+from sse_ray.domain import MAX_QUESTION, Cardinality, Request
 from sse_ray.errors import InputError
 from sse_ray.knowledge.formats.tables import ROW, column_key, open_text, read_table, reading
 from sse_ray.knowledge.words import name_key
@@ -27,7 +27,7 @@ def read_questions(path: Path) -> list[Question]:
         except (TypeError, ValueError, AttributeError) as error:
             raise InputError(f"{path}, row {where}: {error}") from None
         for question in found:
-            if not 0 < len(question.query.text) <= MAX_QUESTION:
+            if not 0 < len(question.request.text) <= MAX_QUESTION:
                 raise InputError(f"{path}, row {where}: a question has 1 to {MAX_QUESTION:,} characters")
         questions += found
     if not questions:
@@ -70,22 +70,22 @@ def _questions(row: str, record: Record) -> Iterator[Question]:
             yield from pair(row, record["relation_hop2"], cardinality, chain, texts, (answers, answers))
     elif "supports" in record:
         drug, choices = record["query"].removeprefix("interacts_with ").rstrip("?"), _answers(record["candidates"])
-        query = Query(
+        request = Request(
             f"Which one of these drugs interacts with {drug}: {', '.join(choices)}?", _answers(record["supports"])
         )
-        yield Question(row, query, _answers([record["answer"]]), Cardinality.ONE, row, row, "MedHop", literal=True)
+        yield Question(row, request, _answers([record["answer"]]), Cardinality.ONE, row, row, "MedHop", literal=True)
     elif "answer_type" in record:
         if record.get("category", HLE_CATEGORY) == HLE_CATEGORY and not record.get("image"):
             hint = "\nAnswer with the letter alone." if record["answer_type"] == "multipleChoice" else ""
-            query, pattern = Query(record["question"].strip() + hint), f"HLE {record['answer_type']}"
+            request, pattern = Request(record["question"].strip() + hint), f"HLE {record['answer_type']}"
             answers = _answers([record["answer"]])
             literal = bool(hint) or any(map(str.isdigit, answers[0]))
-            yield Question(row, query, answers, Cardinality.ONE, row, row, pattern, literal=literal)
+            yield Question(row, request, answers, Cardinality.ONE, row, row, pattern, literal=literal)
     else:
         text, answers = record["question"].strip(), _answers(record["answers" if "answers" in record else "answer"])
         wanted = str(record.get("cardinality") or ("one" if _asks_for_one(text) else "all")).casefold()
         cluster = str(record.get("bridge") or name_key(text))
-        yield Question(row, Query(text), answers, Cardinality(wanted), row, cluster, str(record.get("pattern") or ""))
+        yield Question(row, Request(text), answers, Cardinality(wanted), row, cluster, str(record.get("pattern") or ""))
 
 
 def _asks_for_one(text: str) -> bool:
@@ -125,7 +125,7 @@ def _merge_repeats(questions: list[Question]) -> list[Question]:
     """A plain table may give a question one row for each answer."""
     merged: dict[object, Question] = {}
     for question in questions:
-        key = question.id if question.partner else (question.query, question.cardinality)
+        key = question.id if question.partner else (question.request, question.cardinality)
         first = merged.setdefault(key, question)
         if first is not question:
             merged[key] = replace(first, answers=tuple(dict.fromkeys(first.answers + question.answers)))

@@ -1,76 +1,214 @@
-"""Following a pattern from an entity, within a budget."""
+"""Running a query over the graph, within a budget."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain as concatenate
 from itertools import islice
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sse_ray.domain import Pattern
+from sse_ray.domain import Hop, Pattern
+from sse_ray.knowledge.arrays import Ints
 from sse_ray.knowledge.graph import Crossing, Graph
+from sse_ray.knowledge.linking import Link
+from sse_ray.knowledge.query import (
+    And,
+    Entities,
+    Every,
+    Follow,
+    Most,
+    Named,
+    Without,
+    chain,
+    is_bounded,
+    names_in,
+    origins,
+    pattern_of,
+)
 from sse_ray.knowledge.settings import RetrievalSettings
+
+Floats = NDArray[np.floating[Any]]
+Path = tuple[int, ...]
+PATHS_SHOWN = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Reached:
+    """The nodes that one part of a query gave, in ascending order, and how it came to them."""
+
+    nodes: Ints
+    strengths: Floats
+    cut: bool = False
+    """Whether edges were left unread, so that there may be more nodes."""
+    parts: tuple["Reached", ...] = ()
+    crossing: Crossing | None = None
+    hop: Hop | None = None
+
+    def paths(self, node: int, most: int) -> Iterator[Path]:
+        """Chains of edges that end at `node`: up to `most` for each condition that it meets."""
+        if self.crossing:
+            sources, targets, edges = self.crossing
+            for place in np.flatnonzero(targets == node)[:most]:
+                for before in list(self.parts[0].paths(sources[place], most)) or [()]:
+                    yield (*before, int(edges[place]))
+        else:
+            yield from concatenate(*(islice(part.paths(node, most), most) for part in self.parts))
+
+    def tally(self, weigh: Callable[[Ints], Ints]) -> Floats:
+        """For each node, the sum over its paths of the product of their edges' weights."""
+        if not self.crossing:
+            return sum((part.at(self.nodes, part.tally(weigh)) for part in self.parts), np.zeros(len(self.nodes)))
+        before = np.maximum(self.parts[0].at(self.crossing.sources, self.parts[0].tally(weigh)), 1)
+        places = self.nodes.searchsorted(self.crossing.targets)
+        return np.bincount(places, before * weigh(self.crossing.edges), len(self.nodes)).astype(float)
+
+    @cached_property
+    def path_counts(self) -> dict[int, int]:
+        return dict(zip(self.nodes.tolist(), self.tally(np.ones_like).astype(int).tolist(), strict=True))
+
+    def at(self, nodes: Ints, values: Floats) -> Floats:
+        """Take one value for each of our nodes to `nodes`, with 0 for those that are not ours."""
+        places = self.nodes.searchsorted(nodes)
+        return np.append(values, 0)[places] * (np.append(self.nodes, -1)[places] == nodes)
+
+    def steps(self) -> Iterator["Reached"]:
+        """Each hop that was taken, the last first."""
+        yield from [self] if self.crossing else []
+        for part in self.parts:
+            yield from part.steps()
 
 
 @dataclass(frozen=True)
 class Trail:
-    """One group of evidence: the answers that a walk reached, best first, and the edges that led to them."""
+    """One group of evidence: the answers that a query gave, best first, and the edges that led to them."""
 
-    start: int | None
-    pattern: Pattern
+    entities: Entities | None
     answers: tuple[int, ...]
+    reached: Reached = field(compare=False)
     bridges: tuple[int, ...] = ()
-    """The nodes that the first of several hops reached."""
+    """The nodes that the first of a chain's several hops reached."""
     truncated: bool = False
     inferred: bool = False
-    crossings: tuple[Crossing, ...] = field(default=(), compare=False)
-    strengths: tuple[float, ...] = field(default=(), compare=False)
 
-    def paths(self, answer: int, most: int = 3) -> list[tuple[int, ...]]:
-        """Up to `most` chains of edges from the start to `answer`."""
+    @property
+    def pattern(self) -> Pattern:
+        return pattern_of(self.entities) if self.entities else ()
 
-        def into(node: int, depth: int) -> Iterator[tuple[int, ...]]:
-            sources, targets, edges = self.crossings[depth]
-            for place in np.flatnonzero(targets == node)[:most]:
-                for before in into(sources[place], depth - 1) if depth else [()]:
-                    yield (*before, int(edges[place]))
+    @property
+    def start(self) -> int:
+        """The node that a chain begins with."""
+        assert self.entities
+        return names_in(self.entities)[0].link.nodes[0]
 
-        return list(islice(into(answer, len(self.crossings) - 1), most))
+    @property
+    def total(self) -> int:
+        return len(self.answers if self.inferred else self.reached.nodes)
+
+    def paths(self, answer: int, most: int = PATHS_SHOWN) -> list[Path]:
+        return list(islice(self.reached.paths(answer, most), most if self.reached.crossing else None))
 
 
-def walk(
-    graph: Graph, start: int, pattern: Pattern, budget: RetrievalSettings, within: Collection[int] | None = None
-) -> Trail:
-    """Follow `pattern` from `start`, over all edges or only those `within`.
+@dataclass(frozen=True)
+class Walker:
+    """Follows all edges, or only those `within`. A walk within some edges cannot know what it missed: it is cut."""
 
-    An answer is stronger for each path to it, and a path through a hub counts for less.
-    """
-    nodes, strengths, truncated = np.array([start]), np.array([1.0]), False
-    crossings, bridges = [], nodes[:0]
-    for depth, hop in enumerate(pattern):
-        crossing, cut = graph.follow(nodes, hop, budget.max_edges if within is None else None)
-        if within is not None:
-            crossing = crossing.where(np.isin(crossing.edges, list(within)))
-        if depth and hop.target == pattern[0].source:
-            crossing = crossing.where(crossing.targets != start)
-        source = nodes.searchsorted(crossing.sources)
-        shares = strengths / np.sqrt(np.maximum(np.bincount(source, minlength=len(nodes)), 1))
-        first = graph.types[hop.target].start
-        totals = np.bincount(crossing.targets - first, shares[source])
+    graph: Graph
+    budget: RetrievalSettings
+    within: Collection[int] | None = None
+
+    def run(self, entities: Entities, offset: int = 0, by_sources: bool = True) -> Trail:
+        """An answer is stronger for each path to it, and a path through a hub counts for less.
+
+        Among equals, those whose edges more of the file's rows state come first.
+        """
+        reached = self._reach(entities)
+        keys = [-reached.strengths.astype(np.float32)]
+        if by_sources and self.graph.has_sources:
+            keys.insert(0, -reached.tally(self.graph.source_counts))
+        best = np.lexsort(keys)[offset : offset + self.budget.max_answers]
+        bridges = list(reached.steps())[-1].nodes.tolist() if len(pattern_of(entities)) > 1 else ()
+        truncated = reached.cut or offset + len(best) < len(reached.nodes)
+        return Trail(entities, tuple(reached.nodes[best].tolist()), reached, tuple(bridges), truncated)
+
+    def _reach(self, entities: Entities, among: Ints | None = None) -> Reached:
+        """`among` holds the only nodes that matter, which spares a part that names no entity a whole type's edges."""
+        if isinstance(entities, Named):
+            return Reached(np.array(entities.link.nodes), np.ones(len(entities.link.nodes)))
+        if isinstance(entities, Every):
+            nodes = np.array(self.graph.types[entities.type]) if among is None else among
+            return Reached(nodes, np.ones(len(nodes)))
+        if isinstance(entities, Follow):
+            return self._follow(entities, among)
+        if isinstance(entities, Most):
+            return self._most(*entities.parts)
+        if isinstance(entities, Without):
+            kept = self._reach(entities.parts[0], among)
+            removed = self._reach(entities.parts[1], kept.nodes)
+            # If the exclusion was not read to its end, no node can be said to lie outside it.
+            nodes = kept.nodes[:0] if removed.cut else np.setdiff1d(kept.nodes, removed.nodes, assume_unique=True)
+            return _gather(nodes, [kept], removed.cut)
+        parts = []
+        if isinstance(entities, And):
+            for part in sorted(entities.parts, key=is_bounded, reverse=True):
+                parts.append(found := self._reach(part, among))
+                among = found.nodes if among is None else np.intersect1d(among, found.nodes, assume_unique=True)
+            assert among is not None
+            return _gather(among, parts)
+        parts = [self._reach(part, among) for part in entities.parts]
+        return _gather(np.unique(np.concatenate([part.nodes for part in parts])), parts)
+
+    def _follow(self, step: Follow, among: Ints | None) -> Reached:
+        if among is None or is_bounded(step.source):
+            source = self._reach(step.source)
+            crossing, cut = self._cross(source.nodes, step.hop)
+        else:
+            back, cut = self._cross(among, self.graph.schema.reverse(step.hop))
+            source = self._reach(step.source, np.unique(back.targets))
+            crossing = Crossing(back.targets, back.sources, back.edges).where(np.isin(back.targets, source.nodes))
+        for named in origins(step):
+            crossing = crossing.where(crossing.targets != named.link.nodes[0])
+        places = source.nodes.searchsorted(crossing.sources)
+        shares = source.strengths / np.sqrt(np.maximum(np.bincount(places, minlength=len(source.nodes)), 1))
+        first = self.graph.types[step.type].start
+        totals = np.bincount(crossing.targets - first, shares[places]).astype(float)
         reached = np.flatnonzero(totals > 0)
-        nodes, strengths, truncated = reached + first, totals[reached], truncated or cut
-        crossings.append(crossing)
-        if depth == 0 and len(pattern) > 1:
-            bridges = nodes
-    best = np.argsort(-strengths.astype(np.float32), kind="stable")[: budget.max_answers]
-    return Trail(
-        start,
-        pattern,
-        tuple(nodes[best].tolist()),
-        tuple(bridges.tolist()),
-        truncated or len(best) < len(nodes),
-        crossings=tuple(crossings),
-        strengths=tuple(strengths[best].tolist()),
-    )
+        return Reached(reached + first, totals[reached], cut or source.cut, (source,), crossing, step.hop)
+
+    def _cross(self, nodes: Ints, hop: Hop) -> tuple[Crossing, bool]:
+        if self.within is None:
+            return self.graph.follow(nodes, hop, self.budget.max_edges)
+        crossing, _ = self.graph.follow(nodes, hop)
+        return crossing.where(np.isin(crossing.edges, list(self.within))), True
+
+    def _most(self, among: Entities, step: Entities) -> Reached:
+        assert isinstance(step, Follow)
+        candidates = self._reach(among)
+        tried, runner_up = candidates.nodes, 0
+        if not is_bounded(step):  # Spend the budget on those with the most edges. The rest cannot beat their number.
+            degrees = self.graph.degrees(tried, self.graph.schema.reverse(step.hop))
+            order = np.argsort(-degrees)
+            fits = degrees[order].cumsum() <= self.budget.max_edges
+            tried, runner_up = np.sort(tried[order[fits]]), degrees[order[~fits]].max(initial=0)
+        counted = self._follow(step, tried)
+        assert counted.crossing
+        sources, targets, _ = counted.crossing.where(np.isin(counted.crossing.targets, tried))
+        nodes, counts = np.unique(np.unique(targets.astype(np.int64) << 32 | sources) >> 32, return_counts=True)
+        best = counts.max(initial=0)
+        cut = candidates.cut or counted.cut or bool(runner_up and runner_up >= best)
+        return _gather(nodes[:0] if cut else nodes[counts == best], [candidates, counted], cut)
+
+
+def _gather(nodes: Ints, parts: list[Reached], cut: bool = False) -> Reached:
+    strengths = sum((part.at(nodes, part.strengths) for part in parts), np.zeros(len(nodes)))
+    return Reached(nodes, strengths, cut or any(part.cut for part in parts), tuple(parts))
+
+
+def walk(graph: Graph, start: int, pattern: Pattern, budget: RetrievalSettings) -> Trail:
+    """Follow `pattern` from one node. Equally strong answers stay in the order of their names."""
+    return Walker(graph, budget).run(chain(Named(Link("", (start,)), pattern[0].source), pattern), by_sources=False)
 
 
 def ruled_out(graph: Graph, start: int, asked: Pattern, followed: Pattern = ()) -> set[int]:
@@ -88,13 +226,8 @@ def ruled_out(graph: Graph, start: int, asked: Pattern, followed: Pattern = ()) 
 
 def infer(graph: Graph, trail: Trail, asked: Pattern) -> Trail:
     """Take another pattern's trail as a guess at `asked`, keeping the answers at least half as strong as the best."""
-    assert trail.start is not None
     barred = ruled_out(graph, trail.start, asked, trail.pattern)
-    allowed = [pair for pair in zip(trail.answers, trail.strengths, strict=True) if pair[0] not in barred]
-    kept = [pair for pair in allowed if pair[1] >= allowed[0][1] / 2]
-    return replace(
-        trail,
-        answers=tuple(node for node, _ in kept),
-        strengths=tuple(strength for _, strength in kept),
-        inferred=True,
-    )
+    allowed = np.array([node for node in trail.answers if node not in barred], int)
+    strengths = trail.reached.at(allowed, trail.reached.strengths)
+    kept = allowed[strengths >= strengths[0] / 2] if len(allowed) else allowed
+    return replace(trail, answers=tuple(kept.tolist()), inferred=True)

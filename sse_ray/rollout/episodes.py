@@ -48,12 +48,12 @@ async def attempt(
 
 async def predict(world: World, question: Question, policy: Policy, matching: MatchingSettings) -> Prediction:
     with metered() as usage:
-        episode = await finish(question.query, policy, world)
-    names = tuple(claim.name for claim in episode.draft.claims)
+        episode = await finish(question.request, policy, world)
+    names = episode.draft.predictions
     return Prediction(
         question.id,
-        question.query.text,
-        *verdict(episode, world.linker.graph),
+        question.request.text,
+        *verdict(episode, world.linker),
         names,
         mark(names, question, matching),
         tuple(map(report_round, episode.rounds)),
@@ -64,17 +64,17 @@ async def predict(world: World, question: Question, policy: Policy, matching: Ma
 
 async def find_lesson(world: World, question: Question, matching: MatchingSettings) -> Lesson | None:
     """Play with both sources. Only an episode that succeeded and was accepted has something to teach."""
-    episode = await finish(question.query, FixedPolicy(Action.BOTH), world)
+    episode = await finish(question.request, FixedPolicy(Action.BOTH), world)
     answers = [claim.name for claim in episode.draft.claims]
-    outcome = own_outcome(mark(answers, question, matching, world.linker.knows), question.cardinality)
+    outcome = own_outcome(mark(episode.draft.predictions, question, matching, world.linker.knows), question.cardinality)
     if outcome < SUCCESS or not episode.rounds[-1].review.accepted:
         return None
-    nodes = [node for lookup in episode.lookups for node in lookup.link.nodes]
+    nodes = [node for named in episode.names for node in named.link.nodes]
     nodes += [node for trail in episode.evidence.trails for node in (*trail.bridges, *trail.answers)]
-    mentions = [lookup.link.mention for lookup in episode.lookups]
+    mentions = [named.link.mention for named in episode.names]
     reviews = [played.review for played in episode.rounds]
     return Lesson(
-        question.query.text,
+        question.request.text,
         episode.reading.task_type,
         " ".join(dict.fromkeys(review.feedback for review in reviews if review.faults or review.accepted)),
         tuple(dict.fromkeys(fault for review in reviews for fault in review.faults)),
@@ -90,12 +90,12 @@ async def write_template(world: World, lesson: Lesson, old: Template | None, fie
 def with_oracle(world: World, question: Question, oracle: Oracle) -> Question:
     """The one way for gold to reach an agent: the gold path's triplets, or the true task type."""
     edges, pattern = _gold_path(world, question)
-    query = replace(
-        question.query,
+    request = replace(
+        question.request,
         oracle_edges=edges if oracle != "template" else None,
         oracle_task=TaskType(pattern, question.cardinality) if oracle != "triplets" and pattern else None,
     )
-    return replace(question, query=query)
+    return replace(question, request=request)
 
 
 def _gold_path(world: World, question: Question) -> tuple[tuple[int, ...], Pattern]:

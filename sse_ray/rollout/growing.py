@@ -40,10 +40,10 @@ class PendingNode:
 
 async def grow_tree(world: World, question: Question, plan: Branching) -> Tree:
     with metered() as usage:
-        episode = await begin(question.query, world)
+        episode = await begin(question.request, world)
     root = await grow(episode, question, world, plan)
     facts = question.cluster, question.pattern, question.hops, question.partner, usage.tokens + usage.cached_tokens
-    return Tree(question.id, question.query.text, question.cardinality, _numbered(root), *facts)
+    return Tree(question.id, question.request.text, question.cardinality, _numbered(root), *facts)
 
 
 async def grow(episode: Episode | None, question: Question, world: World, plan: Branching) -> PendingNode | None:
@@ -76,7 +76,7 @@ async def _branch(
         if plan.prune:
             return Branch(action, None, Marks(), Marks(), flaw=UNPARSED), None
         raise
-    evidence, review, names = child.evidence, child.rounds[-1].review, [claim.name for claim in child.draft.claims]
+    evidence, review, names = child.evidence, child.rounds[-1].review, child.draft.predictions
     got_none = (action.uses_graph and not evidence.found) or (action is Action.TEMPLATE and not evidence.template)
     unresolved = child.finished and not (review.accepted and names)
     branch = Branch(
@@ -93,7 +93,7 @@ async def _branch(
         tokens=usage.tokens + usage.cached_tokens,
         evidence=tuple(islice(evidence_lines(child, world), SHOWN)),
         feedback=review.feedback,
-        answers=tuple(names[:SHOWN]),
+        answers=names[:SHOWN],
         answer_count=len(names),
     )
     return branch, child
@@ -103,7 +103,7 @@ def evidence_lines(episode: Episode, world: World) -> Iterable[str]:
     evidence = episode.evidence
     if evidence.template:
         yield f"Template {evidence.template.id}: {evidence.template.reasoning_flow}"
-    paths = (trail.paths(answer, 1)[0] for trail in evidence.trails for answer in trail.answers[:2])
+    paths = (path for trail in evidence.trails for answer in trail.answers[:2] for path in trail.paths(answer, 1))
     yield from (str(world.linker.graph.triplet(edge)) for edge in evidence.edges or dict.fromkeys(sum(paths, ())))
     yield from (passage[:200] for passage in evidence.passages)
 

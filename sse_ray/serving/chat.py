@@ -11,7 +11,7 @@ from pydantic import BaseModel, StrictBool
 
 from sse_ray.agent.answer import Answer, RoundReport
 from sse_ray.agent.prose import prose
-from sse_ray.domain import Query
+from sse_ray.domain import Request
 from sse_ray.serving.events import event, event_stream
 from sse_ray.serving.service import Service
 
@@ -47,7 +47,7 @@ def chat_routes(service: Service, responses: dict[int | str, Any]) -> APIRouter:
         content = next((message.content for message in reversed(chat.messages) if message.role == "user"), None)
         if not content or (isinstance(content, list) and any(part.type != "text" for part in content)):
             raise HTTPException(422, "the last user message must be a question, in text")
-        query = Query(content if isinstance(content, str) else " ".join(part.text for part in content))
+        request = Request(content if isinstance(content, str) else " ".join(part.text for part in content))
         head = {"id": f"chatcmpl-{uuid4().hex}", "created": int(time.time()), "model": MODEL}
 
         def reply(kind: str, key: str, answer: Answer) -> dict[str, Any]:
@@ -69,7 +69,7 @@ def chat_routes(service: Service, responses: dict[int | str, Any]) -> APIRouter:
             return event(json.dumps(head | {"object": "chat.completion.chunk", "choices": [choice]}))
 
         if chat.stream:
-            return await event_stream(service.stream(query), chunk)
-        return JSONResponse(reply("chat.completion", "message", await service.answer(query)))
+            return await event_stream(service.stream(request), chunk)
+        return JSONResponse(reply("chat.completion", "message", await service.answer(request)))
 
     return router

@@ -6,14 +6,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Header, Request, Response
+from fastapi import FastAPI, Header, Response
+from fastapi import Request as HttpRequest
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, ConfigDict, StrictBool
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from sse_ray.agent.answer import Answer, RoundReport
-from sse_ray.domain import NOTICE, Query
+from sse_ray.domain import NOTICE, Request
 from sse_ray.errors import InputError, first_fault
+from sse_ray.knowledge.query_data import QueryData, as_query
 from sse_ray.questions.drawing import draw_questions
 from sse_ray.serving.chat import chat_routes
 from sse_ray.serving.events import event, event_stream
@@ -34,16 +36,18 @@ EXAMPLES = 4
 
 
 class Ask(BaseModel):
-    """A question, or an entity and a path in its place."""
+    """A question, or in its place a query, or an entity and a path."""
 
     model_config = ConfigDict(
-        extra="forbid", json_schema_extra={"examples": [{"question": "Which drugs treat asthma?"}]}
+        extra="forbid", json_schema_extra={"examples": [{"question": "Which genes cause Marfan syndrome?"}]}
     )
 
     question: str = ""
+    query: QueryData | None = None
     entity: str = ""
     entity_type: str = ""
     path: list[str] = []
+    offset: int = Field(0, ge=0, strict=True, description="How many answers to pass over.")
     stream: StrictBool = False
 
 
@@ -92,7 +96,7 @@ def build_api(
     agent, examples = service.agent, list[str]()
     with suppress(InputError):
         examples = [
-            each.query.text
+            each.request.text
             for each in draw_questions(agent.world.linker, 10 * EXAMPLES, seed=0)
             if len(each.answers) > 2
         ]
@@ -107,10 +111,11 @@ def build_api(
     @api.post("/v1/answer", response_model=Answer, responses=RESPONSES)
     async def answer(ask: Ask, accept: Annotated[str, Header(include_in_schema=False)] = "") -> Response:
         """Answer with evidence. With `stream`, send each `round` as it ends and then the `answer`, as events."""
-        query = Query(ask.question, entity=ask.entity, entity_type=ask.entity_type, path=tuple(ask.path))
+        query = ask.query.model_dump(by_alias=True, exclude_unset=True) if ask.query else None
+        request = Request(ask.question, query=as_query(query, ask.entity, ask.entity_type, ask.path), offset=ask.offset)
         if ask.stream or accept.startswith("text/event-stream"):
-            return await event_stream(service.stream(query), _event)
-        return Response((await service.answer(query)).model_dump_json(), media_type="application/json")
+            return await event_stream(service.stream(request), _event)
+        return Response((await service.answer(request)).model_dump_json(), media_type="application/json")
 
     @api.get("/v1/about")
     async def describe() -> About:
@@ -135,8 +140,12 @@ def build_api(
         return Response(await scrape(), media_type="text/plain; version=0.0.4")
 
     @api.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> Response:
+    async def invalid(_: HttpRequest, error: RequestValidationError) -> Response:
         return JSONResponse({"detail": ascii(first_fault(error.errors()))[1:-1]}, 422)
+
+    @api.exception_handler(InputError)
+    async def unusable(_: HttpRequest, error: InputError) -> Response:
+        return JSONResponse({"detail": str(error)}, 422)
 
     api.include_router(chat_routes(service, RESPONSES))
     for path, (name, kind) in PAGE.items():
@@ -151,8 +160,8 @@ def _event(each: RoundReport | Answer) -> str:
     return event(each.model_dump_json(), "answer" if isinstance(each, Answer) else "round")
 
 
-def _file(content: bytes, kind: str) -> Callable[[Request], Awaitable[Response]]:
-    async def send(_: Request) -> Response:
+def _file(content: bytes, kind: str) -> Callable[[HttpRequest], Awaitable[Response]]:
+    async def send(_: HttpRequest) -> Response:
         return Response(content, media_type=kind, headers=PAGE_HEADERS)
 
     return send

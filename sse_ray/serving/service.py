@@ -10,7 +10,7 @@ from fastapi import HTTPException
 from sse_ray.agent.agent import Agent, Events, final_answer
 from sse_ray.agent.answer import Answer, RoundReport
 from sse_ray.config import ServeSettings
-from sse_ray.domain import Query
+from sse_ray.domain import Request
 from sse_ray.errors import AccessError, CallError, InputError
 from sse_ray.llm.calls import Usage
 from sse_ray.serving.metrics import Observation
@@ -23,14 +23,14 @@ class Service:
         self.agent, self.settings, self._observe = agent, settings, observe
         self._slots, self._admitted = asyncio.Semaphore(settings.concurrency), 0
 
-    async def answer(self, query: Query) -> Answer:
-        return await final_answer(self.stream(query))
+    async def answer(self, request: Request) -> Answer:
+        return await final_answer(self.stream(request))
 
-    async def stream(self, query: Query) -> Events:
+    async def stream(self, request: Request) -> Events:
         """Yield rounds and then the answer, or raise `HTTPException`. Closing it stops all further model calls."""
         start, usage, actions, code = time.monotonic(), Usage(), list[str](), CLIENT_LEFT
         try:
-            async with aclosing(self._admit(query, usage)) as events:
+            async with aclosing(self._admit(request, usage)) as events:
                 async for event in events:
                     if isinstance(event, RoundReport):
                         actions.append(event.action)
@@ -44,9 +44,9 @@ class Service:
         finally:
             self._observe(Observation(code, time.monotonic() - start, actions, usage))
 
-    async def _admit(self, query: Query, usage: Usage) -> Events:
+    async def _admit(self, request: Request, usage: Usage) -> Events:
         settings = self.settings
-        if (length := max(len(query.text), len(query.entity))) > settings.max_question:
+        if (length := len(request.text)) > settings.max_question:
             raise InputError(f"the question has {length:,} characters, and the limit is {settings.max_question:,}")
         if self._admitted >= settings.concurrency + settings.queue:
             raise HTTPException(429, "the service is at capacity; try again shortly", {"Retry-After": "1"})
@@ -56,7 +56,7 @@ class Service:
             async with asyncio.timeout_at(deadline):
                 await asyncio.sleep(0)  # Rule-based roles never wait, so those behind must be let in to be counted.
                 await self._slots.acquire()
-            events = self.agent.stream(query, usage)
+            events = self.agent.stream(request, usage)
             try:
                 while True:
                     async with asyncio.timeout_at(deadline):

@@ -7,7 +7,7 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.applications import Starlette
 
 from sse_ray.agent.answer import Answer
-from sse_ray.domain import NOTICE, Query
+from sse_ray.domain import NOTICE, Request
 from sse_ray.serving.service import Service
 
 
@@ -15,10 +15,14 @@ def tool_app(service: Service) -> Starlette:
     server = MCPServer("sse-ray", instructions=NOTICE, log_level="WARNING")
 
     @server.tool()
-    async def answer(question: str) -> Answer:
-        """Answer a biomedical question from a knowledge graph, with the evidence paths behind each answer."""
+    async def answer(question: str, offset: int = 0) -> Answer:
+        """Answer a biomedical question from a knowledge graph, with the evidence paths behind each answer.
+
+        Check `read_as`, which says how the question was read. If there is no answer, ask one of the `suggestions`.
+        If `total` is above the number of answers, ask again with `offset` for the rest.
+        """
         try:
-            return await service.answer(Query(question))
+            return await service.answer(Request(question, offset=offset))
         except HTTPException as error:
             raise ToolError(f"{error.status_code}: {error.detail}") from None
 

@@ -49,7 +49,7 @@ async def collect(config: CollectStage, splits: Splits, run: StoragePath) -> Non
     manifest = TreesManifest(
         provenance=provenance,
         settings=stored_settings(config),
-        setting=setting_name(config, config.oracle, any(question.query.passages for question in splits.held_out)),
+        setting=setting_name(config, config.oracle, any(question.request.passages for question in splits.held_out)),
         graph_name=graph.name,
         graph_fingerprint=graph.fingerprint,
         trained_on=splits.trained_on,

@@ -104,7 +104,7 @@ async def test_a_failed_episode_s_spend_and_its_partner_are_counted(generated, t
         questions = choose_questions(config, None, "all", False)
         provider.script = lambda form, data, body: (
             completion("", "content_filter")
-            if form == "Verdict" and data["question"] == questions[0].query.text
+            if form == "Verdict" and data["question"] == questions[0].request.text
             else None
         )
         summary = await evaluate(config, None, questions, tmp_path / "out")
@@ -179,7 +179,7 @@ async def test_medhop_is_answered_from_its_abstracts(shared, clinic, provider, t
     assert (await evaluate(config, None, [question], tmp_path / "out"))["unpaired"]["accuracy"] == 100
     shown = json.loads(provider.requests[1]["messages"][1]["content"])["passages"]
     assert len(shown) == 5
-    assert all(any(whole.startswith(text) for whole in question.query.passages) for text in shown)
+    assert all(any(whole.startswith(text) for whole in question.request.passages) for text in shown)
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ RECORDS = [
 )
 def test_plain_questions_read_the_same_in_every_form(tmp_path, name, text):
     (tmp_path / name).write_text(text, encoding="utf-8")
-    assert [(each.query.text, each.answers, each.cardinality) for each in read_questions(tmp_path / name)] == [
+    assert [(each.request.text, each.answers, each.cardinality) for each in read_questions(tmp_path / name)] == [
         ("Which drugs treat gout?", ("1,2-diol", "t(9;22)"), "all"),
         ("Name a gene.", ("NA",), "one"),
     ]
@@ -89,16 +89,16 @@ def test_an_hle_value_keeps_its_numbers_and_signs(tmp_path, gold, right, wrong):
 
 def test_of_medhop_s_candidates_only_the_answer_is_right(shared):
     for asked in read_questions(shared / "data" / "medhop.json.gz"):
-        candidates = asked.query.text.rstrip("?").split(": ")[1].split(", ")
+        candidates = asked.request.text.rstrip("?").split(": ")[1].split(", ")
         assert tuple(each for each in candidates if mark([each], asked, MatchingSettings()).precision) == asked.answers
 
 
 def test_real_benchmarks_are_read_and_a_question_never_holds_its_partner(shared):
     biohopr, medhop = (read_questions(shared / "data" / name) for name in ("biohopr.json.gz", "medhop.json.gz"))
-    assert (len(biohopr), len(medhop), len(medhop[0].query.passages)) == (4 * 1796, 11, 47)
+    assert (len(biohopr), len(medhop), len(medhop[0].request.passages)) == (4 * 1796, 11, 47)
     near, far = biohopr[:2]
     assert (near.partner, far.partner) == (far.id, near.id)
-    assert near.chain[0][1] not in repr(far.query)
+    assert near.chain[0][1] not in repr(far.request)
 
 
 @pytest.mark.parametrize(

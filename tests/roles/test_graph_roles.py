@@ -154,7 +154,7 @@ def test_questions_drawn_from_any_graph_are_read_back(tmp_path, relations):
     questions = draw_questions(agent.world.linker, 40, seed=1)
     assert len(questions) >= 30
     for question in questions:
-        found = names(agent.ask(question.query.text))
+        found = names(agent.ask(question.request.text))
         assert found == set(question.answers) or (
             question.cardinality == "one" and len(found) == 1 and found <= set(question.answers)
         ), question

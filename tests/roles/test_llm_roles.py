@@ -3,7 +3,7 @@ import json
 import pytest
 
 import sse_ray
-from sse_ray.domain import Action, Cardinality, FixedPolicy, Query
+from sse_ray.domain import Action, Cardinality, FixedPolicy, Request
 from sse_ray.errors import ReplyError
 from sse_ray.questions.settings import MatchingSettings
 from sse_ray.rollout.growing import Branching, grow_tree
@@ -88,7 +88,7 @@ def test_a_question_that_fits_no_pattern_gets_its_entity_s_nearest_edges(clinic,
 async def test_passages_are_retrieved_and_back_an_answer(agent, provider):
     script(provider, Task={"information_gap": "what interacts with DB1"}, Answers={"names": ["DB7", "DB9"]})
     passages = (*(f"Weather report {at}." for at in range(9)), "DB1 raises the level of DB7 .")
-    answer = await agent.answer(Query("Which one of these interacts with DB1?", passages))
+    answer = await agent.answer(Request("Which one of these interacts with DB1?", passages))
     assert claims(answer) == [("DB7", "passage"), ("DB9", "model")]
     assert answer.answers[0].passages == [passages[-1]]
 

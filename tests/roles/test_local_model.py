@@ -12,7 +12,7 @@ import pytest
 from sse_ray.agent.agent import Agent
 from sse_ray.cli.launch import free_ports
 from sse_ray.config import load_config
-from sse_ray.domain import Query
+from sse_ray.domain import Request
 from sse_ray.errors import CallError
 from sse_ray.llm.calls import Usage
 from sse_ray.llm.ledger import Ledger
@@ -69,7 +69,7 @@ async def test_a_small_local_model_plays_every_role(clinic, tmp_path):
         ledger, usage = Ledger(config.llm), Usage()
         agent = Agent.open(config, None, caller=ledger)
         outcomes = await asyncio.gather(
-            *(agent.answer(Query(each), usage) for each in QUESTIONS), return_exceptions=True
+            *(agent.answer(Request(each), usage) for each in QUESTIONS), return_exceptions=True
         )
     finally:
         server.terminate()

@@ -23,19 +23,21 @@ def write_hpo(folder: Path) -> None:
     data = Path(spec.origin).with_name("data")
     terms = (data / "hp.obo").read_text("utf-8").split("[Term]\n")[1:]
     names = {term[4:14]: re.findall(r"^name: (.*)", term, re.M)[0] for term in terms}
-    with (folder / "aliases.tsv").open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter="\t")
-        writer.writerow(("type", "name", "alias"))
-        for term in terms:
-            synonyms = re.findall(r'^synonym: "(.*)" EXACT', term, re.M)
-            writer.writerows(("phenotype", names[term[4:14]], synonym) for synonym in synonyms)
+    aliases = {
+        ("phenotype", names[term[4:14]], synonym or old_id): None
+        for term in terms
+        for synonym, old_id in re.findall(r'^synonym: "(.*)" EXACT|^alt_id: (.*)', term, re.M)
+    }
     with (folder / "edges.tsv").open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="\t")
         writer.writerow(("head_type", "head_id", "head", "relation", "tail_type", "tail_id", "tail", "reference"))
-        writer.writerows(_edges(data, names))
+        writer.writerows(_edges(data, names, aliases))
+    with (folder / "aliases.tsv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter="\t").writerows([("type", "name", "alias"), *aliases])
 
 
-def _edges(data: Path, names: dict[str, str]) -> Iterator[tuple[str, ...]]:
+def _edges(data: Path, names: dict[str, str], aliases: dict[tuple[str, str, str], None]) -> Iterator[tuple[str, ...]]:
+    """Yield the edges, and add to `aliases` the ids and names that merged diseases would lose."""
     by_name: dict[str, tuple[str, ...]] = {}
     diseases, present = dict[str, tuple[str, ...]](), set()
     for row in _rows(data / "phenotype.hpoa"):
@@ -44,6 +46,9 @@ def _edges(data: Path, names: dict[str, str]) -> Iterator[tuple[str, ...]]:
             row["disease_name"].casefold(), ("disease", row["database_id"], row["disease_name"])
         )
         disease = diseases.setdefault(row["database_id"], disease)
+        for other in (row["database_id"], row["disease_name"]):
+            if other.casefold() not in (disease[1].casefold(), disease[2].casefold()):
+                aliases["disease", disease[2], other] = None
         if row["aspect"] == "P" and row["qualifier"] != "NOT" and not EXCLUDED.fullmatch(row["frequency"]):
             present.add((row["database_id"], row["hpo_id"]))
             yield *disease, "presents", "phenotype", row["hpo_id"], names[row["hpo_id"]], row["reference"]

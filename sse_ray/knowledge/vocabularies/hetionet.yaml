@@ -1,9 +1,11 @@
 types:
-  Compound: [compound, drug, medication, medicine, agent]
-  Disease: [disease, disorder, condition, illness]
-  Gene: [gene, protein, gene/protein, gene or protein]
-  Side Effect: [side effect, adverse effect, adverse reaction, adverse event]
-  Symptom: [symptom, sign, phenotype, sign and symptom]
+  Compound: [compound, drug, medication, medicine, agent, treatment, therapy, molecule, pharmaceutical, therapeutic, med, chemical,
+    drug or compound, drug and compound, compound or drug]
+  Disease: [disease, disorder, condition, illness, syndrome, medical condition, disease or condition,
+    disease or disorder, disease and condition]
+  Gene: [gene, protein, gene/protein, gene or protein, gene and protein, molecule, gene product]
+  Side Effect: &effects [side effect, adverse effect, adverse reaction, adverse event, adverse drug reaction, unwanted effect]
+  Symptom: [symptom, sign, phenotype, sign and symptom, sign or symptom, clinical feature, manifestation]
   Anatomy: [tissue, anatomy, organ]
   Pathway: [pathway]
   Biological Process: [biological process, process]
@@ -14,39 +16,63 @@ relations:
   CtD:
     head: Compound
     default: true
-    forward: [treats, is indicated for, is used for, is prescribed for, is approved for, is given for, is taken for, treatment of]
+    forward: [treats, is indicated for, is used for, is prescribed for, is approved for, is given for, is taken for,
+      is recommended for, is licensed for, is administered for, helps with, helps, works against, works for, manages,
+      is effective against, is effective for, is effective in, treatment of, management of]
     backward: [is treated by]
     heads: [treatment, therapy, treatment option, remedy]
-    tails: [indication]
-  CpD: {head: Compound, forward: [palliates, relieves, eases], backward: [is palliated by]}
+    tails: [indication, use, therapeutic use]
+  CpD:
+    head: Compound
+    forward: [palliates, relieves, eases, alleviates, relieves the symptoms of, eases the symptoms of,
+      alleviates the symptoms of, gives symptomatic relief in, is palliative for, is used palliatively for]
+    backward: [is palliated by]
+    heads: [palliative, palliative drug, palliative compound, palliative treatment, symptomatic treatment]
   CbG:
     head: Compound
     default: true
-    forward: [binds, targets, interacts with, acts on, is associated with, is related to]
+    forward: [binds, binds to, targets, hits, interacts with, acts on, is associated with]
     backward: [is bound by]
-    tails: [target, drug target]
-  CcSE: {head: Compound, forward: [causes, induces, leads to], backward: [is caused by]}
-  CuG: {head: Compound, forward: &up [upregulates, up-regulates], backward: &upped [is upregulated by]}
-  CdG: {head: Compound, forward: &down [downregulates, down-regulates], backward: &downed [is downregulated by]}
+    heads: [binder, ligand]
+    tails: [target, drug target, molecular target, protein target, gene target, target gene, target protein,
+      binding target, binding partner]
+  CcSE:
+    head: Compound
+    forward: [causes, induces, leads to, produces, triggers, results in, provokes, is associated with]
+    backward: [is caused by, results from]
+    tails: *effects
+  CuG: {head: Compound, forward: &up [upregulates, up-regulates], backward: &upped [is upregulated by, is upregulated in]}
+  CdG: {head: Compound, forward: &down [downregulates, down-regulates], backward: &downed [is downregulated by, is downregulated in]}
   CrC: &resembles {symmetric: true, forward: [resembles, is similar to], backward: [resembles]}
   DrD: *resembles
   DaG:
     head: Disease
     default: true
-    forward: [is associated with, is related to, is linked to, involves]
-    backward: [is associated with, is implicated in, plays a role in]
+    forward: [is associated with, involves]
+    backward: [is associated with, is implicated in, plays a role in, causes, underlies, contributes to, is responsible for,
+      is behind]
   DuG: {head: Disease, forward: *up, backward: *upped}
   DdG: {head: Disease, forward: *down, backward: *downed}
-  DpS: {head: Disease, forward: [presents with, causes, shows], backward: [occurs in, is seen in]}
-  DlA: {head: Disease, forward: [localizes to, localises to, affects], backward: [is affected by]}
+  DpS:
+    head: Disease
+    default: true
+    forward: [presents with, causes, shows, presents, features, exhibits, manifests with, manifests as, produces,
+      leads to, results in, involves, includes, comes with, is associated with, is characterised by,
+      is characterized by, is marked by, is accompanied by]
+    backward: [occurs in, is seen in, occurs with, appears in, is found in, is observed in, is present in, accompanies]
+  DlA: {head: Disease, default: true, forward: [localizes to, localises to, affects], backward: [is affected by]}
   AeG: {head: Anatomy, default: true, forward: [expresses], backward: [is expressed in]}
   AuG: {head: Anatomy, forward: *up, backward: *upped}
   AdG: {head: Anatomy, forward: *down, backward: *downed}
   GiG: {symmetric: true, forward: [interacts with], backward: [interacts with], tails: [interactor]}
   GcG: {symmetric: true, forward: [covaries with], backward: [covaries with]}
   Gr>G: {symmetric: false, forward: [regulates], backward: [is regulated by], heads: [regulator]}
-  GpBP: &participates {head: Gene, forward: [participates in, takes part in, is involved in], backward: [involves]}
+  GpBP: &participates
+    head: Gene
+    default: true
+    forward: [participates in, takes part in, is involved in]
+    backward: [involves]
   GpCC: *participates
   GpMF: *participates
   GpPW: *participates
-  PCiC: {head: Pharmacologic Class, forward: [includes], backward: [belongs to]}
+  PCiC: {head: Pharmacologic Class, default: true, forward: [includes], backward: [belongs to]}

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from sse_ray.agent.episode import Draft, Episode
-from sse_ray.domain import describe
 from sse_ray.knowledge.linking import Linker
+from sse_ray.knowledge.query import names_in, shape
 from sse_ray.knowledge.schema import Schema
 
 SHOWN = 8
@@ -36,8 +36,8 @@ def briefing(episode: Episode, linker: Linker, template: bool = True) -> dict[st
     groups = []
     for number, trail in enumerate(evidence.trails, 1):
         group = {
-            "from": trail.start is not None and some([trail.start])[0],
-            "path": trail.pattern and describe(trail.pattern),
+            "from": trail.entities and some([named.link.nodes[0] for named in names_in(trail.entities)]),
+            "path": trail.entities and shape(trail.entities),
             "bridges": some(trail.bridges),
             "first": some(trail.answers),
             "cut": trail.truncated,
@@ -47,12 +47,12 @@ def briefing(episode: Episode, linker: Linker, template: bool = True) -> dict[st
             {"group": number, "count": len(trail.answers)} | {key: cell for key, cell in group.items() if cell}
         )
     unlinked = {
-        link.mention: some(link.nodes or linker.alike(link.mention, pattern[0].source if pattern else None, 3))
-        for link, pattern in episode.lookups
-        if len(link.nodes) != 1 and evidence.searched
+        named.link.mention: some(named.link.nodes or linker.alike(named.link.mention, named.type or None, 3))
+        for named in episode.names
+        if len(named.link.nodes) != 1 and evidence.searched
     }
     return {
-        "question": episode.query.text or episode.reading.information_gap,
+        "question": episode.request.text or episode.reading.information_gap,
         "state": {key: text for key, text in asdict(episode.state).items() if text and key != "retrieval_state"},
         "groups": groups,
         "triplets": [str(graph.triplet(edge)) for edge in evidence.edges],

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import create_model
 
-from sse_ray.agent.episode import Combination, Episode, Lookup, Reading, Review, Selection
-from sse_ray.domain import Cardinality, Query, TaskType
+from sse_ray.agent.episode import Episode, Reading, Review, Selection, reading_of
+from sse_ray.domain import Cardinality, Request, TaskType
 from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Linker
+from sse_ray.knowledge.query import And, Entities, Named, Or, Query, Without, chain, joined
 from sse_ray.knowledge.schema import Schema
 from sse_ray.llm.calls import Caller, R, Reply, T, ask
 from sse_ray.llm.settings import LlmSettings, Role
@@ -34,6 +36,7 @@ class LookupReply(Reply):
 
 class Task(Reply):
     lookups: list[LookupReply]
+    combine: Literal["or", "and", "without"]
     wanted: Literal["one", "all"]
     topic: str
     information_gap: str
@@ -45,7 +48,6 @@ class Plan(Reply):
 
 class Answers(Reply):
     groups: list[int]
-    combine: Combination
     names: list[str]
     bridges: list[str]
 
@@ -73,7 +75,7 @@ class LlmRoles:
     needs_link = False
 
     def __init__(self, linker: Linker, settings: LlmSettings, caller: Caller) -> None:
-        self._linker, self._caller, self._reader = linker, caller, Reader(linker)
+        self._linker, self._caller, self.reader = linker, caller, Reader(linker)
         self._models = {role: settings.of(role) for role in ("manager", "dev", "critic")}
         menu = schema_menu(linker.graph.schema)
         self._task, self._verdict = _forms_for(linker.graph.schema)
@@ -82,17 +84,23 @@ class LlmRoles:
             for name, text in PROMPTS.items()
         }
 
-    async def read(self, query: Query) -> Reading:
+    async def read(self, request: Request) -> Reading:
         def use(reply: Task) -> Reading:
             # Rules read a question only when they account for its every word, and are then surer than a model.
-            ruled = () if query.passages else self._reader.read(query.text).lookups
-            is_ruled = ruled and len(ruled[0].link.nodes) == 1
-            lookups = ruled if is_ruled or query.passages else self._lookups(reply.lookups)
-            pattern = lookups[0].pattern if len(lookups) == 1 else ()
-            task = TaskType(pattern, Cardinality(reply.wanted), "" if pattern else reply.topic[:100] or "other")
-            return Reading(task, reply.information_gap or query.text, lookups)
+            ruled = self.reader.read(request.text)
+            if ruled.query and not request.passages and all(len(name.link.nodes) == 1 for name in ruled.names):
+                return replace(ruled, information_gap=reply.information_gap or request.text)
+            lookups = () if request.passages else self._lookups(reply.lookups)
+            gap, cardinality = reply.information_gap or request.text, Cardinality(reply.wanted)
+            if any(isinstance(lookup, Named) for lookup in lookups) or len({lookup.type for lookup in lookups}) != 1:
+                return Reading(TaskType((), cardinality, reply.topic[:100] or "other"), gap, lookups=lookups)
+            entities = joined(And if reply.combine == "and" else Or, lookups)
+            if reply.combine == "without" and lookups[1:]:
+                entities = Without((lookups[0], joined(Or, lookups[1:])))
+            query = Query(entities, limit=1 if cardinality is Cardinality.ONE else None)
+            return replace(reading_of(self._linker.graph, query), information_gap=gap)
 
-        return await self._ask("manager", "read", {"question": query.text}, self._task, use)
+        return await self._ask("manager", "read", {"question": request.text}, self._task, use)
 
     async def plan(self, episode: Episode) -> str:
         return await self._ask("manager", "plan", briefing(episode, self._linker), Plan, lambda reply: reply.plan)
@@ -103,7 +111,7 @@ class LlmRoles:
             if unknown := [group for group in reply.groups if not 1 <= group <= count]:
                 raise InputError(f"groups: there is no group {unknown[0]}, as the evidence has {count}")
             groups = tuple(dict.fromkeys(group - 1 for group in reply.groups))
-            return Selection(groups, reply.combine, tuple(reply.names), tuple(reply.bridges))
+            return Selection(groups, tuple(reply.names), tuple(reply.bridges))
 
         data = briefing(episode, self._linker, template=False) | {"plan": plan}
         return await self._ask("dev", "answer", data, Answers, use)
@@ -111,7 +119,7 @@ class LlmRoles:
     async def review(self, episode: Episode) -> Review:
         def use(reply: Verdict) -> Review:
             faults = tuple(dict.fromkeys(reply.faulty_fields)) if episode.evidence.template else ()
-            lookups = () if reply.accepted or episode.query.passages else self._lookups(reply.lookups)
+            lookups = () if reply.accepted or episode.request.passages else self._lookups(reply.lookups)
             return Review(reply.accepted, reply.feedback, reply.information_gap, lookups, faults)
 
         data = briefing(episode, self._linker) | {"answer": draft_summary(episode.draft)}
@@ -137,8 +145,8 @@ class LlmRoles:
     async def _ask(self, role: Role, prompt: str, data: dict[str, Any], form: type[R], use: Callable[[R], T]) -> T:
         return await ask(self._caller, self._models[role], self._prompts[prompt], data, form, use)
 
-    def _lookups(self, replies: list[LookupReply]) -> tuple[Lookup, ...]:
-        graph, lookups = self._linker.graph, []
+    def _lookups(self, replies: list[LookupReply]) -> tuple[Entities, ...]:
+        graph, lookups = self._linker.graph, list[Entities]()
         for reply in replies[:MAX_LOOKUPS]:
             kind = reply.type if reply.type in graph.types else None
             if reply.path and not kind:
@@ -154,23 +162,23 @@ class LlmRoles:
                 else links[-1]._replace(mention=reply.mention, match="model")
             )
             if not pattern:  # With no type to hold it to, one name may well be a disease and a phenotype.
-                lookups += [Lookup(link._replace(nodes=(node,))) for node in link.nodes[:2]] or [Lookup(link)]
+                lookups += [Named(link._replace(nodes=(node,))) for node in link.nodes[:2]] or [Named(link)]
             else:
-                lookups.append(Lookup(link, pattern))
+                lookups.append(chain(Named(link, reply.type), pattern))
         return tuple(dict.fromkeys(lookups))
 
 
 class DirectRoles(LlmRoles):
     """The agent-free baseline: one call, with no evidence and no review."""
 
-    async def read(self, query: Query) -> Reading:
+    async def read(self, request: Request) -> Reading:
         return Reading(TaskType((), Cardinality.ALL, "direct"))
 
     async def plan(self, episode: Episode) -> str:
         return ""
 
     async def carry_out(self, episode: Episode, plan: str) -> Selection:
-        data = {"question": episode.query.text, "passages": episode.query.passages}
+        data = {"question": episode.request.text, "passages": episode.request.passages}
         return await self._ask("dev", "direct", data, Names, lambda reply: Selection(names=tuple(reply.names)))
 
     async def review(self, episode: Episode) -> Review:

@@ -1,182 +1,104 @@
 """Reading a question by rules. Every word must be accounted for, so no other question is ever answered."""
 
-import unicodedata
-from collections.abc import Iterator
+import re
 from dataclasses import replace
-from functools import lru_cache
-from itertools import product
 
-from sse_ray.agent.episode import Lookup, Reading
-from sse_ray.domain import Cardinality, Pattern, TaskType, describe
+from sse_ray.agent.episode import Reading, Refusal, reading_of, unread
 from sse_ray.knowledge import wording
-from sse_ray.knowledge.linking import MATCHES, Link, Linker
-from sse_ray.knowledge.words import WORD, words
-from sse_ray.roles.rules.cues import ARTICLES, AUXILIARIES, FILLERS, Cue, Lexicon
-from sse_ray.roles.rules.parsing import explain
+from sse_ray.knowledge.linking import Linker
+from sse_ray.knowledge.query import Entities, Follow, Named, Query, descend, is_bounded, last_steps, names_in, parts_of
+from sse_ray.knowledge.schema import MAX_HOPS
+from sse_ray.roles.rules.grammar import Asked, Grammar
+from sse_ray.roles.rules.lexicon import Lexicon, rewordings
+from sse_ray.roles.rules.meaning import Meaning
+from sse_ray.roles.rules.names import Names
+from sse_ray.roles.rules.sentence import Sentence, TooManyReadingsError
 
-NEGATIONS = frozenset(words("not no never without except excluding neither nor non t cannot unless"))
-CONDITIONS = frozenset(words("and or but both only than if when while why where many most same"))
 MAX_WORDS = 120
-REACH = 5
-"""How many ordinary words a name may begin or end with, as "drug" begins "drug allergy"."""
-ADVICE = "The graph roles read one entity and one chain of relations; try roles=llm."
-
-
-class Sentence:
-    def __init__(self, text: str) -> None:
-        self.text = unicodedata.normalize("NFKC", text)
-        self._matches = list(WORD.finditer(self.text))
-        self.tokens = [match[1].casefold() for match in self._matches]
-
-    def is_glued(self, at: int) -> bool:
-        """Whether no space parts this word from the one before it."""
-        if not 0 < at < len(self.tokens):
-            return False
-        return not any(map(str.isspace, self.text[self._matches[at - 1].end() : self._matches[at].start()]))
-
-    def quote(self, start: int, stop: int) -> str:
-        """The text of these words, with any brackets that they open or close."""
-        first, last = self._matches[start].start(), self._matches[stop - 1].end(1)
-        for opening, closing in ("()", "[]", "{}"):
-            inside = self.text[first:last]
-            first -= inside.count(closing) > inside.count(opening) and self.text[first - 1 : first] == opening
-            last += inside.count(opening) > inside.count(closing) and self.text[last : last + 1] == closing
-        return self.text[first:last]
 
 
 class Reader:
     def __init__(self, linker: Linker) -> None:
-        self._linker, self._schema = linker, linker.graph.schema
-        self._lexicon = Lexicon(self._schema.vocabulary)
-        self._explain = lru_cache(4096)(lambda before, after: explain(self._schema, before, after))
+        self._linker, self._graph, self._lexicon = linker, linker.graph, Lexicon(linker.graph.schema)
 
     def read(self, text: str) -> Reading:
-        sentence = Sentence(text)
-        tokens = sentence.tokens
-        if not 0 < len(tokens) <= MAX_WORDS:
-            return _declined(f"The question has {len(tokens)} words, and 1 to {MAX_WORDS} can be read.")
-        if tokens[0] in AUXILIARIES and tokens[1:2] not in (["you"], ["i"], ["there"]) and "what" not in tokens:
-            return _declined("It asks for a yes or a no.")
-        if tokens[0] == "how" and tokens[1:2] in (["do"], ["does"]) and tokens[2:3] not in (["i"], ["you"], ["we"]):
-            return _declined("It asks for an explanation.")
-        core, misfit = self._core(sentence), None
-        for start, stop in self._spans(sentence, core):
-            if self._linker.knows(" ".join(tokens[start:stop])) and (patterns := self._patterns(tokens, start, stop)):
-                mention = sentence.quote(start, stop)
-                lookups = [Lookup(self._linker.link(mention, pattern[0].source), pattern) for pattern in patterns]
-                if linked := [lookup for lookup in lookups if lookup.link.nodes]:
-                    return self._choose(linked, tokens[:start])
-                misfit = misfit or self._misfit(lookups, tokens[:start])
-        return misfit or (self._unknown(sentence, *core) if core else _declined("It names no entity."))
+        if not 0 < (count := len(re.findall(r"\w+", text))) <= MAX_WORDS:
+            return unread(Refusal("declined", f"The question has {count} words, and 1 to {MAX_WORDS} can be read."))
+        text = " ".join(text.split())
+        for pattern, plain in rewordings():
+            text = pattern.sub(plain, text)
+        sentence = Sentence(text, self._lexicon)
+        if any("?" in sentence.gap(at) and not sentence.after("polite", at) for at in range(count)):
+            return unread(Refusal("declined", "It asks more than one question. Ask them one at a time."))
+        names, meaning = Names(sentence, self._linker), Meaning(self._graph.schema, self._lexicon)
+        try:
+            parses = list(Grammar(sentence, names, meaning).questions())
+            if not any(_is_whole(asked) for asked, _ in parses):
+                names.admit_unknown()
+                parses += [p for p in Grammar(sentence, names, meaning).questions() if parts_of(p[0][0].entities)]
+        except (TooManyReadingsError, RecursionError):
+            return unread(Refusal("declined", "The question has too many parts to be read with certainty."))
+        if whole := sorted((parse for parse in parses if _is_whole(parse[0])), key=lambda parse: parse[1]):
+            return self._choose(whole, meaning.guesses)
+        return self._decline(sentence, names, [query for (query, _), _ in parses])
 
-    def _core(self, sentence: Sentence) -> tuple[int, int] | None:
-        """The stretch that the name must cover: from the first unexplained word to the last."""
-        if not (unknown := self._lexicon.unknown(tokens := sentence.tokens)):
-            return None
-        start, stop = unknown[0], unknown[-1] + 1
-        while sentence.is_glued(start):  # "A-kinase", "all-trans"
-            start -= 1
-        while sentence.is_glued(stop) and tokens[stop] in FILLERS:
-            stop += 1
-        # "Hepatitis A" and "type I" must not be cut to a shorter name, but "nausea a side effect" ends with nausea.
-        if tokens[stop : stop + 1] in (["a"], ["i"]):
-            following = self._lexicon.cues(tokens[stop + 1 :])
-            stop += tokens[stop] != "a" or not following or bool(following[0].before) or following[0].plural
-        return start, stop
+    def _choose(self, parses: list[tuple[Asked, int]], guesses: set[Entities]) -> Reading:
+        graph, least = self._graph, parses[0][1]
+        guessed = [query for (query, _), cost in parses if cost <= least + 1 and guesses & {*descend(query.entities)}]
+        rivals = list(dict.fromkeys([query for (query, _), cost in parses if cost == least] + guessed))
+        linked = [query for query in rivals if all(named.link.nodes for named in names_in(query.entities))]
+        if not linked:  # Whatever the name's type, the graph lacks it.
+            return replace(reading_of(graph, rivals[0]), alternatives=tuple(rivals))
+        if isinstance(name := linked[0].entities, Named):
+            reason = f'{graph.name} knows "{name.link.mention}". Choose what to ask about it.'
+        elif len(rivals) == 1 and not guessed:
+            is_loose = all(roles for (query, roles), cost in parses if cost == least)
+            note = f"The graph does not sort {wording.plural(graph.schema, name.type)} into kinds, so all are listed."
+            return replace(reading_of(graph, rivals[0]), notes=(note,) * is_loose)
+        else:
+            meanings = "; or ".join(dict.fromkeys(map(wording.Wording(graph).read_as, linked[:4])))
+            reason = f"The words do not settle what is asked. It could mean {meanings}."
+            for short in (named for query in rivals for named in names_in(query.entities) if not named.link.nodes):
+                reason = f'"{short.link.mention}" is short for many things. Write it out, unless you mean {meanings}.'
+        return unread(Refusal("ambiguous", reason), *linked)
 
-    def _spans(self, sentence: Sentence, core: tuple[int, int] | None) -> Iterator[tuple[int, int]]:
-        count = len(sentence.tokens)
-        if core:
-            starts, stops = range(max(core[0] - REACH, 0), core[0] + 1), range(core[1], min(core[1] + REACH, count) + 1)
-            yield from sorted(product(starts, stops), key=lambda span: span[0] - span[1])
-        else:  # A symbol that is also a word, such as WAS or ALL, is a name only where it is written as one.
-            yield from (
-                (at, at + 1) for at in range(count) if len(word := sentence.quote(at, at + 1)) > 1 and word.isupper()
-            )
-
-    def _patterns(self, tokens: list[str], start: int, stop: int) -> list[Pattern]:
-        before, after = self._lexicon.cues(tokens[:start]), self._lexicon.cues(tokens[stop:])
-        return [] if before is None or after is None else self._explain(before, after)
-
-    def _choose(self, lookups: list[Lookup], opening: list[str]) -> Reading:
-        """The fewest hops win. If one entity is left with several patterns, the wording is unclear."""
-        shortest = [lookup for lookup in lookups if len(lookup.pattern) == len(lookups[0].pattern)]
-        best = best_linked(shortest)
-        if len(rivals := [describe(lookup.pattern) for lookup in shortest if lookup.link == best.link]) > 1:
-            return _declined(f"It could mean {' or '.join(rivals[:4])}.")
-        return self._reading(best, opening)
-
-    def _misfit(self, lookups: list[Lookup], opening: list[str]) -> Reading:
-        """The name is known, but not as the type that the words call for."""
-        other = self._linker.link(lookups[0].link.mention)
-        if other.match != "name" or _is_labelled(self._lexicon.cues(opening) or ()):
-            return self._reading(lookups[0], opening)
-        entity = self._linker.graph.entity(other.nodes[0])
-        choices = (
-            wording.gap(self._schema, "X", hop) for hop in self._schema.hops_from(entity.type) if not hop.subtype
-        )
-        return _declined(f"{entity.name} is a {entity.type} here, of which one can ask: {'; '.join(choices)}.")
-
-    def _unknown(self, sentence: Sentence, start: int, stop: int) -> Reading:
-        """Tell a name that the graph lacks from a question that says more than can be read."""
-        mention, said = sentence.quote(start, stop), sentence.tokens[start:stop]
-        before = self._lexicon.cues(sentence.tokens[:start]) or ()
-        if list(self._linker.graph.types) == ["entity"] and len(said) > 1 and self._says_more(said, ()):
-            return _declined('The graph has no types: ask "What …", or set columns.head_type and tail_type.')
-        if not _is_labelled(before):
-            if NEGATIONS.intersection(said):
-                return _declined(f'It holds a negation in "{mention}".')
-            if CONDITIONS.intersection(said) or self._says_more(said, before):
-                return _declined(f'"{mention}" holds a second condition, or words that the vocabulary lacks.')
-        if not (patterns := self._patterns(sentence.tokens, start, stop)):
-            return _declined(f"No chain of {self._linker.graph.name}'s relations fits its words.")
-        reading = self._reading(Lookup(Link(mention), patterns[0]), sentence.tokens[:start])
-        typed = len({each[0].source for each in patterns if len(each) == len(patterns[0])}) == 1
-        return reading if typed else replace(reading, lookups=(Lookup(Link(mention)),))
-
-    def _says_more(self, said: list[str], before: tuple[Cue, ...]) -> bool:
-        """Whether a known name stands among the words, joined to the rest by grammar and not as part of a name."""
-        inner = (sense for word in said[1:-1] for cue in self._lexicon.cues([word]) or () for sense in cue.senses)
-        joined = bool(FILLERS.intersection(said[1:-1])) or not all(sense.is_noun for sense in inner)
-        verbless = not before or (
-            before[-1].senses[0].role == "type" and not set(before[-1].after) & {"of", "for", "with"}
-        )
-        spans = (said[first:last] for first in range(len(said)) for last in range(first + 1, len(said) + 1))
-        return (joined or verbless) and any(
-            span[0] not in FILLERS and self._linker.knows(" ".join(span)) for span in spans if span != said
-        )
-
-    def _reading(self, lookup: Lookup, opening: list[str]) -> Reading:
-        cues = self._lexicon.cues(opening)
-        one = bool(
-            cues and ARTICLES.intersection(cues[0].before) and not cues[0].plural and "list" not in cues[0].before[1:]
-        )
-        return reading_of(self._linker, lookup, Cardinality.ONE if one else Cardinality.ALL)
+    def _decline(self, sentence: Sentence, names: Names, partial: list[Query]) -> Reading:
+        """Say what stood in the way, and keep the names that were recognised, to suggest questions about them."""
+        places, graph = range(len(sentence.tokens)), self._graph.name
+        spans = [(cost, range(at, stop), named) for at in places for named, stop, cost in names.known(at)]
+        spans = sorted((span for span in spans if not sentence.explained.issuperset(span[1])), key=lambda span: span[0])
+        known = sentence.explained.union(*(covered for _, covered, _ in spans))
+        strange = [sentence.quote(at, at + 1) for at in places if at not in known or sentence.after("beyond", at)]
+        if sentence.word(0) in ("why", "how", "when") and sentence.word(1) != "many":
+            reason = f"It asks for an explanation or an amount, and {graph} records only which things are related."
+        elif strange and list(self._graph.types) == ["entity"]:
+            reason = f'{graph} has no types, so it does not know "{strange[0]}". Ask "What …" instead.'
+        elif strange:
+            reason = f'Nothing in {graph} answers to "{" … ".join(strange[:4])}", and no word of a question is ignored.'
+        elif not spans:
+            reason = f"It names nothing in {graph} to start from."
+        elif any(not is_bounded(query.entities) or query.form == "holds" for query in partial):
+            reason = "It asks only for what is missing, and a fact that a graph lacks may still be true."
+        elif any(_depth(query.entities) > MAX_HOPS for query in partial):
+            reason = f"It follows more than {MAX_HOPS} relations in a row."
+        else:
+            reason = f"Each of its words is known, but together they do not name relations that {graph} records."
+        kinds, hops = {noun.type for nouns in sentence.nouns for noun, _ in nouns}, self._graph.schema.likeliest_hops
+        steps = [Query(Follow(name, hop)) for *_, name in spans for hop in hops(name.type) if hop.target in kinds]
+        return unread(Refusal("declined", reason), *steps, *(Query(name) for *_, name in spans))
 
 
-def best_linked(lookups: list[Lookup]) -> Lookup:
-    """Among one mention's links to several types, prefer a name to an alias. Equals make it ambiguous."""
-    best = min(lookups, key=lambda lookup: (not lookup.link.nodes, MATCHES.index(lookup.link.match)))
-    equals = (node for lookup in lookups if lookup.link.match == best.link.match for node in lookup.link.nodes)
-    return Lookup(best.link._replace(nodes=tuple(dict.fromkeys(equals))), best.pattern)
+def _is_whole(asked: Asked) -> bool:
+    """Whether the query says where to start, and bears out its noun.
+
+    In "Which enzyme does it target?", "enzyme" is a loose word for a protein, since the verb names another subtype.
+    """
+    query, roles = asked
+    narrowed = {step.hop.relation for step in last_steps(query.entities) if step.hop.subtype}
+    is_borne_out = not roles or any(role.subtype and role.relation in narrowed for role in roles)
+    entities = parts_of(query.entities)[1] if query.form == "holds" else query.entities
+    return is_borne_out and is_bounded(entities) and _depth(entities) <= MAX_HOPS
 
 
-def reading_of(linker: Linker, lookup: Lookup, cardinality: Cardinality) -> Reading:
-    name = linker.graph.names(lookup.link.nodes)[0] if lookup.link.nodes else lookup.link.mention
-    return Reading(
-        TaskType(lookup.pattern, cardinality), wording.gap(linker.graph.schema, name, lookup.pattern[0]), (lookup,)
-    )
-
-
-def _is_labelled(before: tuple[Cue, ...]) -> bool:
-    """Whether the name comes right after a noun that says what it is, as in "… that treats disease X"."""
-    return (
-        len(before) > 1
-        and not (cue := before[-1]).after
-        and not cue.plural
-        and any(each.is_noun for each in cue.senses)
-    )
-
-
-def _declined(why: str) -> Reading:
-    return Reading(TaskType((), Cardinality.ALL, "unread"), declined=f"{why} {ADVICE}")
+def _depth(entities: Entities) -> int:
+    return isinstance(entities, Follow) + max(map(_depth, parts_of(entities)), default=0)

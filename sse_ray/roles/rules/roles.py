@@ -3,9 +3,10 @@
 from functools import cache, partial
 
 from sse_ray.agent.episode import Episode, Reading, Review, Selection
-from sse_ray.domain import Cardinality, Query, describe
+from sse_ray.domain import Cardinality, Request, describe
 from sse_ray.knowledge import wording
 from sse_ray.knowledge.linking import Linker
+from sse_ray.knowledge.query import shape
 from sse_ray.knowledge.settings import RetrievalSettings
 from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
 from sse_ray.retrieval.fallback import find_fallback
@@ -23,15 +24,15 @@ class GraphRoles:
     needs_link = True
 
     def __init__(self, linker: Linker, retrieval: RetrievalSettings) -> None:
-        self._graph, self._reader, self._dense = linker.graph, Reader(linker), retrieval.retriever == "dense"
+        self._graph, self.reader, self._dense = linker.graph, Reader(linker), retrieval.retriever == "dense"
         self._fallback = cache(partial(find_fallback, linker.graph, budget=retrieval))
 
-    async def read(self, query: Query) -> Reading:
-        return self._reader.read(query.text)
+    async def read(self, request: Request) -> Reading:
+        return self.reader.read(request.text)
 
     async def plan(self, episode: Episode) -> str:
-        trails = [trail for trail in episode.evidence.trails if trail.answers]
-        return f"Answer from {describe(trails[0].pattern)}." if trails else "There is nothing to answer from."
+        found = [trail.entities for trail in episode.evidence.trails if trail.answers and trail.entities]
+        return f"Answer from {shape(found[0])}." if found else "There is nothing to answer from."
 
     async def carry_out(self, episode: Episode, plan: str) -> Selection:
         # The direct path's trail always comes first.
@@ -40,6 +41,9 @@ class GraphRoles:
     async def review(self, episode: Episode) -> Review:
         evidence, draft, task, gap = episode.evidence, episode.draft, episode.reading.task_type, self._gap(episode)
         template = evidence.template if evidence.template and evidence.template.task_type == task else None
+        # Dense triplets are few, so each condition of a query gets a search of its own.
+        if self._dense and not task.pattern and evidence.searched and gap not in evidence.searched:
+            return Review(False, "A condition has not been searched for.", gap)
         if draft.claims:
             comment = INFERRED if draft.claims[0].support == "inferred" else CUT if draft.truncated else "Backed."
             faults: tuple[FieldName, ...] = ()
@@ -50,14 +54,17 @@ class GraphRoles:
             return Review(False, "No evidence yet.", gap)
         if self._dense and gap not in evidence.searched:
             return Review(False, "The chain is incomplete.", gap)
+        if not task.pattern or (episode.own_trail and episode.own_trail.total):
+            return Review(True, "The query gives nothing.")
         followed = any(trail.inferred for trail in evidence.trails)
         if not evidence.consulted or (evidence.fallback_for(task) and not followed):
             return Review(False, "The direct path is empty.", gap)
         return Review(True, "No path is left to try.")
 
     async def write_template(self, lesson: Lesson, old: Template | None, fields: tuple[FieldName, ...]) -> Proposal:
-        task, fallback = lesson.task_type, self._fallback(lesson.task_type.pattern)
-        flow = f"Follow {describe(task.pattern)}."
+        task = lesson.task_type
+        fallback = self._fallback(task.pattern) if task.pattern else None
+        flow = f"Follow {describe(task.pattern)}." if task.pattern else f"Run {task.topic}."
         if fallback:
             flow += (
                 f" If it is empty, follow {describe(fallback.pattern)} (right {fallback.precision:.0%} of the time)."
@@ -81,8 +88,11 @@ class GraphRoles:
     def _gap(self, episode: Episode) -> str:
         """The deepest hop that has a node to start from and has not been searched for, else the first."""
         for trail in episode.evidence.trails if self._dense else ():
-            for hop, crossing in reversed(list(zip(trail.pattern[1:], trail.crossings, strict=False))):
-                for name in self._graph.names(crossing.targets.tolist()):
-                    if (gap := wording.gap(self._graph.schema, name, hop)) not in episode.evidence.searched:
+            for step in trail.reached.steps():
+                (source,) = step.parts
+                nodes = source.crossing.targets if source.crossing else source.nodes[: 0 if trail.pattern else 1]
+                for name in self._graph.names(nodes.tolist()):
+                    assert step.hop
+                    if (gap := wording.gap(self._graph.schema, name, step.hop)) not in episode.evidence.searched:
                         return gap
         return episode.reading.information_gap

@@ -11,6 +11,7 @@ function fill(node, attributes, children) {
 }
 const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
 const svg = (tag, attributes, ...children) => fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const number = (count) => count.toLocaleString("en");
 const relation = (edge) => edge.subtype || edge.relation;
 const pathText = (path) => path.map((edge) => `${edge.head} —${relation(edge)}→ ${edge.tail}`).join("; ");
 const sources = (path) => path.flatMap((edge) => Object.entries(edge.attributes).map((pair) => pair.join(": "))).join(", ");
@@ -56,14 +57,14 @@ async function load() {
   }
 }
 
-async function ask(question) {
+async function ask(question, offset = 0) {
   asking?.abort();
   const { signal } = (asking = new AbortController());
   $("rounds").replaceChildren();
-  $("result").hidden = true;
+  $("result").hidden = $("read-as").hidden = true;
   say("Working…");
   try {
-    const response = await request("v1/answer", { method: "POST", body: JSON.stringify({ question, stream: true }), signal });
+    const response = await request("v1/answer", { method: "POST", body: JSON.stringify({ question, offset, stream: true }), signal });
     for await (const [name, data] of events(response)) {
       if (name === "error") throw new Error(data.error.message);
       if (name === "answer") return showAnswer(data, question);
@@ -85,21 +86,31 @@ function showRound(round) {
 function showAnswer(answer, question) {
   shown = answer;
   const status = answer.status.replace("_", " ");
-  say(`${status[0].toUpperCase()}${status.slice(1)}. ${answer.reason}`);
+  const value = answer.value === true ? "Yes. " : answer.value ? `The count is ${number(answer.value)}. ` : "";
+  const last = answer.offset + answer.answers.length;
+  $("read-as").replaceChildren("Read as: ", html("strong", {}, answer.read_as));
+  $("read-as").hidden = !answer.read_as;
+  say(`${status[0].toUpperCase()}${status.slice(1)}. ${value}${answer.reason}`);
   const instead = (each) => question.replace(answer.linked[0]?.mention, () => each.name);
   $("remarks").replaceChildren(...[
     ...answer.linked.map((link) => html("p", {}, `“${link.mention}” is the ${link.type} ${link.name} (${link.id}), by ${link.match}.`)),
     answer.truncated && html("p", { class: "warning" }, "This list was cut by the retrieval budget. There may be more answers."),
     answer.candidates.length && html("p", {}, `Did you mean: ${answer.candidates.map((each) => `${each.name} (${each.type}, ${each.id})`).join("; ")}`),
     answer.similar.length && html("p", { class: "chips" }, "Closely named, and left out:", ...answer.similar.map((each) => chip(`${each.name} (${each.edges})`, instead(each)))),
+    answer.suggestions.length && html("p", { class: "chips", id: "suggestions" }, "You could ask:", ...answer.suggestions.map((text) => chip(text, text))),
     ...answer.notes.map((note) => html("p", { class: "path" }, note)),
   ].filter(Boolean));
-  $("count").textContent = `${answer.answers.length.toLocaleString("en")} answer${answer.answers.length === 1 ? "" : "s"}`;
+  const part = answer.answers.length < answer.total ? `${answer.offset ? `${number(answer.offset + 1)} to ` : ""}${number(last)} of ` : "";
+  $("count").textContent = `${part}${number(answer.total)} answer${answer.total === 1 ? "" : "s"}`;
+  $("answers").start = answer.offset + 1;
+  $("more").hidden = !answer.truncated || last >= answer.total;
+  $("more").onclick = () => ask(question, last);
   $("filter").value = "";
   $("answers").replaceChildren(...answer.answers.map((item) => html("li", {},
     html("strong", {}, item.name),
     BADGES[item.support] && html("span", { class: `badge ${item.support}` }, BADGES[item.support]),
     ...item.paths.map((path) => html("p", { class: "path", title: sources(path) }, pathText(path))),
+    item.path_count > item.paths.length && html("p", { class: "path" }, `${item.paths.length} of ${number(item.path_count)} paths`),
     ...item.passages.map((text) => html("p", { class: "path" }, text)))));
   draw(answer.answers.filter((item) => item.paths.length));
   $("found").hidden = !answer.answers.length;

@@ -1,0 +1,111 @@
+"""The phrases that the rules know: English grammar, and the nouns and verbs of a graph's vocabulary."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from sse_ray.knowledge.schema import Schema
+from sse_ray.knowledge.vocabulary import Phrases
+from sse_ray.knowledge.words import is_participle, stem, words
+
+Key = tuple[str, ...]
+ARTICLES = ("a", "an", "the")
+
+
+class Role(NamedTuple):
+    """One end of a relation."""
+
+    relation: str
+    subtype: str
+    is_head: bool
+
+    @property
+    def other(self) -> "Role":
+        return self._replace(is_head=not self.is_head)
+
+
+class Noun(NamedTuple):
+    """A type, and for a noun such as "side effect" the roles that it may name."""
+
+    type: str
+    roles: frozenset[Role] = frozenset()
+
+
+class Verb(NamedTuple):
+    agent: Role
+    """The role of the subject, were the verb active."""
+    preposition: str = ""
+    is_passive: bool = False
+    """Only ever passive, and without "by": "is indicated for"."""
+    forbids: bool = False
+    """Means its relation only when it is negated: "must not be used in"."""
+
+
+@cache
+def english() -> dict[str, list[Key]]:
+    return {kind: [tuple(words(phrase)) for phrase in phrases] for kind, phrases in _load("english.yaml").items()}
+
+
+@cache
+def rewordings() -> list[tuple[re.Pattern[str], str]]:
+    return [(re.compile(pattern, re.IGNORECASE), plain) for pattern, plain in _load("rewordings.yaml").items()]
+
+
+def _load(name: str) -> dict[str, Any]:
+    return yaml.load(Path(__file__).with_name(name).read_bytes(), yaml.CBaseLoader)
+
+
+class Lexicon:
+    def __init__(self, schema: Schema) -> None:
+        self.grammar: dict[Key, list[str]] = defaultdict(list)
+        self.nouns: dict[Key, list[Noun]] = defaultdict(list)
+        self.verbs: dict[Key, list[Verb]] = defaultdict(list)
+        self.loose: set[tuple[str, str]] = set()
+        """The relations that "associated with" and its like name."""
+        for kind, phrases in english().items():
+            for phrase in phrases:
+                self.grammar[phrase].append(kind)
+        for kind, nouns in schema.vocabulary.types.items():
+            for noun in nouns:
+                self.nouns[noun_key(words(noun))].append(Noun(kind))
+        roles: dict[tuple[Key, str], set[Role]] = defaultdict(set)
+        for hop in schema.lanes:
+            relation = schema.vocabulary.relations[hop.relation]
+            phrases_of_hop = relation.subtypes.get(hop.subtype, relation)
+            self._add_verbs(phrases_of_hop, Role(hop.relation, hop.subtype, True))
+            is_symmetric = hop.source == hop.target and not schema.is_directed(hop)
+            for is_head in (True, False) if is_symmetric else (schema.leads_to_head(hop),):
+                for noun in phrases_of_hop.heads if is_head else phrases_of_hop.tails:
+                    roles[noun_key(words(noun)), hop.target].add(Role(hop.relation, hop.subtype, is_head))
+        for (key, kind), named in roles.items():
+            self.nouns[key].append(Noun(kind, frozenset(named)))
+        self.openings = {key[:n] for key in (*self.grammar, *self.nouns, *self.verbs) for n in range(1, len(key) + 1)}
+
+    def _add_verbs(self, phrases: Phrases, head: Role) -> None:
+        for subject, phrase in (*product([head], phrases.forward), *product([head.other], phrases.backward)):
+            whole = words(phrase)
+            said = words(re.sub(r"^(must not )?((is|are|be) )?", "", " ".join(whole)))
+            if "loose" in self.grammar.get(tuple(said), ()):
+                self.loose.add((head.relation, head.subtype))
+            said = [word for word in said if word not in ARTICLES] or whole
+            preposition = said.pop() if len(said) > 1 and (said[-1],) in english()["preposition"] else ""
+            forbids = whole[:2] == ["must", "not"]
+            if not any(map(is_participle, said)) or not (preposition or whole[0] == "is"):
+                verb = Verb(subject, preposition, False, forbids)
+            elif preposition == "by":
+                verb = Verb(subject.other, "", False, forbids)
+            else:
+                verb = Verb(subject.other, preposition, True, forbids)
+            if verb not in (known := self.verbs[tuple(map(stem, said))]):
+                known.append(verb)
+
+
+def noun_key(said: Sequence[str]) -> Key:
+    """Nouns match in either number. "Used" is no form of the noun "use"."""
+    return tuple(word if word.endswith(("ed", "ing")) else stem(word) for word in said)

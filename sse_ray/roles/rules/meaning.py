@@ -1,0 +1,163 @@
+"""Which hops the words between two nouns name, and the query that a list of conditions makes."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Literal, NamedTuple
+
+from sse_ray.domain import Hop
+from sse_ray.knowledge.query import And, Entities, Every, Follow, Most, Named, Or, Without, joined, last_steps
+from sse_ray.knowledge.schema import Schema
+from sse_ray.roles.rules.lexicon import Lexicon, Noun, Role, Verb
+from sse_ray.roles.rules.sentence import Tags
+
+
+class Phrase(NamedTuple):
+    entities: Entities
+    roles: frozenset[Role] = frozenset()
+    """What its noun says that no relation has yet borne out: "a side effect" waits for "has"."""
+    tags: Tags = frozenset()
+
+
+class Objects(NamedTuple):
+    """What follows a verb: "A", "both A and B", "A or B but not C"."""
+
+    parts: tuple[Phrase, ...]
+    joiner: str = ""
+    excluded: tuple[Phrase, ...] = ()
+
+
+class Tie(NamedTuple):
+    """The words that tie a noun to its objects. Only a `verb` names a relation by itself."""
+
+    kind: Literal["verb", "loose", "of", "have"]
+    tags: Tags
+    roles: frozenset[Role] = frozenset()
+    """The noun's roles, according to the verb."""
+
+
+class Condition(NamedTuple):
+    entities: Entities
+    effect: Literal["keep", "drop", "most"] = "keep"
+
+
+Conditions = tuple[Condition, ...]
+
+
+class Meaning:
+    def __init__(self, schema: Schema, lexicon: Lexicon) -> None:
+        self._schema, self._lexicon, self.types = schema, lexicon, list(schema.vocabulary.types)
+        self.guesses: set[Entities] = set()
+        """Steps that "associated with" might mean, where the vocabulary gives it none. They are only ever offered."""
+
+    def relate(
+        self, noun: Noun, word: str, ties: tuple[Tie, ...], objects: Objects, is_shared: bool = False
+    ) -> Iterator[Conditions]:
+        """Yield each thing that a noun, its ties with `word` between them, and their objects can mean."""
+        for clauses in product(*(self._relate(noun, tie, objects, is_shared) for tie in ties)):
+            yield from self.join(noun, word, clauses)
+
+    def join(self, noun: Noun, word: str, clauses: tuple[Conditions, ...]) -> Iterator[Conditions]:
+        if word != "or":
+            yield sum(clauses, ())
+        elif all(conditions[0].effect == "keep" for conditions in clauses):
+            phrases = [phrase for conditions in clauses for phrase in self.phrases(noun, conditions)]
+            yield (Condition(joined(Or, (phrase.entities for phrase in phrases))),)
+
+    def through(self, noun: Noun, tie: Tie, bridge: Noun, name: Phrase, is_most: bool) -> Iterator[Condition]:
+        """Those that are tied to a bridge as the named entity is."""
+        for step in self._steps(
+            noun, tie._replace(tags=tie.tags | {"verbal"}), Phrase(Every(bridge.type), bridge.roles)
+        ):
+            if isinstance(step, Follow) and name.entities.type == noun.type and step not in self.guesses:
+                path = Follow(Follow(name.entities, self._schema.reverse(step.hop)), step.hop)
+                if not (is_most and "not" in tie.tags):
+                    yield Condition(path, "drop" if "not" in tie.tags else "most" if is_most else "keep")
+
+    def _relate(self, noun: Noun, tie: Tie, objects: Objects, is_shared: bool) -> Iterator[Conditions]:
+        tags, count = tie.tags | {"shared"} if is_shared else tie.tags, len(objects.parts)
+        is_negated = "not" in tags or objects.joiner == "neither"
+        is_most = "commonest" in tags or any("most" in part.tags for part in objects.parts)
+        if is_negated and (objects.excluded or is_most or ("not" in tags and objects.joiner == "neither")):
+            return
+        if "shared" in tags and count == 1 and not is_most and ("first" in tags or not _is_named(objects.parts[0])):
+            return
+        operators: Sequence[type[And] | type[Or]] = [And]
+        if objects.joiner in ("or", "neither"):
+            operators = [] if tags & {"both", "shared"} else [Or]
+        elif objects.joiner == "and" and not tags & {"both", "shared"}:
+            # "Side effects of A and B" may be those of each or of both. "Drugs that treat A and B" treat both.
+            operators = [And, Or] if is_negated or tie.kind == "of" or "gap" in tags else [And]
+        for steps in product(*(self._steps(noun, tie, part) for part in (*objects.parts, *objects.excluded))):
+            dropped = tuple(Condition(step, "drop") for step in steps[count:])
+            if not is_most:
+                for operator in operators:
+                    yield (Condition(joined(operator, steps[:count]), "drop" if is_negated else "keep"), *dropped)
+            elif len(steps) == 1 and isinstance(steps[0], Follow) and not _is_named(objects.parts[0]):
+                yield (Condition(steps[0], "most"),)
+
+    def _steps(self, noun: Noun, tie: Tie, part: Phrase) -> list[Entities]:
+        """The ways from one object to the noun. More than one makes the question ambiguous."""
+        between = [hop for hop in self._schema.hops_from(part.entities.type) if hop.target == noun.type]
+        whole = [hop for hop in between if not hop.subtype]
+        by_object = self._fitting(between, frozenset(role.other for role in part.roles))
+        by_noun = self._fitting(between, noun.roles)
+        if tie.kind == "verb":
+            hops = self._fitting(between, tie.roles)
+        elif tie.kind == "loose":
+            hops = by_noun if "first" in tie.tags else []
+            hops = hops or [hop for hop in between if (hop.relation, hop.subtype) in self._lexicon.loose]
+            if not hops:
+                hops = whole
+                self.guesses.update(Follow(part.entities, hop) for hop in hops)
+        else:
+            # A later "with" or "in" may belong to the name before it, as in "treats hypertension in pregnancy".
+            may_default = not part.roles and ("first" in tie.tags or "verbal" in tie.tags)
+            hops = by_object or by_noun or [hop for hop in whole if may_default and self._is_default(hop)]
+        if part.roles and not _is_named(part):
+            hops = [hop for hop in hops if hop in by_object]
+        if "person" in part.tags and "first" not in tie.tags:
+            # "Which drugs for A can be given to patients with B?" asks what is safe in B, not what treats it.
+            hops = [hop for hop in hops if not (self._is_default(hop) and tie.tags & {"modal", "passive"})]
+        steps = [Follow(part.entities, hop) for hop in hops]
+        if len({hop.relation for hop in hops}) == 1 and all(hop.subtype for hop in hops):
+            return [joined(Or, steps)]  # A "substrate" is one of an enzyme or of a transporter.
+        return list(steps)
+
+    def phrases(self, noun: Noun, conditions: Conditions) -> list[Phrase]:
+        """The one phrase that the conditions make, or none if they ask for the most of two things."""
+        kept, dropped, most = (
+            [condition.entities for condition in conditions if condition.effect == effect]
+            for effect in ("keep", "drop", "most")
+        )
+        entities = joined(And, kept or [Every(noun.type)])
+        if dropped:
+            entities = Without((entities, joined(Or, dropped)))
+        if most:
+            entities = Most((entities, most[0]))
+        is_borne_out = self._fitting([step.hop for step in last_steps(entities)], noun.roles)
+        return [] if most[1:] else [Phrase(entities, frozenset() if is_borne_out else noun.roles)]
+
+    def narrowed(self, conditions: Conditions, verbs: list[Verb]) -> Iterator[Conditions]:
+        """A word such as "off-label" after "treats A" names another relation."""
+        step = conditions[0].entities
+        for name in {verb.agent.relation for verb in verbs if not verb.is_passive} if len(conditions) == 1 else ():
+            if isinstance(step, Follow) and self._schema.vocabulary.relations[name].narrows == step.hop.relation:
+                narrow = Follow(step.source, step.hop._replace(relation=name))
+                yield from [(conditions[0]._replace(entities=narrow),)] * (narrow.hop in self._schema.lanes)
+
+    def _fitting(self, hops: list[Hop], roles: frozenset[Role]) -> list[Hop]:
+        """The hops whose target has one of these roles."""
+        fitting = []
+        for hop in hops if roles else ():
+            role = Role(hop.relation, hop.subtype, self._schema.leads_to_head(hop))
+            is_symmetric = hop.source == hop.target and not self._schema.is_directed(hop)
+            if role in roles or (is_symmetric and role.other in roles):
+                fitting.append(hop)
+        return fitting
+
+    def _is_default(self, hop: Hop) -> bool:
+        return self._schema.vocabulary.relations[hop.relation].default
+
+
+def _is_named(part: Phrase) -> bool:
+    return isinstance(part.entities, Named)

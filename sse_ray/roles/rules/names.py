@@ -1,0 +1,93 @@
+"""The entities that a sentence may name. Each name costs, and a longer one less."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from sse_ray.knowledge.linking import Link, Linker
+from sse_ray.knowledge.query import Named
+from sse_ray.roles.rules.meaning import Phrase
+from sse_ray.roles.rules.sentence import AWKWARD, Parses, Sentence, rule
+
+NAME, UNKNOWN_NAME, EACH_WORD = 100, 300, -4
+LONGEST_COMMON_NAME = 8
+
+
+class Names:
+    def __init__(self, sentence: Sentence, linker: Linker) -> None:
+        self._sentence, self._linker, self.memo = sentence, linker, dict[object, Any]()
+        self._unknown: list[tuple[int, int]] = []
+
+    def admit_unknown(self) -> None:
+        """From now on, strange words may also be a name that the graph lacks, or knows only as another type."""
+        self._unknown = list(self._strange_spans())
+        self.memo.clear()
+
+    @rule
+    def name(self, at: int) -> Parses[Phrase]:
+        """A name, perhaps with a noun that says what it is: "the gene X", "the X gene"."""
+        sentence = self._sentence
+        for start in sentence.maybe("article", at):
+            yield from ((Phrase(named), stop, cost) for named, stop, cost in self.mentions(start, False))
+            for named, stop, cost in self.mentions(start, True):
+                for noun, end in sentence.nouns[stop]:
+                    if noun.type == named.type and named.link.match != "common name":  # Cushing disease is no syndrome.
+                        yield Phrase(named), end, cost + 1
+            for noun, middle in sentence.nouns[start]:
+                for first in sentence.maybe("called", middle):
+                    for named, stop, cost in self.mentions(first, True):
+                        if noun.type == named.type:
+                            yield Phrase(named, noun.roles), stop, cost
+        for earlier in range(at) if sentence.word(at) == "it" else ():  # "… palliate A but do not treat it"
+            for named, stop, cost in self.mentions(earlier, False):
+                if stop < at and sentence.word(stop) in ("and", "but"):
+                    yield Phrase(named), at + 1, cost
+
+    @rule
+    def mentions(self, at: int, is_labelled: bool) -> Parses[Named]:
+        sentence, types = self._sentence, self._linker.graph.types
+        for named, stop, cost in self.known(at):
+            is_word, mention = sentence.explained.issuperset(range(at, stop)), named.link.mention
+            if is_labelled:
+                yield named, stop, cost + AWKWARD * is_word
+            # A symbol that is also a word, such as WAS or ALL, is a name only where it is written as one.
+            elif not is_word or (mention.isupper() and len(mention) > 1 and not sentence.text.isupper()):
+                yield Named(self._linker.with_rivals(named.link), named.type), stop, cost
+                if named.link.match == "alias" and mention.isalpha() and len(mention) <= 3:
+                    # MS is a gene's alias, and to most who write it a disease. The other words must rule that out.
+                    others = set(types) - set(self._linker.types_of(mention))
+                    yield from ((Named(Link(mention), other), stop, cost) for other in sorted(others))
+        for stop in (stop for start, stop in self._unknown if start == at):
+            link = Link(sentence.quote(at, stop))
+            yield from ((Named(link, kind), stop, UNKNOWN_NAME + EACH_WORD * (stop - at)) for kind in types)
+
+    @rule
+    def known(self, at: int) -> Parses[Named]:
+        """The graph's names that begin here."""
+        sentence, linker = self._sentence, self._linker
+        for stop in range(at + 1, len(sentence.tokens) + 1) if sentence.gap(at) != "-" else ():
+            said = sentence.tokens[at:stop]
+            if said[1:][-1:] == ["disease"] and sentence.gap(stop - 1).endswith("("):
+                said.pop()
+            is_everyday = len(said) <= LONGEST_COMMON_NAME and not (sentence.grammar[at] or sentence.grammar[stop - 1])
+            if linker.recognises(said) if is_everyday else linker.knows(" ".join(said)):
+                for kind in linker.types_of(mention := sentence.quote(at, stop)):
+                    link = linker.link(mention, kind)
+                    # "Allergy drugs" are drugs, though "drug allergy" is a name.
+                    places = set(range(at, stop)) - (sentence.explained if link.match == "common name" else set())
+                    is_inexact = link.match not in ("name", "id")
+                    if places and not (sentence.gap(at) == "/" and at in sentence.explained):
+                        yield Named(link, kind), stop, NAME + EACH_WORD * len(places) + is_inexact
+
+    def _strange_spans(self) -> Iterator[tuple[int, int]]:
+        sentence = self._sentence
+        runs = groupby(range(len(sentence.tokens)), sentence.explained.__contains__)
+        spans = [(run[0], run[-1] + 1) for is_explained, places in runs if not is_explained and (run := list(places))]
+        if len(spans) > 1:  # One name may hold grammar words, if a noun announces it or no part of it is a name.
+            start, stop = spans[0][0], spans[-1][1]
+            is_labelled = any(end == start for nouns in sentence.nouns[3:start] for _, end in nouns)
+            if is_labelled or not any(self.known(at) for at in range(start, stop) if at not in sentence.explained):
+                spans.append((start, stop))
+        for start, stop in spans:  # "Foo syndrome" and "hepatitis A" end in words that have other uses.
+            letter = [stop + 1] if sentence.word(stop) in ("a", "i") else []
+            yield from ((start, end) for end in (stop, *letter, *(end for _, end in sentence.nouns[stop])))
