@@ -41,4 +41,9 @@ def identity(stage: type[Settings], settings: Settings) -> dict[str, Any]:
 def input_files(stage: type[Settings], settings: Settings) -> dict[str, str]:
     """The files that a stage reads, by setting. Some are the names of known data sets."""
     names = [name for name, field in stage.model_fields.items() if INPUT_FILE in field.metadata]
-    return {name: str(value) for name in names if (value := getattr(settings, name))}
+    files = {}
+    for name in names:
+        value = getattr(settings, name) or ()
+        for number, file in enumerate(value if isinstance(value, tuple) else [value]):
+            files[f"{name}[{number}]" if number else name] = str(file)
+    return files

@@ -76,11 +76,12 @@ class Provider:
         if form == "Task":
             reading = self._reader.read(data["question"])
             lookups = [
-                lookup(link.mention, pattern[0].source if pattern else "", *(hop.label for hop in pattern))
-                for link, pattern in reading.lookups
+                lookup(named.link.mention, named.type, *(hop.label for hop in reading.task_type.pattern))
+                for named in reading.names
             ]
             return {
                 "lookups": lookups,
+                "combine": "or",
                 "wanted": reading.task_type.cardinality,
                 "topic": "other",
                 "information_gap": reading.information_gap,
@@ -92,7 +93,7 @@ class Provider:
                 else "The evidence is not enough."
             }
         if form == "Answers":
-            return {"groups": groups[:1], "combine": "union", "names": [], "bridges": []}
+            return {"groups": groups[:1], "names": [], "bridges": []}
         if form == "Verdict":
             done = bool(data["answer"]["first"])
             feedback = "The answer is backed by the graph." if done else "There is no answer yet."

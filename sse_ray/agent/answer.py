@@ -110,7 +110,6 @@ def report(episode: Episode, world: World, usage: Usage, policy: str, notes: lis
     query, own, (status, reason) = episode.reading.query, episode.own_trail, verdict(episode, linker)
     links = list(dict.fromkeys(named.link for named in episode.names if len(named.link.nodes) == 1))
     backing = [episode.evidence.trails[at] for at in draft.groups]
-    is_backed = any(claim.support == "graph" for claim in draft.claims)
     remarks = [
         f'"{link.mention}" is also a name for {", ".join(graph.names(others))}.'
         for link in links
@@ -120,7 +119,7 @@ def report(episode: Episode, world: World, usage: Usage, policy: str, notes: lis
         read_as=wording.Wording(graph).read_as(query) if query else "",
         status=status,
         reason=reason,
-        value=True if query and query.form == "exists" and is_backed else None if draft.value is False else draft.value,
+        value=None if draft.value is False else draft.value,
         total=max([len(draft.claims), own.total if own else 0, *(trail.total for trail in backing)]),
         suggestions=[] if status == "answered" else suggest(episode, world),
         graph=graph.name,

@@ -107,12 +107,13 @@ class Draft:
     value: int | bool | None = None
     """A count, or whether a fact is recorded. Only a search that was not cut gives a count or a False."""
 
-    @property
-    def predictions(self) -> tuple[str, ...]:
-        """What is compared with the gold answers."""
+    def predictions(self, wants_value: bool) -> tuple[str, ...]:
+        """What is compared with the gold answers: the names, or else a count, or a yes."""
+        if self.value is None or not wants_value:
+            return tuple(claim.name for claim in self.claims)
         if isinstance(self.value, bool):
             return ("yes" if self.value else NOT_RECORDED,)
-        return tuple(claim.name for claim in self.claims) if self.value is None else (str(self.value),)
+        return (str(self.value),)
 
 
 @dataclass(frozen=True)

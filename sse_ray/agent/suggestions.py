@@ -11,9 +11,9 @@ from sse_ray.agent.episode import Episode
 from sse_ray.agent.world import World
 from sse_ray.domain import Hop
 from sse_ray.knowledge.graph import Graph
-from sse_ray.knowledge.linking import Link, Linker
-from sse_ray.knowledge.query import Follow, Named, Query, descend, last_steps, names_in, substitute
-from sse_ray.knowledge.wording import Wording, name_of, noun
+from sse_ray.knowledge.linking import Linker
+from sse_ray.knowledge.query import Follow, Named, Query, descend, last_steps, named_node, names_in, substitute
+from sse_ray.knowledge.wording import Wording, name_of, noun, with_type
 from sse_ray.retrieval.walk import Walker
 
 OFFERED = 5
@@ -63,14 +63,14 @@ def _nearest_first(episode: Episode, world: World) -> Iterator[list[Query]]:
     yield [query for query in settled if query != reading.query and not isinstance(query.entities, Named)]
 
     nearby = [
-        replace(query, entities=substitute(query.entities, named, _named(linker.graph, node)))
+        replace(query, entities=substitute(query.entities, named, named_node(linker.graph, node)))
         for query in asked[:1]
         for named, node, _ in namesakes(episode, world)
     ]
     nearby += [Query(step) for query in settled if query == reading.query for step in last_steps(query.entities)]
     mentioned = [named for query in asked for named in names_in(query.entities)] + episode.names
     nodes = [node for named in mentioned for node in named.link.nodes or linker.link(named.link.mention).nodes]
-    for named in (_named(linker.graph, node) for node in dict.fromkeys(nodes)):
+    for named in (named_node(linker.graph, node) for node in dict.fromkeys(nodes)):
         nearby += [Query(Follow(named, hop)) for hop in linker.graph.schema.likeliest_hops(named.type)]
     yield [query for query in nearby if query != reading.query]
     yield [_example(linker.graph, hop) for hop in islice(linker.graph.schema.lanes, OFFERED) if not hop.subtype]
@@ -82,7 +82,7 @@ def _settled(query: Query, linker: Linker) -> Iterator[Query]:
     for nodes in islice(product(*(candidates(linker, named) for named in unsure)), TRIED):
         entities = query.entities
         for named, node in zip(unsure, nodes, strict=True):
-            entities = substitute(entities, named, _named(linker.graph, node))
+            entities = substitute(entities, named, named_node(linker.graph, node))
         yield replace(query, entities=entities)
 
 
@@ -90,14 +90,11 @@ def _word(query: Query, world: World) -> str:
     """Call entities by name; if that is not enough, by type and name; and at last by id."""
     graph = world.linker.graph
 
-    def labelled(graph: Graph, named: Named) -> str:
-        return f"the {noun(graph.schema, named.type)} {name_of(graph, named)}"
-
     def coded(graph: Graph, named: Named) -> str:
         return f"the {noun(graph.schema, named.type)} {graph.entity(named.link.nodes[0]).id}"
 
     meant = Wording(graph, coded).question(query)
-    for name in (name_of, labelled, coded):
+    for name in (name_of, with_type, coded):
         reading = world.roles.reader.read(text := Wording(graph, name).question(query))
         is_linked = reading.query and all(len(named.link.nodes) == 1 for named in reading.names)
         if reading.query and is_linked and Wording(graph, coded).question(reading.query) == meant:
@@ -105,13 +102,9 @@ def _word(query: Query, world: World) -> str:
     return ""
 
 
-def _named(graph: Graph, node: int) -> Named:
-    return Named(Link(graph.entity(node).name, (node,)), graph.entity(node).type)
-
-
 def _example(graph: Graph, hop: Hop) -> Query:
     nodes = np.array(graph.types[hop.source])
-    return Query(Follow(_named(graph, int(nodes[graph.degrees(nodes, hop).argmax()])), hop))
+    return Query(Follow(named_node(graph, int(nodes[graph.degrees(nodes, hop).argmax()])), hop))
 
 
 @lru_cache(1 << 12)

@@ -10,7 +10,7 @@ from sse_ray.retrieval.walk import ruled_out
 def check(selection: Selection, episode: Episode, linker: Linker) -> Draft:
     task, query, trails = episode.reading.task_type, episode.reading.query, episode.evidence.trails
     value, own = _value(episode), episode.own_trail
-    if value and own:  # A count or a yes is the query's own, whatever Dev chose.
+    if value and own and query and query.form != "exists":  # A count or a yes is the query's own, whatever Dev chose.
         selection = Selection((trails.index(own),))
     chosen = [trails[at] for at in selection.groups]
     nodes = dict.fromkeys(node for trail in chosen for node in trail.answers)
@@ -36,7 +36,7 @@ def check(selection: Selection, episode: Episode, linker: Linker) -> Draft:
     is_filled = len(claims) == limit
     truncated = not is_filled and any(trail.truncated for trail in chosen or direct)
     candidates = {node for trail in chosen or direct for node in trail.answers}
-    exhausted = is_filled or bool(value) or (not truncated and distinct.keys() >= candidates)
+    exhausted = is_filled or type(value) is int or (not truncated and distinct.keys() >= candidates)
     backing = (
         *([float(any(trail.bridges for trail in direct))] if len(task.pattern) > 1 else []),
         share,
@@ -48,9 +48,9 @@ def check(selection: Selection, episode: Episode, linker: Linker) -> Draft:
 
 def _value(episode: Episode) -> int | bool | None:
     query, own = episode.reading.query, episode.own_trail
-    if not query or not own or query.form not in ("count", "holds"):
+    if not query or not own or query.form == "list":
         return None
-    if query.form == "holds" and own.total:
+    if query.form != "count" and own.total:
         return True
     if own.reached.cut:
         return None

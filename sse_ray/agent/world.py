@@ -15,7 +15,7 @@ from sse_ray.roles.llm.roles import PROMPTS, DirectRoles, LlmRoles
 from sse_ray.roles.rules.roles import GraphRoles
 from sse_ray.storage import StoragePath, cache_dir, digest
 
-ROUND_VERSION = 2
+ROUND_VERSION = 3
 """Raise it when a change to the code alters what a round gives, so that no run mixes old trees with new."""
 
 

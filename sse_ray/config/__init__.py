@@ -76,6 +76,8 @@ def load_config(*layers: Layer) -> Config:
     for key, value in list(flatten(merged)):
         if key in PATH_KEYS + MODEL_KEYS and isinstance(value, str | int | Path):
             merged = _merge(merged, nest(key, _absolute(key, value)))
+        elif key == "aliases" and isinstance(value, list | tuple):
+            merged[key] = [_absolute(key, file) for file in value]
     try:
         return Config.model_validate(merged)
     except ValidationError as error:

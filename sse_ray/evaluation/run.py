@@ -35,7 +35,7 @@ PREDICTIONS = TypeAdapter(Prediction)
 
 
 def choose_questions(config: Config, folder: AgentFolder | None, part: Part, allow_trained: bool) -> list[Question]:
-    questions = load_questions(config.questions, config, config.split.drawn, config.seed)
+    questions = load_questions(config.questions, config, config.split, config.seed)
     held_out_from = None
     if part != "all":
         splits = split(questions, config.split, config.seed)

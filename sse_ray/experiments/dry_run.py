@@ -127,7 +127,7 @@ def _sizes(config: Config, findings: _Findings) -> tuple[Sizes, str]:
             open_graph(config)
     with findings.noting():
         if (config.questions or config.graph) not in absent:
-            questions = load_questions(config.questions, config, config.split.drawn, config.seed)
+            questions = load_questions(config.questions, config, config.split, config.seed)
             return Sizes(*map(len, split(questions, config.split, config.seed))), ""
 
     settings, total = config.split, PUBLISHED_QUESTIONS.get(config.questions or "", config.split.drawn)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from sse_ray.domain import Hop, Pattern
+from sse_ray.knowledge.graph import Graph
 from sse_ray.knowledge.linking import Link
 
 
@@ -65,6 +66,11 @@ class Query:
     form: Literal["list", "exists", "count", "holds"] = "list"
     """`exists` is a list that also says yes. `holds` asks whether the `Named` that opens an `And` is in the rest."""
     limit: int | None = None
+
+
+def named_node(graph: Graph, node: int) -> Named:
+    entity = graph.entity(node)
+    return Named(Link(entity.name, (node,)), entity.type)
 
 
 def chain(start: Entities, pattern: Pattern) -> Entities:

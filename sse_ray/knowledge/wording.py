@@ -67,6 +67,10 @@ def name_of(graph: Graph, named: Named) -> str:
     return graph.entity(named.link.nodes[0]).name if len(named.link.nodes) == 1 else named.link.mention
 
 
+def with_type(graph: Graph, named: Named) -> str:
+    return f"the {noun(graph.schema, named.type)} {name_of(graph, named)}"
+
+
 @dataclass(frozen=True)
 class Wording:
     """Queries in plain words. `name` says what to call an entity."""

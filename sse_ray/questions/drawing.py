@@ -1,14 +1,19 @@
-"""Pairs of 1-hop and 2-hop questions, drawn from any graph."""
+"""Questions drawn from any graph: pairs of 1-hop and 2-hop chains, and on request the other kinds."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from sse_ray.domain import Cardinality, Pattern, describe
+from sse_ray.domain import NOT_RECORDED, Cardinality, Pattern, Request, describe
 from sse_ray.errors import InputError
 from sse_ray.knowledge import wording
+from sse_ray.knowledge.graph import Graph
 from sse_ray.knowledge.linking import Linker
+from sse_ray.knowledge.query import And, Every, Follow, Most, Or, Query, Without, named_node, names_in
 from sse_ray.knowledge.settings import RetrievalSettings
 from sse_ray.questions.question import Question, pair
-from sse_ray.retrieval.walk import walk
+from sse_ray.questions.settings import Kind
+from sse_ray.retrieval.walk import Walker, walk
 
 MAX_GOLD = 200
 TRIES = 20
@@ -50,3 +55,49 @@ def draw_questions(linker: Linker, count: int, seed: int) -> list[Question]:
     if not questions:
         raise InputError(f"{graph.name} has no chain of two edges to draw questions from; give questions=FILE")
     return questions
+
+
+def draw_kind(linker: Linker, kind: Kind, count: int, seed: int) -> list[Question]:
+    """Draw up to `count` questions of another kind than chains. About half of those for yes or no are not recorded."""
+    graph, random, questions = linker.graph, np.random.default_rng([seed, *kind.encode()]), dict[str, Question]()
+    walker, words = Walker(graph, RetrievalSettings()), wording.Wording(graph, wording.with_type)
+    for _ in range(TRIES * count):
+        names = names_in(query.entities) if (query := _draw_query(graph, kind, random)) else []
+        if not query or any(linker.link(name.link.mention, name.type) != name.link for name in names):
+            continue
+        trail, text, row = walker.run(query.entities), words.question(query), f"{kind}-{len(questions) + 1}"
+        if trail.truncated or not (query.form == "holds" or 0 < trail.total <= MAX_GOLD):
+            continue
+        values = {"count": str(trail.total), "holds": "yes" if trail.total else NOT_RECORDED}
+        gold = (values[query.form],) if query.form in values else tuple(graph.names(trail.answers))
+        cardinality = Cardinality.ONE if query.form == "holds" else Cardinality.ALL
+        question = Question(
+            row, Request(text), gold, cardinality, row, f"{names[-1].type}:{names[-1].link.mention}", kind
+        )
+        questions.setdefault(text, replace(question, literal=query.form in values, limit=query.limit))
+        if len(questions) == count:
+            break
+    if not questions:
+        raise InputError(f"{graph.name} has no edges to draw questions of the kind {kind} from")
+    return list(questions.values())
+
+
+def _draw_query(graph: Graph, kind: Kind, random: np.random.Generator) -> Query | None:
+    """Both conditions are taken from the edges of one answer, so that they meet."""
+    edges = graph.schema.kinds[int(random.integers(len(graph.schema.kinds)))]
+    answer = int(random.choice(graph.ends[random.integers(edges.start, edges.stop)]))
+    hops = [hop for hop in graph.schema.hops_from(graph.entity(answer).type) if not hop.subtype]
+    ways = [(hop, sorted(others)) for hop in hops if (others := graph.neighbours(answer, hop))]
+    first, second = (
+        Follow(named_node(graph, int(random.choice(others))), graph.schema.reverse(hop))
+        for hop, others in (ways[at] for at in random.integers(len(ways), size=2))
+    )
+    subject = answer if random.integers(2) else int(random.choice(graph.types[first.type]))
+    queries = {
+        "count": Query(first, "count"),
+        "three": Query(first, limit=3),
+        "yes_no": Query(And((named_node(graph, subject), first)), "holds"),
+        "most": Query(Most((first, Follow(Every(second.source.type), second.hop)))),
+    }
+    operators = {"both": And, "either": Or, "without": Without}
+    return queries.get(kind) or (Query(operators[kind]((first, second))) if first != second else None)

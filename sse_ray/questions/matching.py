@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from sse_ray.domain import Cardinality
+from sse_ray.domain import NOT_RECORDED, Cardinality
 from sse_ray.knowledge.words import fold, name_key
 from sse_ray.questions.question import Question
 from sse_ray.questions.settings import MatchingSettings
@@ -13,6 +13,7 @@ from sse_ray.retrieval.encoder import encoder_named
 
 VALUE = re.compile(r"[^\W\d_]+|\d*\.\d+|\d+|[<>≤≥+/^]|(?<![^\W\d_])-")
 """Words, numbers and signs. A hyphen after a letter, as in IL-6, is no minus."""
+YES_OR_NO = {"yes": "yes", "true": "yes", "no": NOT_RECORDED, "false": NOT_RECORDED, NOT_RECORDED: NOT_RECORDED}
 _as_name = lru_cache(maxsize=1 << 18)(name_key)
 
 
@@ -36,7 +37,7 @@ def mark(
     second chance. One-answer questions are marked on the first prediction, and any gold answer is a full recall.
     """
     one, normalise = question.cardinality is Cardinality.ONE, _as_value if question.literal else _as_name
-    keys = list(dict.fromkeys(key for text in predictions if (key := normalise(text))))[: 1 if one else None]
+    keys = list(dict.fromkeys(key for text in predictions if (key := normalise(text))))[: 1 if one else question.limit]
     gold = dict.fromkeys(map(normalise, question.answers))
     if not keys:
         return Marks()
@@ -50,9 +51,10 @@ def mark(
         right += int(near.sum())
         found |= {names[at] for at in cosines.argmax(axis=1)[near]}
     precision = right / len(keys)
-    recall = precision if one else len(found) / len(gold)
+    recall = precision if one else len(found) / min(len(gold), question.limit or len(gold))
     return Marks(precision, recall, 2 * precision * recall / (precision + recall) if right else 0.0, exact / len(keys))
 
 
 def _as_value(text: str) -> str:
-    return " ".join(VALUE.findall(fold(text).replace("\u2212", "-")))
+    value = " ".join(VALUE.findall(fold(text).replace("\u2212", "-")))
+    return YES_OR_NO.get(value, value)

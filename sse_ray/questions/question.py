@@ -25,6 +25,8 @@ class Question:
     """The type and name of each entity on the gold path before the answer."""
     literal: bool = False
     """The answer is a choice or a value, so one that is only near to it is wrong."""
+    limit: int | None = None
+    """How many answers are asked for, as in "List three …"."""
 
     @property
     def key(self) -> str:

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +11,12 @@ from typing import Any
 from sse_ray.domain import MAX_QUESTION, Cardinality, Request
 from sse_ray.errors import InputError
 from sse_ray.knowledge.formats.tables import ROW, column_key, open_text, read_table, reading
-from sse_ray.knowledge.words import name_key
+from sse_ray.knowledge.words import NUMBERS, name_key
+from sse_ray.questions.matching import YES_OR_NO
 from sse_ray.questions.question import Question, pair
 
 Record = dict[str, Any]
+SO_MANY = re.compile(rf"(?:please )?(?:list|name|give|show)(?: me)?(?: any)? ([1-9]\d*|{'|'.join(NUMBERS)}) ")
 HLE_CATEGORY = "Biology/Medicine"
 
 
@@ -83,14 +86,18 @@ def _questions(row: str, record: Record) -> Iterator[Question]:
             yield Question(row, request, answers, Cardinality.ONE, row, row, pattern, literal=literal)
     else:
         text, answers = record["question"].strip(), _answers(record["answers" if "answers" in record else "answer"])
-        wanted = str(record.get("cardinality") or ("one" if _asks_for_one(text) else "all")).casefold()
-        cluster = str(record.get("bridge") or name_key(text))
-        yield Question(row, Request(text), answers, Cardinality(wanted), row, cluster, str(record.get("pattern") or ""))
+        wanted = str(record.get("cardinality") or _how_many(text)).casefold()
+        limit = int(wanted) if wanted.isdecimal() and int(wanted) > 1 else None
+        cardinality = Cardinality.ALL if limit else Cardinality({"1": "one"}.get(wanted, wanted))
+        cluster, pattern = str(record.get("bridge") or name_key(text)), str(record.get("pattern") or "")
+        literal = len(answers) == 1 and (answers[0].isdecimal() or answers[0].casefold() in YES_OR_NO)
+        yield Question(row, Request(text), answers, cardinality, row, cluster, pattern, literal=literal, limit=limit)
 
 
-def _asks_for_one(text: str) -> bool:
-    opening = text.casefold().split()[:3]
-    return bool({"a", "an", "one"} & set(opening))
+def _how_many(text: str) -> str:
+    if number := SO_MANY.match(text.casefold()):
+        return str(NUMBERS.get(number[1], number[1]))
+    return "one" if {"a", "an", "one"} & set(text.casefold().split()[:3]) else "all"
 
 
 def _answers(cell: object) -> tuple[str, ...]:

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from sse_ray.domain import Hop, Pattern
 from sse_ray.knowledge.arrays import Ints
 from sse_ray.knowledge.graph import Crossing, Graph
-from sse_ray.knowledge.linking import Link
 from sse_ray.knowledge.query import (
     And,
     Entities,
@@ -24,6 +23,7 @@ from sse_ray.knowledge.query import (
     Without,
     chain,
     is_bounded,
+    named_node,
     names_in,
     origins,
     pattern_of,
@@ -208,7 +208,7 @@ def _gather(nodes: Ints, parts: list[Reached], cut: bool = False) -> Reached:
 
 def walk(graph: Graph, start: int, pattern: Pattern, budget: RetrievalSettings) -> Trail:
     """Follow `pattern` from one node. Equally strong answers stay in the order of their names."""
-    return Walker(graph, budget).run(chain(Named(Link("", (start,)), pattern[0].source), pattern), by_sources=False)
+    return Walker(graph, budget).run(chain(named_node(graph, start), pattern), by_sources=False)
 
 
 def ruled_out(graph: Graph, start: int, asked: Pattern, followed: Pattern = ()) -> set[int]:

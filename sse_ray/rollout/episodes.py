@@ -49,7 +49,7 @@ async def attempt(
 async def predict(world: World, question: Question, policy: Policy, matching: MatchingSettings) -> Prediction:
     with metered() as usage:
         episode = await finish(question.request, policy, world)
-    names = episode.draft.predictions
+    names = episode.draft.predictions(question.literal)
     return Prediction(
         question.id,
         question.request.text,
@@ -66,7 +66,9 @@ async def find_lesson(world: World, question: Question, matching: MatchingSettin
     """Play with both sources. Only an episode that succeeded and was accepted has something to teach."""
     episode = await finish(question.request, FixedPolicy(Action.BOTH), world)
     answers = [claim.name for claim in episode.draft.claims]
-    outcome = own_outcome(mark(episode.draft.predictions, question, matching, world.linker.knows), question.cardinality)
+    outcome = own_outcome(
+        mark(episode.draft.predictions(question.literal), question, matching, world.linker.knows), question.cardinality
+    )
     if outcome < SUCCESS or not episode.rounds[-1].review.accepted:
         return None
     nodes = [node for named in episode.names for node in named.link.nodes]

@@ -76,7 +76,7 @@ async def _branch(
         if plan.prune:
             return Branch(action, None, Marks(), Marks(), flaw=UNPARSED), None
         raise
-    evidence, review, names = child.evidence, child.rounds[-1].review, child.draft.predictions
+    evidence, review, names = child.evidence, child.rounds[-1].review, child.draft.predictions(question.literal)
     got_none = (action.uses_graph and not evidence.found) or (action is Action.TEMPLATE and not evidence.template)
     unresolved = child.finished and not (review.accepted and names)
     branch = Branch(

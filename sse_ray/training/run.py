@@ -58,7 +58,7 @@ def open_run(config: Config) -> Iterator[Run]:
 
     splits, made_by = None, stored.record.made_by if stored else {}
     if collects:
-        questions = load_questions(config.questions, config, config.split.drawn, config.seed)
+        questions = load_questions(config.questions, config, config.split, config.seed)
         splits = split(questions, config.split, config.seed)
         made_by = fingerprints(config, Memory()) | {"questions": questions_digest(questions)}
         if stored:

@@ -135,7 +135,7 @@ def test_a_relation_that_runs_both_ways_between_two_types_keeps_each_direction(t
     agent = sse_ray.load(graph=write(tmp_path / "g.csv", table), columns={"head": "source", "tail": "target"})
     assert [item.name for item in agent.ask("Which mirnas upregulate TP53?").answers] == ["miR-21"]
     assert [item.name for item in agent.ask("Which mirnas does TP53 upregulate?").answers] == ["miR-34a"]
-    assert agent.ask("By which mirnas is TP53 upregulated?").status == "declined"
+    assert [item.name for item in agent.ask("By which mirnas is TP53 upregulated?").answers] == ["miR-21"]
 
 
 def test_a_head_and_a_tail_with_one_id_are_two_entities(tmp_path):

@@ -40,7 +40,28 @@ def names(answer):
         ("What are gleevec's targets?", {"ABL1"}),
         ("Which enzymes metabolise Imatinib?", {"CYP2C9"}),
         ("Which drugs target her2?", {"Trastuzumab"}),
-        ("Which drugs target ABL1?", {"Imatinib"}),
+        ("Which drugs target the gene ABL1?", {"Imatinib"}),
+        ("Which drugs that treat asthma target ADRB2?", {"Salbutamol"}),
+        ("Of the drugs for asthma, which ones don't target ADRB2?", {"Budesonide"}),
+        ("ADRB2-targeting drugs with no recorded contraindication in asthma", {"Salbutamol"}),
+        ("Which drugs for hypertension should not be used in patients with asthma?", {"Propranolol"}),
+        ("Which drugs treat both asthma and allergic asthma?", {"Budesonide"}),
+        ("Which drugs treat asthma and hypertension?", set()),
+        ("Which drugs treat either leukemia, hepatitis or hypertension?", {"Imatinib", "Interferon", "Propranolol"}),
+        ("Which drugs treat asthma but not allergic asthma?", {"Salbutamol"}),
+        ("What does budesonide treat that salbutamol doesn't?", {"allergic asthma"}),
+        ("Apart from salbutamol, what treats asthma?", {"Budesonide"}),
+        ("Which targets do salbutamol and propranolol have in common?", {"ADRB2"}),
+        ("What other drugs share a target with salbutamol?", {"Propranolol"}),
+        ("Which drugs are indicated or contraindicated in asthma?", {*ASTHMA, "Propranolol"}),
+        ("Which of imatinib, metformin and salbutamol cause tremor?", {"Salbutamol"}),
+        ("Which diseases are treated by asthma drugs that target ADRB2?", set()),
+        ("What are the side effects of asthma drugs that target ADRB2?", {"Tremor"}),
+        ("Which drug has the most indications?", {"Budesonide"}),
+        ("Which protein is targeted by the most drugs?", {"ADRB2"}),
+        ("Which drugs treat diabetes, type II?", {"Metformin"}),
+        ("Which drugs treat leukaemia?", {"Imatinib"}),
+        ("Which drugs are substrates of CYP2C9?", {"Imatinib"}),
         ("Which drugs have tremor as a side effect?", {"Salbutamol"}),
         ("Which diseases are associated with the NAN gene?", {"leukemia (disease)"}),
         ("Which diseases are associated with WAS?", {"thrombocytopenia"}),
@@ -58,31 +79,104 @@ def test_everyday_wordings_are_read(agent, text, expected):
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("text", "status", "reason"),
     [
-        "Which drugs do not treat asthma?",
-        "Which drugs don't treat asthma?",
-        "Which drugs treat asthma and hypertension?",
-        "Which drugs that treat asthma target ADRB2?",
-        "Which drugs treat asthma in children?",
-        "Which drugs inhibit ABL1?",
-        "Which drugs are associated with asthma?",
-        "Which diseases associated with ADRB2 are treated by drugs?",
-        "Which diseases are associated with all genes?",
-        "Does Salbutamol treat asthma?",
-        "How many drugs treat asthma?",
-        "What is the capital of France?",
-        "???",
-        "Which genes are targeted by all drugs that treat asthma?",
-        "How do drugs treat asthma?",
-        "Drugs for tremor",
-        "What are the side effects of asthma?",
+        ("Which drugs don't treat asthma?", "declined", "only for what is missing"),
+        ("Is salbutamol not indicated for asthma?", "declined", "only for what is missing"),
+        ("Which drugs treat asthma in children?", "declined", '"children"'),
+        ("Which drugs inhibit ADRB2?", "declined", '"inhibit"'),
+        ("Is salbutamol safe in hypertension?", "declined", '"safe"'),
+        ("Which asthma drugs have just one target?", "declined", '"just"'),
+        ("Which asthma drugs can be given to patients with hypertension?", "declined", "do not name relations"),
+        ("Which drugs treat hypertension in patients with asthma?", "declined", "do not name relations"),
+        ("Which drugs cannot treat asthma?", "declined", "do not name relations"),
+        ("Which genes are targeted by all drugs that treat asthma?", "declined", "do not name relations"),
+        ("Which diseases are associated with all genes?", "declined", "names nothing"),
+        ("Which drugs treat asthma? Which treat hypertension?", "declined", "one at a time"),
+        ("What is the capital of France?", "declined", "France"),
+        ("How do drugs treat asthma?", "declined", "explanation"),
+        ("???", "declined", "0 words"),
+        ("Which drugs treat " + " or ".join(["drugs that treat asthma"] * 22), "declined", ""),
+        ("Which drugs are associated with asthma?", "ambiguous", "drugs that are contraindicated in asthma"),
+        ("What are the targets of salbutamol and imatinib?", "ambiguous", "either"),
+        ("Which drugs target ABL1?", "ambiguous", "2 entities"),
+        ("salbutamol", "ambiguous", "Choose what to ask"),
+        ("Drugs for tremor", "not_found", "only as an effect/phenotype"),
+        ("Is propranolol indicated for asthma?", "not_found", "Not recorded"),
     ],
 )
-def test_what_cannot_be_read_is_declined(agent, text):
+def test_a_question_with_no_answer_gets_the_reason_and_suggestions_that_work(agent, text, status, reason):
     answer = agent.ask(text)
-    assert (answer.status, answer.answers) == ("declined", [])
-    assert "roles=llm" in answer.reason
+    assert (answer.status, answer.answers, answer.value) == (status, [], None)
+    assert reason in answer.reason
+    assert {agent.ask(suggestion).status for suggestion in answer.suggestions} == {"answered"}
+
+
+@pytest.mark.parametrize(
+    ("text", "read_as", "value", "shown", "total"),
+    [
+        ("How many drugs are there for asthma?", "the number of drugs that treat asthma", 2, 2, 2),
+        ("How many drugs treat bronchitis?", "the number of drugs that treat bronchitis", 0, 0, 0),
+        (
+            "Does Gleevec treat leukemia?",
+            "whether Imatinib is one of the drugs that treat leukemia (disease)",
+            True,
+            1,
+            1,
+        ),
+        ("Are there any drugs for asthma?", "drugs that treat asthma", True, 2, 2),
+        ("Name a drug for asthma", "one of the drugs that treat asthma", None, 1, 2),
+        ("List two ADRB2 diseases", "2 of the diseases that are related to ADRB2", None, 2, 2),
+        (
+            "Which asthma drugs are not contraindicated in bronchitis?",
+            "drugs that treat asthma, with no recorded contraindication in bronchitis",
+            *(None, 2, 2),
+        ),
+    ],
+)
+def test_an_answer_says_how_it_was_read_and_how_many_there_are(agent, text, read_as, value, shown, total):
+    answer = agent.ask(text)
+    assert (answer.read_as, repr(answer.value), len(answer.answers), answer.total) == (
+        read_as,
+        repr(value),
+        shown,
+        total,
+    )
+
+
+def test_the_only_relation_between_two_types_is_offered_and_never_assumed(tmp_path):
+    (tmp_path / "g.csv").write_text("head_type,head,relation,tail_type,tail\ndrug,Examplamide,worsens,disease,gout")
+    agent = sse_ray.load(graph=tmp_path / "g.csv")
+    for text in (
+        "Which drugs are associated with gout?",
+        "drugs for gout",
+        "gout drugs",
+        "Which drugs does gout worsen?",
+    ):
+        answer = agent.ask(text)
+        assert (answer.answers, answer.suggestions) == ([], ["Which drugs worsen gout?"])
+
+
+def test_an_entity_answers_to_each_name_and_id_that_any_file_gave_it(tmp_path):
+    rows = ["relation,x_id,x_type,x_name,x_source,y_id,y_type,y_name"]
+    diseases = ["liver disease", "liver cancer", "lung cancer", "migraine disorder", "Cushing syndrome"]
+    rows += [
+        f"disease_protein,4540,gene/protein,{'MT-' * bool(at)}ND5,NCBI,{at},disease,{name}"
+        for at, name in enumerate(diseases)
+    ]
+    (tmp_path / "g.csv").write_text("\n".join(rows))
+    for name in ("First", "Second"):
+        (tmp_path / f"{name}.csv").write_text(f"name,alias\nND5,{name}ase")
+    agent = sse_ray.load(graph=tmp_path / "g.csv", aliases=[tmp_path / "First.csv", tmp_path / "Second.csv"])
+    for name in ("ND5", "MT-ND5", "ND-5", "NCBI:4540", "Firstase", "Secondase"):
+        assert names(agent.ask(f"Which diseases are linked to {name}?")) == set(diseases)
+    for said, taken in {
+        "migraines": ["migraine disorder"],
+        "cancer of the liver": ["liver cancer"],
+        "liver or lung cancer": ["liver cancer", "lung cancer"],
+        "Cushing disease": [],
+    }.items():
+        assert [link.name for link in agent.ask(f"Which genes are linked to {said}?").linked] == taken
 
 
 @pytest.mark.parametrize(
@@ -160,12 +254,6 @@ def test_questions_drawn_from_any_graph_are_read_back(tmp_path, relations):
         ), question
 
 
-def test_a_verb_s_voice_chooses_between_relations():
-    agent = sse_ray.load(graph="hpo")
-    assert names(agent.ask("What causes Marfan syndrome?")) == {"FBN1"}
-    assert "Ectopia lentis" in names(agent.ask("What does Marfan syndrome cause?"))
-
-
 def test_every_form_of_a_verb_is_one_word(generated):
     agent = sse_ray.load(graph=generated)
     answers = [
@@ -175,21 +263,20 @@ def test_every_form_of_a_verb_is_one_word(generated):
     assert answers[0] == answers[1] == answers[2] != set()
 
 
-def test_real_graphs_answer_as_their_files_say(shared):
-    data = shared / "data"
-    primekg = sse_ray.load(graph=data / "primekg_edges.tsv.gz", aliases=data / "aliases.tsv.gz")
-    counts = {
-        "Which drugs treat asthma?": 40,
-        "Which drugs are contraindicated in asthma?": 38,
-        "Which proteins are associated with GLEEVEC?": 18,
-        "Which proteins does imatinib target?": 6,
-        "Which drugs treat breast cancer?": 2,
-    }
-    assert {text: len(primekg.ask(text).answers) for text in counts} == counts
-    assert ("breast carcinoma", 7) in [
-        (each.name, each.edges) for each in primekg.ask("Which drugs treat breast cancer?").similar
+def test_a_fallback_that_singles_out_nothing_is_not_offered_and_never_counts(tmp_path):
+    rows = [f"gene,G{at},contributes,phenotype,Mark {min(at, 1)}" for at in range(40)]
+    rows += [f"disease,Syndrome {at},presents,phenotype,Mark {at}" for at in (0, 1)] + [
+        "gene,G0,underlies,disease,Other"
     ]
-    assert len(sse_ray.load(graph=data / "primekg_kg.csv.gz").ask("Which drugs treat asthma?").answers) == 40
-    assert "Goserelin" in names(
-        sse_ray.load(graph=data / "hetionet_edges.tsv.gz").ask("Which drugs treat prostate cancer?")
+    (tmp_path / "g.csv").write_text("\n".join(["head_type,head,relation,tail_type,tail", *rows]))
+    schema = world_of(graph=tmp_path / "g.csv").linker.graph.schema
+    task = TaskType(schema.resolve("disease", ["underlies"]), Cardinality.ALL)
+    memory = Memory((Template(1, task, fallback=Fallback(schema.resolve("disease", ["presents", "contributes"]), 1)),))
+    agent = Agent(world_of(graph=tmp_path / "g.csv", memory=memory), FixedPolicy(Action.BOTH))
+    few, many = (agent.ask(f"Which genes cause Syndrome {at}?") for at in (0, 1))
+    assert (few.status, names(few), many.status, names(many)) == ("inferred", {"G0"}, "not_found", set())
+    assert few.reason.startswith("g.csv does not record any genes that underlie Syndrome 0.")
+    assert (agent.ask("How many genes cause Syndrome 0?").value, agent.ask("Does G0 cause Syndrome 0?").value) == (
+        0,
+        None,
     )

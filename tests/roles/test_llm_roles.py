@@ -28,7 +28,7 @@ def claims(answer):
 
 def test_an_accepted_first_round_takes_four_calls_and_asking_again_takes_none(agent, provider):
     first, again = agent.ask(ASK), agent.ask(ASK)
-    assert claims(first) == claims(again) == [("Budesonide", "graph"), ("Salbutamol", "graph")]
+    assert claims(first) == claims(again) == [("Salbutamol", "graph"), ("Budesonide", "graph")]
     assert (first.usage.calls, again.usage.calls, again.usage.cached_calls, len(provider.requests)) == (4, 0, 4, 4)
 
 
@@ -55,23 +55,31 @@ def test_support_is_checked_by_code_and_a_contraindicated_drug_is_dropped(agent,
     assert claims(agent.ask(ASK)) == [("Salbutamol", "graph"), ("Metformin", "model"), ("Unobtainium", "model")]
 
 
-@pytest.mark.parametrize(("combine", "expected"), [("intersection", "Salbutamol"), ("difference", "Budesonide")])
-def test_dev_combines_groups_for_a_question_with_two_conditions(agent, provider, combine, expected):
+@pytest.mark.parametrize(("combine", "expected"), [("and", "Salbutamol"), ("without", "Budesonide")])
+def test_the_manager_joins_its_lookups_into_one_query(agent, provider, combine, expected):
     lookups = [lookup("asthma", "disease", "indication"), lookup("ADRB2", "gene/protein", "drug_protein:target")]
-    script(provider, Task={"lookups": lookups}, Answers={"groups": [1, 2], "combine": combine})
-    (item,) = agent.ask("Which drugs treat asthma, and do or do not target ADRB2?").answers
-    assert (item.name, len(item.paths)) == (expected, 2 if combine == "intersection" else 1)
+    script(provider, Task={"lookups": lookups, "combine": combine})
+    answer = agent.ask("Which drugs calm asthma, and do or do not block ADRB2?")
+    assert answer.read_as.startswith("drugs that treat asthma") and answer.read_as.endswith("target ADRB2")
+    (item,) = answer.answers
+    assert (item.name, len(item.paths)) == (expected, 2 if combine == "and" else 1)
+
+
+def test_the_rules_query_is_used_whatever_the_model_reads_and_a_name_in_one_condition_is_not_backed(agent, provider):
+    script(provider, Task={"lookups": []}, Answers={"names": ["Budesonide"]})
+    assert dict(claims(agent.ask("Which asthma drugs target ADRB2?"))) == {"Salbutamol": "graph", "Budesonide": "model"}
+    assert agent.ask("How many drugs treat asthma?").value == 2
 
 
 @pytest.mark.parametrize("relation", ["contraindication", "drug_effect"])
 def test_a_model_that_misreads_a_plain_question_cannot_change_its_answer(agent, provider, relation):
     script(provider, Task={"lookups": [lookup("asthma", "disease", relation)]})
-    assert claims(agent.ask(ASK)) == [("Budesonide", "graph"), ("Salbutamol", "graph")]
+    assert claims(agent.ask(ASK)) == [("Salbutamol", "graph"), ("Budesonide", "graph")]
 
 
 def test_the_model_s_name_for_an_entity_is_shown_as_its_guess_and_a_near_miss_is_refused(agent, provider):
     script(provider, Task={"lookups": [lookup("high blood pressure", "disease", "indication", name="hypertension")]})
-    (link,) = agent.ask("What helps high blood pressure?").linked
+    (link,) = agent.ask("What lowers high blood pressure?").linked
     assert (link.mention, link.name, link.match) == ("high blood pressure", "hypertension", "model")
     script(provider, Task={"lookups": [lookup("CYP2C19", "gene/protein", "drug_protein", name="CYP2C9")]})
     assert agent.ask("What does CYP2C19 break down?").status == "not_found"
@@ -94,7 +102,7 @@ async def test_passages_are_retrieved_and_back_an_answer(agent, provider):
 
 
 @pytest.mark.parametrize(
-    "bad", ["I think so.", {"groups": [9]}, {"combine": "both"}], ids=("prose", "unknown group", "schema")
+    "bad", ["I think so.", {"groups": [9]}, {"names": "both"}], ids=("prose", "unknown group", "schema")
 )
 def test_a_reply_gets_one_repair_and_a_failure_is_not_kept(agent, provider, bad):
     script(provider, Answers=bad)

@@ -26,9 +26,26 @@ def test_http_python_and_the_command_line_give_the_same_object(serve, clinic):
     assert over_http == sse_ray.load(**clinic).ask(ASK["question"]).model_dump(mode="json")
     assert over_http == json.loads(cli("ask", ASK["question"], "--graph", clinic["graph"], "--json").stdout)
     assert (
-        over_http["answers"][0]["paths"][0][0] | {"head": "Budesonide", "relation": "indication", "tail": "asthma"}
+        over_http["answers"][0]["paths"][0][0] | {"head": "Salbutamol", "relation": "indication", "tail": "asthma"}
         == over_http["answers"][0]["paths"][0][0]
     )
+
+
+def test_a_query_is_taken_as_data_within_limits_and_the_rest_of_a_list_can_be_had(serve, clinic):
+    url, asthma = serve(clinic, {"retrieval": {"max_answers": 1}}), {"entity": "asthma", "path": ["indication"]}
+    both = {"and": [asthma, {"entity": "ADRB2", "path": ["drug_protein:target"]}], "count": True}
+    counted = post(url, {"query": both}).json()
+    assert next(iter(counted.items())) == ("read_as", "the number of drugs that treat asthma and target ADRB2")
+    assert counted["value"] == 1
+    pages = [post(url, {"query": asthma, "offset": offset}).json() for offset in (0, 1)]
+    assert [(page["answers"][0]["name"], page["total"], page["truncated"]) for page in pages] == [
+        ("Salbutamol", 2, True),
+        ("Budesonide", 2, False),
+    ]
+    deep = '{"query": ' + '{"or": [' * 400 + "{}" + "]}" * 400 + "}"
+    assert httpx.post(f"{url}/v1/answer", content=deep, headers={"Content-Type": "application/json"}).status_code == 422
+    for body in ({"query": {"or": [asthma] * 17}}, {"query": asthma, "entity": "asthma"}, ASK | {"offset": -1}):
+        assert post(url, body).status_code == 422
 
 
 def test_rounds_are_streamed_and_counted(serve, clinic):
@@ -48,7 +65,7 @@ def test_the_openai_client_gets_the_answer_whole_and_streamed(serve, clinic):
         "messages": [{"role": "system", "content": "Hi"}, {"role": "user", "content": ASK["question"]}],
     }
     text = client.chat.completions.create(**chat).choices[0].message.content
-    assert "Salbutamol -[indication]-> asthma" in text
+    assert text.startswith("Read as: drugs that treat asthma\n") and "Salbutamol -[indication]-> asthma" in text
     assert (
         "".join(chunk.choices[0].delta.content or "" for chunk in client.chat.completions.create(**chat, stream=True))
         == text

@@ -53,6 +53,8 @@ def test_eight_hundred_answers_by_keyboard_on_a_phone_with_names_that_stay_text(
     page.keyboard.type("Which drugs treat gout?\n")
     expect(page.locator("#answers li")).to_have_count(800)
     expect(page.locator("#remarks")).to_contain_text("This list was cut")
+    expect(page.locator("#read-as")).to_have_text("Read as: drugs that treat gout")
+    expect(page.locator("#count")).to_have_text("800 of 902 answers")
     expect(page.locator("#answers li strong").first).to_have_text(MARKUP)
     expect(page.locator("#drawing path")).to_have_count(12)
     expect(page.locator("header")).to_contain_text("For research only")
@@ -64,6 +66,11 @@ def test_eight_hundred_answers_by_keyboard_on_a_phone_with_names_that_stay_text(
     with download.value.path().open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     assert (len(rows), rows[0]["name"], rows[1]["name"], rows[1]["evidence"][:2]) == (800, MARKUP, f"'{FORMULA}", "'=")
+    page.locator("#more").click()
+    expect(page.locator("#count")).to_have_text("801 to 902 of 902 answers")
+    ask(page, "Pill 007")
+    page.locator("#suggestions button").first.click()
+    expect(page.locator("#answers li strong")).to_have_text("gout")
 
 
 def test_the_proxy_s_rounds_and_inferred_answers_are_shown(serve, page, trained):

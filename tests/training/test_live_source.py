@@ -12,6 +12,7 @@ from sse_ray.actors.workers import start_workers
 from sse_ray.config import load_config
 from sse_ray.domain import Action
 from sse_ray.memory.memory import Memory
+from sse_ray.questions.settings import SplitSettings
 from sse_ray.questions.sources import load_questions
 from sse_ray.rollout.replay import fixed
 from sse_ray.training.sources import LiveSource, Recollector
@@ -34,7 +35,12 @@ class Weights:
 
 async def collect(config, folder, provider, learner_step):
     """Return each step's trees, the calls made in all and while the learner waited, and the guesses."""
-    questions, weights, batches, waited_for = load_questions(None, config, 40, 0)[:12], Weights(), [], []
+    questions, weights, batches, waited_for = (
+        load_questions(None, config, SplitSettings(drawn=40), 0)[:12],
+        Weights(),
+        [],
+        [],
+    )
     # The feedback differs with what the Critic saw, so that another action leads to other calls.
     provider.script = lambda form, data, body: {"feedback": str(data), "accepted": False} if form == "Verdict" else None
     async with start_workers(config, Memory()) as pool, relayed(weights.score_states) as tail:

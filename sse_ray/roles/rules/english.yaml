@@ -33,7 +33,6 @@ commonest: [most common, most frequent, most commonly, most frequently, most oft
 same: [the same, a common, a shared]
 pronoun: [those, ones, the ones, one, any, anything, something, everything]
 called: [called, named, known as]
-numbers: [two, three, four, five, six, seven, eight, nine, ten, eleven, twelve]
 
 # Around a name
 person with: [patient with, patients with, people with, a person with, someone with, somebody with, individuals with,
@@ -92,4 +91,4 @@ pronouns: [it, no]
 
 # Words that ask for more than a graph can say. They are never taken for part of an unknown name.
 beyond: [fewest, least, less, fewer, more, most, than, top, best, worst, better, safe, safer, safest, safely, main, major,
-  nothing, they, them, their, its, these, this, why, whose]
+  two, three, four, five, only, just, first, nothing, they, them, their, its, these, this, why, whose]

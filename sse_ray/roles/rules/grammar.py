@@ -15,8 +15,8 @@ from itertools import product
 from typing import Any, Literal
 
 from sse_ray.knowledge.query import And, Every, Most, Named, Or, Query, joined, names_in, parts_of
-from sse_ray.knowledge.words import is_participle
-from sse_ray.roles.rules.lexicon import Noun, Role, english
+from sse_ray.knowledge.words import NUMBERS, is_participle
+from sse_ray.roles.rules.lexicon import Noun, Role
 from sse_ray.roles.rules.meaning import Condition, Conditions, Meaning, Objects, Phrase, Tie
 from sse_ray.roles.rules.names import Names
 from sse_ray.roles.rules.sentence import AWKWARD, NO_TAGS, Parses, Sentence, Tags, rule, tags
@@ -82,8 +82,8 @@ class Grammar:
     def _numbers(self, at: int) -> Iterator[tuple[int | None, int]]:
         yield None, at
         for _, start, _ in self._run(tags("determiner", "up to"), at):
-            word, spelt = self._sentence.word(start), english()["numbers"]
-            number = spelt.index((word,)) + 2 if (word,) in spelt else int(word[:6]) if word.isdecimal() else 0
+            word = self._sentence.word(start)
+            number = int(word[:6]) if word.isdecimal() else NUMBERS.get(word)
             yield from ((number, stop) for stop in self._maybe("of", start + 1) if number)
 
     @rule

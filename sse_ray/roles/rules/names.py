@@ -48,15 +48,17 @@ class Names:
         sentence, types = self._sentence, self._linker.graph.types
         for named, stop, cost in self.known(at):
             is_word, mention = sentence.explained.issuperset(range(at, stop)), named.link.mention
-            if is_labelled:
-                yield named, stop, cost + AWKWARD * is_word
             # A symbol that is also a word, such as WAS or ALL, is a name only where it is written as one.
-            elif not is_word or (mention.isupper() and len(mention) > 1 and not sentence.text.isupper()):
+            is_symbol = mention.isupper() and len(mention) > 1 and not sentence.text.isupper()
+            if is_labelled and (is_symbol or not all(sentence.grammar[at:stop])):
+                yield named, stop, cost + AWKWARD * is_word
+            elif not is_labelled and (is_symbol or not is_word):
                 yield Named(self._linker.with_rivals(named.link), named.type), stop, cost
                 if named.link.match == "alias" and mention.isalpha() and len(mention) <= 3:
                     # MS is a gene's alias, and to most who write it a disease. The other words must rule that out.
                     others = set(types) - set(self._linker.types_of(mention))
                     yield from ((Named(Link(mention), other), stop, cost) for other in sorted(others))
+        yield from self._elided(at)
         for stop in (stop for start, stop in self._unknown if start == at):
             link = Link(sentence.quote(at, stop))
             yield from ((Named(link, kind), stop, UNKNOWN_NAME + EACH_WORD * (stop - at)) for kind in types)
@@ -78,6 +80,19 @@ class Names:
                     is_inexact = link.match not in ("name", "id")
                     if places and not (sentence.gap(at) == "/" and at in sentence.explained):
                         yield Named(link, kind), stop, NAME + EACH_WORD * len(places) + is_inexact
+
+    def _elided(self, at: int) -> Parses[Named]:
+        """In "liver or lung cancer", the first name is liver cancer."""
+        sentence, near = self._sentence, range(at + 1, min(at + 6, len(self._sentence.tokens)))
+        joint = next((place for place in near if sentence.word(place) in ("and", "or")), None)
+        stop = next((place for place in near if place == joint or "," in sentence.gap(place)), at)
+        if joint is None or self._linker.knows(" ".join(sentence.tokens[at:stop])):
+            return
+        for last, end, _ in self.known(joint + 1):
+            for split in range(joint + 2, end):
+                link = self._linker.link(f"{sentence.quote(at, stop)} {sentence.quote(split, end)}", last.type)
+                if link.nodes and not sentence.explained.issuperset(range(at, stop)):
+                    yield Named(link, last.type), stop, NAME + EACH_WORD * (stop - at)
 
     def _strange_spans(self) -> Iterator[tuple[int, int]]:
         sentence = self._sentence

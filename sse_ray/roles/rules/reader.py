@@ -68,13 +68,16 @@ class Reader:
         spans = [(cost, range(at, stop), named) for at in places for named, stop, cost in names.known(at)]
         spans = sorted((span for span in spans if not sentence.explained.issuperset(span[1])), key=lambda span: span[0])
         known = sentence.explained.union(*(covered for _, covered, _ in spans))
-        strange = [sentence.quote(at, at + 1) for at in places if at not in known or sentence.after("beyond", at)]
+        strange = [sentence.quote(at, at + 1) for at in places if at not in known]
+        beyond = [sentence.word(at) for at in places if sentence.after("beyond", at)]
         if sentence.word(0) in ("why", "how", "when") and sentence.word(1) != "many":
             reason = f"It asks for an explanation or an amount, and {graph} records only which things are related."
         elif strange and list(self._graph.types) == ["entity"]:
             reason = f'{graph} has no types, so it does not know "{strange[0]}". Ask "What …" instead.'
         elif strange:
             reason = f'Nothing in {graph} answers to "{" … ".join(strange[:4])}", and no word of a question is ignored.'
+        elif beyond:
+            reason = f'It turns on "{beyond[0]}", which cannot be worked out here from the relations in {graph}.'
         elif not spans:
             reason = f"It names nothing in {graph} to start from."
         elif any(not is_bounded(query.entities) or query.form == "holds" for query in partial):
