@@ -54,7 +54,7 @@ class Reached:
             for place in np.flatnonzero(targets == node)[:most]:
                 for before in list(self.parts[0].paths(sources[place], most)) or [()]:
                     yield (*before, int(edges[place]))
-        else:
+        elif self.parts and node in self.nodes:
             yield from concatenate(*(islice(part.paths(node, most), most) for part in self.parts))
 
     def tally(self, weigh: Callable[[Ints], Ints]) -> Floats:

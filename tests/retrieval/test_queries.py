@@ -95,13 +95,13 @@ def test_a_bad_query_is_refused_with_its_fault(clinic, query, message):
 
 
 def test_a_cut_search_gives_no_count_no_exclusion_and_no_winner(tmp_path):
-    rows = [f"drug,Pill {at},treats,disease,common" for at in range(30)] + ["drug,Pill 9,treats,disease,rare"]
+    rows = [f"drug,Pill {at},treats,disease,wide" for at in range(30)] + ["drug,Pill 9,treats,disease,rare"]
     (tmp_path / "g.csv").write_text("\n".join(["head_type,head,relation,tail_type,tail", *rows]))
     agent = sse_ray.load(graph=tmp_path / "g.csv", retrieval={"max_edges": 10})
-    assert (agent.ask("How many drugs treat common?").value, agent.ask("How many drugs treat rare?").value) == (None, 1)
+    assert (agent.ask("How many drugs treat wide?").value, agent.ask("How many drugs treat rare?").value) == (None, 1)
     for text in (
-        "Which drugs treat rare but not common?",
-        "Does Pill 9 treat common?",
+        "Which drugs treat rare but not wide?",
+        "Does Pill 9 treat wide?",
         "Which disease has the most drugs?",
     ):
         answer = agent.ask(text)
@@ -157,7 +157,7 @@ async def test_counts_yes_or_no_and_so_many_are_read_from_a_file_and_marked(clin
         "Does salbutamol treat asthma?": "Yes",
         "Does propranolol treat asthma?": "no",
         "Is there any drug for asthma?": "true",
-        "List two diseases that are linked to ADRB2 or ABL1": "asthma|bronchitis|leukemia",
+        "List two diseases that are linked to ADRB2 or NAN": "asthma|bronchitis|leukemia",
     }
     wrong = {"How many asthma drugs are there?": "3", "Is salbutamol indicated for asthma?": "no"}
     (tmp_path / "q.csv").write_text("\n".join(["question,answer", *map(",".join, (right | wrong).items())]))

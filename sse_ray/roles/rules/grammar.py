@@ -12,14 +12,14 @@ with the noun `unsaid` ("What treats A?"), or `verbal`, where a verb and no mere
 import re
 from collections.abc import Iterator
 from itertools import product
-from typing import Any, Literal
+from typing import Literal
 
 from sse_ray.knowledge.query import And, Every, Most, Named, Or, Query, joined, names_in, parts_of
 from sse_ray.knowledge.words import NUMBERS, is_participle
 from sse_ray.roles.rules.lexicon import Noun, Role
 from sse_ray.roles.rules.meaning import Condition, Conditions, Meaning, Objects, Phrase, Tie
 from sse_ray.roles.rules.names import Names
-from sse_ray.roles.rules.sentence import AWKWARD, NO_TAGS, Parses, Sentence, Tags, rule, tags
+from sse_ray.roles.rules.sentence import AWKWARD, NO_TAGS, Memo, Parses, Sentence, Tags, rule, tags
 from sse_ray.roles.rules.verbs import LEADS, Verbs, is_forbidding
 
 WHOLE_TYPE = 50
@@ -36,7 +36,7 @@ class Grammar:
     def __init__(self, sentence: Sentence, names: Names, meaning: Meaning) -> None:
         self._sentence, self._names, self._meaning, self._verbs = sentence, names, meaning, Verbs(sentence)
         self._after, self._maybe, self._run = sentence.after, sentence.maybe, sentence.run
-        self.memo: dict[object, Any] = {}
+        self.memo = Memo()
 
     def questions(self) -> Iterator[tuple[Asked, int]]:
         """Each reading of the whole sentence, and its cost."""

@@ -1,13 +1,11 @@
 """The entities that a sentence may name. Each name costs, and a longer one less."""
 
 from collections.abc import Iterator
-from itertools import groupby
-from typing import Any
 
 from sse_ray.knowledge.linking import Link, Linker
 from sse_ray.knowledge.query import Named
 from sse_ray.roles.rules.meaning import Phrase
-from sse_ray.roles.rules.sentence import AWKWARD, Parses, Sentence, rule
+from sse_ray.roles.rules.sentence import AWKWARD, Memo, Parses, Sentence, rule
 
 NAME, UNKNOWN_NAME, EACH_WORD = 100, 300, -4
 LONGEST_COMMON_NAME = 8
@@ -15,7 +13,7 @@ LONGEST_COMMON_NAME = 8
 
 class Names:
     def __init__(self, sentence: Sentence, linker: Linker) -> None:
-        self._sentence, self._linker, self.memo = sentence, linker, dict[object, Any]()
+        self._sentence, self._linker, self.memo = sentence, linker, Memo()
         self._unknown: list[tuple[int, int]] = []
 
     def admit_unknown(self) -> None:
@@ -96,8 +94,10 @@ class Names:
 
     def _strange_spans(self) -> Iterator[tuple[int, int]]:
         sentence = self._sentence
-        runs = groupby(range(len(sentence.tokens)), sentence.explained.__contains__)
-        spans = [(run[0], run[-1] + 1) for is_explained, places in runs if not is_explained and (run := list(places))]
+        spans: list[tuple[int, int]] = []
+        for at in sorted(set(range(len(sentence.tokens))) - sentence.explained):
+            goes_on = spans and spans[-1][1] == at and "," not in sentence.gap(at)
+            spans.append((spans.pop()[0] if goes_on else at, at + 1))
         if len(spans) > 1:  # One name may hold grammar words, if a noun announces it or no part of it is a name.
             start, stop = spans[0][0], spans[-1][1]
             is_labelled = any(end == start for nouns in sentence.nouns[3:start] for _, end in nouns)

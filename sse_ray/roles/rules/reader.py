@@ -36,11 +36,11 @@ class Reader:
             if not any(_is_whole(asked) for asked, _ in parses):
                 names.admit_unknown()
                 parses += [p for p in Grammar(sentence, names, meaning).questions() if parts_of(p[0][0].entities)]
+            if whole := sorted((parse for parse in parses if _is_whole(parse[0])), key=lambda parse: parse[1]):
+                return self._choose(whole, meaning.guesses)
+            return self._decline(sentence, names, [query for (query, _), _ in parses])
         except (TooManyReadingsError, RecursionError):
             return unread(Refusal("declined", "The question has too many parts to be read with certainty."))
-        if whole := sorted((parse for parse in parses if _is_whole(parse[0])), key=lambda parse: parse[1]):
-            return self._choose(whole, meaning.guesses)
-        return self._decline(sentence, names, [query for (query, _), _ in parses])
 
     def _choose(self, parses: list[tuple[Asked, int]], guesses: set[Entities]) -> Reading:
         graph, least = self._graph, parses[0][1]
@@ -68,7 +68,7 @@ class Reader:
         spans = [(cost, range(at, stop), named) for at in places for named, stop, cost in names.known(at)]
         spans = sorted((span for span in spans if not sentence.explained.issuperset(span[1])), key=lambda span: span[0])
         known = sentence.explained.union(*(covered for _, covered, _ in spans))
-        strange = [sentence.quote(at, at + 1) for at in places if at not in known]
+        strange = [sentence.quote(at, at + 1)[:40] for at in places if at not in known]
         beyond = [sentence.word(at) for at in places if sentence.after("beyond", at)]
         if sentence.word(0) in ("why", "how", "when") and sentence.word(1) != "many":
             reason = f"It asks for an explanation or an amount, and {graph} records only which things are related."

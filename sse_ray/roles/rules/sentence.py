@@ -16,11 +16,22 @@ Tags = frozenset[str]
 NO_TAGS: Tags = frozenset()
 AWKWARD = 2
 """The cost of a reading that is possible, but should lose to a plain one."""
-MAX_PARSES = 20_000
+MAX_PARSES = 10_000
 
 
 class TooManyReadingsError(Exception):
     pass
+
+
+class Memo(dict[object, Any]):
+    """The rules' results. It bounds their work, since a long enough sentence has endless readings."""
+
+    spent = 0
+
+    def spend(self) -> None:
+        self.spent += 1
+        if self.spent > MAX_PARSES:
+            raise TooManyReadingsError
 
 
 def tags(*kinds: str) -> Tags:
@@ -34,10 +45,10 @@ def rule(method: Callable[..., Parses[T]]) -> Callable[..., Parses[T]]:
     def remembered(self: Any, *arguments: Any) -> Parses[T]:
         if (parses := self.memo.get(key := (method, arguments))) is None:
             costs: dict[tuple[T, int], int] = {}
-            for count, (value, stop, cost) in enumerate(method(self, *arguments)):
+            for value, stop, cost in method(self, *arguments):
                 costs[value, stop] = min(cost, costs.get((value, stop), cost))
-                if count + len(self.memo) > MAX_PARSES:
-                    raise TooManyReadingsError
+                self.memo.spend()
+            self.memo.spend()
             parses = self.memo[key] = [(value, stop, cost) for (value, stop), cost in costs.items()]
         return parses
 
@@ -46,7 +57,7 @@ def rule(method: Callable[..., Parses[T]]) -> Callable[..., Parses[T]]:
 
 class Sentence:
     def __init__(self, text: str, lexicon: Lexicon) -> None:
-        self.text, self.memo = unicodedata.normalize("NFKC", text), dict[object, Any]()
+        self.text, self.memo = unicodedata.normalize("NFKC", text), Memo()
         self._matches, self._openings = list(WORD.finditer(self.text)), lexicon.openings
         self.tokens = [match[1].casefold() for match in self._matches]
         places = range(len(self.tokens) + 2)

@@ -5,12 +5,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 from sse_ray.knowledge.words import is_participle
 from sse_ray.roles.rules.lexicon import Role, Verb
 from sse_ray.roles.rules.meaning import Tie
-from sse_ray.roles.rules.sentence import Parses, Sentence, Tags, rule, tags
+from sse_ray.roles.rules.sentence import Memo, Parses, Sentence, Tags, rule, tags
 
 LEADS = tags("be", "do", "modal", "not", "doer", "both", "adverb", "commonest", "in order to", "as")
 
@@ -22,7 +21,7 @@ def is_forbidding(lead: Tags) -> bool:
 
 class Verbs:
     def __init__(self, sentence: Sentence) -> None:
-        self._sentence, self.memo = sentence, dict[object, Any]()
+        self._sentence, self.memo = sentence, Memo()
 
     @rule
     def predicate(self, lead: Tags, at: int) -> Parses[tuple[str, tuple[Tie, ...]]]:
