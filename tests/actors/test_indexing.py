@@ -36,7 +36,7 @@ def test_a_relation_that_a_worker_lacks_is_encoded_once_and_aloud_though_it_hold
     answers = [list(prediction.answers) for prediction in asyncio.run(play())]
     assert capsys.readouterr().err.count("Dense index: 31 triplets are encoded") == 1
     agent = sse_ray.load(**graph, **DENSE)
-    assert answers == [[item.name for item in agent.ask(asked.query.text).answers] for asked in questions]
+    assert answers == [[item.name for item in agent.ask(asked.request.text).answers] for asked in questions]
     assert any(answers)
     build_index(config, pytest.fail, questions=questions)
 

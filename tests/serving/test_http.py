@@ -76,10 +76,9 @@ def test_the_openai_client_gets_the_answer_whole_and_streamed(serve, clinic):
 
 async def test_the_mcp_client_calls_the_tool(serve, clinic):
     async with mcp.Client(f"{serve(clinic)}/mcp") as client:
-        assert [each["name"] for each in (await client.call_tool("answer", ASK)).structured_content["answers"]] == [
-            "Budesonide",
-            "Salbutamol",
-        ]
+        answer = (await client.call_tool("answer", ASK | {"offset": 1})).structured_content
+        assert (answer["read_as"], answer["total"]) == ("drugs that treat asthma", 2)
+        assert [item["name"] for item in answer["answers"]] == ["Budesonide"]
         refused = await client.call_tool("answer", {"question": "x" * 3000})
         assert (refused.is_error, "limit is 2,000" in refused.content[0].text) == (True, True)
 
