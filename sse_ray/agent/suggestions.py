@@ -24,7 +24,8 @@ def suggest(episode: Episode, world: World) -> list[str]:
     """Questions that the rules read back as meant. Where the graph may be walked, each is known to have an answer."""
     walker, questions = Walker(world.linker.graph, world.settings.retrieval), list[str]()
     for queries in _nearest_first(episode, world):
-        for query in islice(dict.fromkeys(queries), TRIED):
+        linked = (query for query in queries if all(len(name.link.nodes) == 1 for name in names_in(query.entities)))
+        for query in islice(dict.fromkeys(linked), TRIED):
             if (not _may_walk(episode, world) or walker.run(query.entities).total) and (text := _word(query, world)):
                 questions.append(text)
                 if len(questions) == OFFERED + 3:

@@ -12,7 +12,7 @@ ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4"}
 NUMBERS = {"two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "nine": 9, "ten": 10}
 IRREGULAR = {
     **{"has": "have", "had": "have", "bound": "bind", "given": "give", "taken": "take", "shown": "show"},
-    **{"led": "lead", "broken": "break", "seen": "see", "found": "find", "underlying": "underlie"},
+    **{"hit": "hit", "led": "lead", "broken": "break", "seen": "see", "found": "find", "underlying": "underlie"},
 }
 
 

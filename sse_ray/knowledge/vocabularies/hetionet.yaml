@@ -19,7 +19,7 @@ relations:
     forward: [treats, is indicated for, is used for, is prescribed for, is approved for, is given for, is taken for,
       is recommended for, is licensed for, is administered for, helps with, helps, works against, works for, manages,
       is effective against, is effective for, is effective in, treatment of, management of]
-    backward: [is treated by]
+    backward: [is treated by, is treatable with]
     heads: [treatment, therapy, treatment option, remedy]
     tails: [indication, use, therapeutic use]
   CpD:
@@ -38,7 +38,8 @@ relations:
       binding target, binding partner]
   CcSE:
     head: Compound
-    forward: [causes, induces, leads to, produces, triggers, results in, provokes, is associated with]
+    forward: [causes, induces, leads to, produces, triggers, results in, provokes, carries a risk of,
+      is associated with]
     backward: [is caused by, results from]
     tails: *effects
   CuG: {head: Compound, forward: &up [upregulates, up-regulates], backward: &upped [is upregulated by, is upregulated in]}
@@ -56,10 +57,11 @@ relations:
   DpS:
     head: Disease
     default: true
-    forward: [presents with, causes, shows, presents, features, exhibits, manifests with, manifests as, produces,
+    forward: [presents with, causes, shows, presents, presents as, features, exhibits, manifests with, manifests as, produces,
       leads to, results in, involves, includes, comes with, is associated with, is characterised by,
       is characterized by, is marked by, is accompanied by]
     backward: [occurs in, is seen in, occurs with, appears in, is found in, is observed in, is present in, accompanies]
+    tails: [symptom, sign]
   DlA: {head: Disease, default: true, forward: [localizes to, localises to, affects], backward: [is affected by]}
   AeG: {head: Anatomy, default: true, forward: [expresses], backward: [is expressed in]}
   AuG: {head: Anatomy, forward: *up, backward: *upped}

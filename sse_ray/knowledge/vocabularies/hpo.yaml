@@ -16,11 +16,12 @@ relations:
   presents:
     head: disease
     default: true
-    forward: [presents with, presents, causes, shows, is characterised by, is characterized by, features, includes,
+    forward: [presents with, presents, presents as, causes, shows, is characterised by, is characterized by, features, includes,
       involves, exhibits, displays, manifests, manifests with, manifests as, leads to, results in, produces,
       comes with, is marked by, is accompanied by, is annotated with, is associated with]
     backward: [occurs in, is seen in, occurs with, appears in, is found in, is observed in, is present in,
       is reported in, is described in, accompanies, is annotated to]
+    tails: [phenotype, symptom, sign, feature, clinical feature]
   contributes:
     head: gene
     default: true

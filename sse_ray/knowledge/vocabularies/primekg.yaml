@@ -19,7 +19,7 @@ relations:
     forward: [treats, is indicated for, is used for, is prescribed for, is approved for, is given for, is taken for,
       is recommended for, is licensed for, is administered for, helps with, helps, works against, works for, manages,
       is effective against, is effective for, is effective in, treatment of, management of]
-    backward: [is treated by]
+    backward: [is treated by, is treatable with]
     heads: [treatment, therapy, treatment option, remedy]
     tails: [indication, use, approved indication, approved use, therapeutic use]
   contraindication:
@@ -43,7 +43,7 @@ relations:
     backward: [is associated with, interacts with]
     subtypes:
       target:
-        forward: [targets, acts on, hits, acts at, is targeted at, is directed against]
+        forward: [targets, acts on, hits, works on, acts at, is targeted at, is directed against]
         backward: [is targeted by]
         tails: [target, drug target, molecular target, protein target, gene target, target protein, target gene]
       enzyme:
@@ -80,6 +80,7 @@ relations:
       leads to, results in, involves, includes, comes with, is associated with, is characterised by,
       is characterized by, is marked by, is accompanied by]
     backward: [occurs in, is seen in, occurs with, appears in, is found in, is observed in, is present in, accompanies]
+    tails: [symptom, sign]
   disease_phenotype_negative:
     head: disease
     forward: [lacks]

@@ -13,23 +13,26 @@ list: [name, list, give, show, find, get, identify, return, enumerate, provide, 
   the set of, list out, tell me about, what about, what do you know about, what do we know about,
   what is known about]
 count: [how many, how many of, count, count of, the count of, a count of, number of, the number of, total number of,
-  the total number of]
+  the total number of, the total count of]
 exists: [is there, are there, is any, are any, do any, does any, can any, is any of, are any of, do any of, there is,
   there are, do we have]
-whether: [whether, if, is it true that, is it the case that, confirm that]
+whether: [whether, if, is it true that, is it the case that, confirm that, is there evidence that,
+  is there any evidence that, does the graph say that, does the graph say, does the graph show that]
 
 # Before a noun
 article: [a, an, the]
 one: [a, an, one, one of, a single, just one, only one, an example of, one example of]
-every: [all, every, each, all of]
+every: [all, every, each, all of, each of, all three of]
 determiner: [a, an, the, any, some, some of, any of, at least one, at least one of, one or more, one of, among, those,
   examples of, known, recorded, reported, listed, documented, available, possible, different, distinct, unique,
   specific, human, current, existing]
 up to: [up to, first, just, only]
-other: [other, else]
+other: [other, additional, further]
+else: [else]
 shared: [shared, common, overlapping, in common, share, shares, sharing, mutual]
 most: [the most, the largest number of, the greatest number of, the highest number of]
-commonest: [most common, most frequent, most commonly, most frequently, most often, commonest]
+commonest: [most common, most frequent, most commonly, most frequently, most often, commonest,
+  the most common, the most frequent]
 same: [the same, a common, a shared]
 pronoun: [those, ones, the ones, one, any, anything, something, everything]
 called: [called, named, known as]
@@ -59,8 +62,8 @@ adverb: [also, too, as well, additionally, still, currently, usually, typically,
 in order to: [known to, recorded to, reported to, thought to, found to, shown to, able to, used to, use to, given to, give to,
   taken to, take to, prescribed to, prescribe to, approved to, indicated to, licensed to, help, helps, used for, used in,
   approved for, indicated for, indicated in, prescribed for, recorded as, listed as, reported as, known for,
-  responsible for, involved in]
-as: [as, used as, act as, acts as, serve as, serves as, approved as, indicated as]
+  responsible for, involved in, responsible for the, involved in the]
+as: [as, listed as, recorded as, reported as, used as, act as, acts as, serve as, serves as, approved as, indicated as]
 
 # In place of a verb
 loose: [associated with, associated to, associate with, associates with, related to, related with, relate to, relates to,
@@ -68,7 +71,7 @@ loose: [associated with, associated to, associate with, associates with, related
   implicated in, an association with, a link to, associated, related, linked]
 of: [of, for, in, against, from, among, across]
 with: [with, seen with, occur with, come with]
-have: [have, has, having, had]
+have: [have, has, having, had, get, develop]
 lists: [list, lists, listing, report, reports, carry, carries]
 lack: [lack, lacks, lacking, without, with no, have no, has no, having no, don't have, do not have]
 between: [shared by, shared between, shared among, shared across, shared with, common to, common between, common in,
@@ -85,7 +88,7 @@ or: [or, and/or, or else]
 either: [either, any of, either of, at least one of]
 but not: [but not, and not, not, but never, without, but without, and without, but no, and no]
 except: [apart from, other than, except, except for, besides, excluding, aside from, not including, not counting,
-  but not, in addition to, leaving out, with the exception of]
+  but not, in addition to, leaving out, minus, with the exception of]
 nor: [nor]
 pronouns: [it, no]
 

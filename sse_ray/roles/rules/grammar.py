@@ -17,14 +17,14 @@ from typing import Literal
 from sse_ray.knowledge.query import And, Every, Most, Named, Or, Query, joined, names_in, parts_of
 from sse_ray.knowledge.words import NUMBERS, is_participle
 from sse_ray.roles.rules.lexicon import Noun, Role
-from sse_ray.roles.rules.meaning import Condition, Conditions, Meaning, Objects, Phrase, Tie
+from sse_ray.roles.rules.meaning import Condition, Conditions, Meaning, Objects, Phrase, Tie, is_named
 from sse_ray.roles.rules.names import Names
 from sse_ray.roles.rules.sentence import AWKWARD, NO_TAGS, Memo, Parses, Sentence, Tags, rule, tags
 from sse_ray.roles.rules.verbs import LEADS, Verbs, is_forbidding
 
 WHOLE_TYPE = 50
 """The cost of a noun with no condition, so that a condition goes to the nearest noun that needs one."""
-OPENINGS = tags("polite", "which", "list", "count", "exists", "whether", "be", "adverb")
+OPENINGS = tags("polite", "which", "list", "count", "exists", "whether", "be", "adverb", "else")
 ADJECTIVES = tags("determiner", "one", "every", "other", "shared", "most", "commonest")
 FIRST = tags("first")
 PLURAL = re.compile("(?<!s)s$")
@@ -59,7 +59,10 @@ class Grammar:
         for name, stop, cost in self._names.name(at):
             yield (Query(name.entities), frozenset()), stop, cost + AWKWARD
         if opening & {"which", "count"}:
-            heads = [(Noun(kind), Conditions(), tags("first", "unsaid"), at, 1) for kind in self._meaning.types]
+            heads = [
+                (Noun(kind), Conditions(), FIRST | {"unsaid"} | opening & {"else"}, at, 1)
+                for kind in self._meaning.types
+            ]
             for choices, start, cost in self._list(at):  # "Which of A and B …"
                 names = [part.entities for part in choices.parts if isinstance(part.entities, Named)]
                 if len(names) == len(choices.parts) > 1 and len({name.type for name in names}) == 1:
@@ -75,7 +78,7 @@ class Grammar:
             return
         starts = [stop for kind in ("be", "do", "modal") for stop in self._after(kind, at)]
         for start in [at] if "whether" in opening else starts:
-            for subject, middle, cost in self._names.name(start):
+            for subject, middle, cost in (parse for parse in self._object(start) if is_named(parse[0])):
                 for phrase, stop, extra in self._completed(Noun(subject.entities.type), (), middle, True, FIRST):
                     yield (Query(And((subject.entities, phrase.entities)), "holds"), phrase.roles), stop, cost + extra
 
@@ -96,10 +99,9 @@ class Grammar:
                 continue
             for (noun, given), middle, cost in self._head(start):
                 kept = said & ({"most"} if PLURAL.search(self._sentence.word(middle - 1)) else {"one", "most"})
-                opening = said & {"shared", "commonest"} | (NO_TAGS if given else FIRST)
+                opening = said & {"shared", "commonest", "other"} | (NO_TAGS if given else FIRST)
                 for phrase, stop, extra in self._completed(noun, given, middle, is_asked, opening):
-                    has_other = "other" not in said or any(name.type == noun.type for name in names_in(phrase.entities))
-                    if has_other and ("commonest" not in said or isinstance(phrase.entities, Most)):
+                    if "commonest" not in said or isinstance(phrase.entities, Most):
                         is_whole = isinstance(phrase.entities, Every) and "most" not in said
                         yield phrase._replace(tags=kept), stop, cost + extra + WHOLE_TYPE * is_whole
 
@@ -120,8 +122,12 @@ class Grammar:
 
     def _completed(self, noun: Noun, given: Conditions, at: int, is_asked: bool, opening: Tags) -> Parses[Phrase]:
         for conditions, stop, cost in self._clauses(noun, at, is_asked, opening):
-            if conditions or not opening & {"unsaid", "shared"}:
-                yield from ((phrase, stop, cost) for phrase in self._meaning.phrases(noun, given + conditions))
+            for phrase in self._meaning.phrases(noun, given + conditions):
+                has_other = any(name.type == noun.type for name in names_in(phrase.entities))
+                if (conditions or not opening & {"unsaid", "shared"}) and (
+                    has_other or not opening & {"other", "else"}
+                ):
+                    yield phrase, stop, cost
 
     @rule
     def _object(self, at: int) -> Parses[Phrase]:
@@ -200,7 +206,8 @@ class Grammar:
             is_main = is_finite and start == at  # Without "that", a finite verb belongs to the question's own noun.
             for first, middle, cost in self._clause(noun, start, opening):
                 cost += AWKWARD * (is_main and not is_asked)
-                yield first, middle, cost
+                if not (is_main and self._sentence.is_modifier(middle)):  # "… treat asthma caused by …"
+                    yield first, middle, cost
                 for word in ("and", "as well as", "but", "or"):
                     for rest, stop, extra in self._more_clauses(noun, middle, word, is_finite, is_main):
                         for conditions in self._meaning.join(noun, word, (first, *rest)):
@@ -230,13 +237,22 @@ class Grammar:
     def _verb_first(self, noun: Noun, at: int, lead: Tags) -> Parses[Conditions]:
         for (word, ties), middle, cost in self._verbs.predicate(lead, at):
             for objects, stop, extra in self._objects(middle):
+                if self._is_unfinished((objects.excluded or objects.parts)[-1], stop):
+                    continue
                 for end in self._maybe("shared", stop):
                     for conditions in self._meaning.relate(noun, word, ties, objects, is_shared=end > stop):
                         yield conditions, end, cost + extra
 
+    def _is_unfinished(self, last: Phrase, at: int) -> bool:
+        """In "bind genes linked to A", the genes are linked. If they cannot be, no earlier noun takes their place."""
+        is_bare = isinstance(last.entities, Every) and bool(self._after("that", at))
+        return is_bare or (not is_named(last) and self._sentence.is_modifier(at))
+
     def _objects_first(self, noun: Noun, at: int, lead: Tags) -> Parses[Conditions]:
         """As in "is A used for", "do A and B have in common" and "does A cause that B does not"."""
         for objects, middle, cost in self._objects(at):
+            if "unsaid" in lead and not lead & {"be", "do", "modal"} and not is_named(objects.parts[0]):
+                continue  # In "Which drugs for A treat", drugs are what is asked for.
             for second, start, _ in self._run(LEADS - {"doer"} - (lead & {"not"}), middle):
                 said = (lead - {"be"} if "in order to" in second else lead) | second | {"gap"}
                 said |= {"doer"} if "person" in objects.parts[0].tags else NO_TAGS
@@ -254,7 +270,7 @@ class Grammar:
 
     def _being(self, noun: Noun, at: int, lead: Tags) -> Parses[Conditions]:
         """As in "are also targets of A"."""
-        is_being = lead & {"be", "as"} or self._after("article", at) or self._after("one", at)
+        is_being = lead & {"be", "as"} or self._after("determiner", at)
         if is_being and not is_forbidding(lead) and not lead & {"unsaid", "commonest", "shared"}:
             for (entities, roles, said), stop, cost in self._description(at, False):
                 if entities.type == noun.type and parts_of(entities) and not roles and "most" not in said:

@@ -79,7 +79,7 @@ class Meaning:
         is_most = "commonest" in tags or any("most" in part.tags for part in objects.parts)
         if is_negated and (objects.excluded or is_most or ("not" in tags and objects.joiner == "neither")):
             return
-        if "shared" in tags and count == 1 and not is_most and ("first" in tags or not _is_named(objects.parts[0])):
+        if "shared" in tags and count == 1 and not is_most and ("first" in tags or not is_named(objects.parts[0])):
             return
         operators: Sequence[type[And] | type[Or]] = [And]
         if objects.joiner in ("or", "neither"):
@@ -92,7 +92,7 @@ class Meaning:
             if not is_most:
                 for operator in operators:
                     yield (Condition(joined(operator, steps[:count]), "drop" if is_negated else "keep"), *dropped)
-            elif len(steps) == 1 and isinstance(steps[0], Follow) and not _is_named(objects.parts[0]):
+            elif len(steps) == 1 and isinstance(steps[0], Follow) and not is_named(objects.parts[0]):
                 yield (Condition(steps[0], "most"),)
 
     def _steps(self, noun: Noun, tie: Tie, part: Phrase) -> list[Entities]:
@@ -113,7 +113,7 @@ class Meaning:
             # A later "with" or "in" may belong to the name before it, as in "treats hypertension in pregnancy".
             may_default = not part.roles and ("first" in tie.tags or "verbal" in tie.tags)
             hops = by_object or by_noun or [hop for hop in whole if may_default and self._is_default(hop)]
-        if part.roles and not _is_named(part):
+        if part.roles and not is_named(part):
             hops = [hop for hop in hops if hop in by_object]
         if "person" in part.tags and "first" not in tie.tags:
             # "Which drugs for A can be given to patients with B?" asks what is safe in B, not what treats it.
@@ -159,5 +159,5 @@ class Meaning:
         return self._schema.vocabulary.relations[hop.relation].default
 
 
-def _is_named(part: Phrase) -> bool:
+def is_named(part: Phrase) -> bool:
     return isinstance(part.entities, Named)

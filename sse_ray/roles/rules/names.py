@@ -30,7 +30,7 @@ class Names:
             for named, stop, cost in self.mentions(start, True):
                 for noun, end in sentence.nouns[stop]:
                     if noun.type == named.type and named.link.match != "common name":  # Cushing disease is no syndrome.
-                        yield Phrase(named), end, cost + 1
+                        yield Phrase(named, noun.roles), end, cost + 1
             for noun, middle in sentence.nouns[start]:
                 for first in sentence.maybe("called", middle):
                     for named, stop, cost in self.mentions(first, True):

@@ -114,6 +114,12 @@ class Sentence:
         is_verb = self.verbs[at] or self.grammar[at].keys() & {"be", "do", "modal"}
         return bool(is_verb) and not self.word(at).endswith("ing") and not is_participle(self.word(at))
 
+    def is_modifier(self, at: int) -> bool:
+        """Whether the words here go on to describe the noun just before them: "linked to …", "causing …", "of …"."""
+        word = self.word(at)
+        fits = is_participle(word) or word.endswith("ing") or word in ("of", "for", "with")
+        return fits and not self.grammar[at].keys() & {"except", "adverb", "lack", "polite"}
+
     def gap(self, at: int) -> str:
         """The spaces and punctuation between this word and the one before it."""
         inside = 0 < at < len(self.tokens)

@@ -52,7 +52,7 @@ class Verbs:
 
         havings = [(verbal, stop, 0) for stop in sentence.after("have", at)]
         havings += [(lead - {"first"}, stop, 0) for stop in sentence.after("lists", at)]
-        if "not" not in lead:
+        if "not" not in lead and not (is_gap and sentence.word(at).startswith("with")):
             said = verbal if "joined" in lead or sentence.word(at) != "without" else lead
             havings += [(said | {"not"}, stop, 1) for stop in sentence.after("lack", at)]
         if "in order to" not in lead and ("unsaid" not in lead or is_gap):
@@ -90,6 +90,7 @@ class Verbs:
             stops = sentence.after("preposition", at) + (bare if verb.preposition else [at])
             yield from ((stop, True) for stop in stops if is_past or "doer" in lead)
         elif verb.preposition:
+            bare = [] if verb.preposition == "of" else bare  # "Metabolism" is no verb without it.
             yield from ((stop, False) for stop in ([at + 1] if sentence.word(at) == verb.preposition else bare))
         elif is_past:
             yield from ((stop, True) for stop in sentence.after("by", at) + bare)
