@@ -133,6 +133,12 @@ def test_a_run_of_format_1_opens_whole(run, clinic, tmp_path):
     assert "Per-state best" in run("report", stored)[1]
 
 
+def test_a_graph_keeps_the_fingerprint_that_agents_of_format_1_know_it_by():
+    stored = json.loads((STORED / "run-1-stopped" / "trees" / "trees.json").read_text())
+    graph = sse_ray.load(graph=STORED / "run-1-inputs" / "graph.csv").world.linker.graph
+    assert graph.fingerprint == stored["graph_fingerprint"]
+
+
 def test_an_agent_folder_of_a_later_format_is_refused_and_cannot_redirect_calls_or_run_code(tmp_path, clinic):
     agent = shutil.copytree(STORED / "run-1" / "agent", tmp_path / "agent")
     manifest = json.loads((agent / "agent.json").read_text())

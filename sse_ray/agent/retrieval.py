@@ -84,7 +84,7 @@ class Retriever:
             detour = chain(episode.reading.names[0], fallback)
             guess = infer(self._graph, follow(detour, is_guess=True), task.pattern)
             is_vague = len(guess.answers) > MAX_GUESSES and not self._has_hidden_edges
-            trails[detour] = replace(guess, answers=()) if is_vague else guess
+            trails[detour] = replace(guess, answers=(), truncated=False) if is_vague else guess
         if edges and not query:
             trails[None] = self._loose(list(edges), episode)
         return replace(evidence, trails=tuple(trails.values()), edges=tuple(edges))

@@ -46,9 +46,10 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
         ends = node_numbers.number(batch.heads), node_numbers.number(batch.tails)
         parts.append(np.stack([*ends, label_numbers.number(batch.labels)]))
         attributes.append(batch.attributes)
+        first_names = node_numbers.rows()["name"].combine_chunks()
         for numbers, end in zip(ends, (batch.heads, batch.tails), strict=True):
-            names = pa.table({"node": numbers, "name": end["name"]})
-            spellings.append(names.group_by(["node", "name"], use_threads=False).aggregate([]))
+            differs = pc.not_equal(end["name"], first_names.take(numbers))
+            spellings.append(pa.table({"node": numbers, "name": end["name"]}).filter(differs))
     if not node_numbers:
         raise InputError(f"{source}: no edges")
     heads, tails, labels = np.concatenate(parts, axis=1)
@@ -86,10 +87,9 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
         count += len(first)
 
     save_table(folder / "nodes.arrow", nodes)
-    spelt = pa.concat_tables(spellings)
-    spelt = pa.table({"node": place[spelt["node"].to_numpy()], "name": spelt["name"]})
+    others = pa.concat_tables(spellings).group_by(["node", "name"], use_threads=False).aggregate([])
     save_table(
-        folder / "other_names.arrow", spelt.filter(pc.not_equal(spelt["name"], nodes["name"].take(spelt["node"])))
+        folder / "other_names.arrow", pa.table({"node": place[others["node"].to_numpy()], "name": others["name"]})
     )
     by_edge = np.argsort(edge_of_row, kind="stable") if attributes[0].num_columns else np.empty(0, np.int64)
     save_table(folder / "attributes.arrow", pa.concat_tables(attributes).take(by_edge))

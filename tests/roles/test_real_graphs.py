@@ -14,7 +14,7 @@ from sse_ray.agent.prose import prose
 VERBS = {
     "hpo": {
         ("cause", "caused by"): ["gene underlies disease", "disease presents phenotype", "gene contributes phenotype"],
-        ("underlie", "underlain by"): ["gene underlies disease", "gene contributes phenotype"],
+        ("produce", "produced by"): ["disease presents phenotype", "gene contributes phenotype"],
         ("exhibit", "exhibited by"): ["disease presents phenotype"],
         ("treat", "treated by"): [],
     },
@@ -81,7 +81,7 @@ def test_a_relation_is_used_when_the_words_name_it_in_that_direction_and_never_o
     named = [meaning.split()[1] for meaning in meanings if meaning.split(" ", 2)[::2] == ends]
     expected = set(graph.names([other for label in named for other in edges_of(graph)[label, node]]))
     answer = agent.ask(text)
-    if answer.status != "ambiguous" and "underlain" not in text:
+    if answer.status != "ambiguous":
         assert answer.total == len(expected), text
     assert {item.name for item in answer.answers} <= expected, text
 
