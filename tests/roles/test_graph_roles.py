@@ -107,6 +107,8 @@ def test_everyday_wordings_are_read(agent, text, expected):
         ("salbutamol", "ambiguous", "Choose what to ask"),
         ("Which drugs target genes associated with tremor?", "not_found", "only as an effect/phenotype"),
         ("Which drugs treat asthma associated with tremor?", "declined", "do not name relations"),
+        ("Name a drug that treats disease asthma with a low count.", "not_found", '"asthma with a low count"'),
+        ("Which drugs are targeted by ADRB2?", "declined", "do not name relations"),
         ("Drugs for tremor", "not_found", "only as an effect/phenotype"),
         ("Is propranolol indicated for asthma?", "not_found", "Not recorded"),
     ],

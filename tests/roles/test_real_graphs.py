@@ -1,5 +1,6 @@
 """The rules on HPO, PrimeKG and Hetionet."""
 
+import random
 from collections import defaultdict
 from functools import cache
 
@@ -62,10 +63,10 @@ def edges_of(graph):
 
 
 @pytest.mark.parametrize("name", VERBS)
-@settings(max_examples=150)
-@given(dice=st.randoms(use_true_random=True))
-def test_a_relation_is_used_when_the_words_name_it_in_that_direction_and_never_otherwise(load, name, dice):
-    agent = load(name)
+@settings(max_examples=200)
+@given(seed=st.integers(0, 100_000))
+def test_a_relation_is_used_when_the_words_name_it_in_that_direction_and_never_otherwise(load, name, seed):
+    agent, dice = load(name), random.Random(seed)
     graph = agent.world.linker.graph
     (active, passive), meanings = dice.choice(list(VERBS[name].items()))
     asked, given_type, is_subject = dice.choice(list(graph.types)), dice.choice(list(graph.types)), dice.random() < 0.5

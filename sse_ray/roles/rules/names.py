@@ -98,11 +98,16 @@ class Names:
         for at in sorted(set(range(len(sentence.tokens))) - sentence.explained):
             goes_on = spans and spans[-1][1] == at and "," not in sentence.gap(at)
             spans.append((spans.pop()[0] if goes_on else at, at + 1))
-        if len(spans) > 1:  # One name may hold grammar words, if a noun announces it or no part of it is a name.
-            start, stop = spans[0][0], spans[-1][1]
-            is_labelled = any(end == start for nouns in sentence.nouns[3:start] for _, end in nouns)
-            if is_labelled or not any(self.known(at) for at in range(start, stop) if at not in sentence.explained):
-                spans.append((start, stop))
+        if not spans:
+            return
+        # One name may hold grammar words, if no part of it is a name, or if a noun announces it: "… treat disease X".
+        start, stop = spans[0][0], spans[-1][1]
+        if not any(self.known(at) for at in range(start, stop) if at not in sentence.explained):
+            spans.append((start, stop))
+        for at in range(3, start):
+            for _, end in () if sentence.verbs[at] else sentence.nouns[at]:
+                if start - 1 <= end <= start and not sentence.grammar[end] and not sentence.word(end - 1).endswith("s"):
+                    spans.append((end, len(sentence.tokens)))
         for start, stop in spans:  # "Foo syndrome" and "hepatitis A" end in words that have other uses.
             letter = [stop + 1] if sentence.word(stop) in ("a", "i") else []
             yield from ((start, end) for end in (stop, *letter, *(end for _, end in sentence.nouns[stop])))

@@ -33,9 +33,9 @@ class Reader:
         names, meaning = Names(sentence, self._linker), Meaning(self._graph.schema, self._lexicon)
         try:
             parses = list(Grammar(sentence, names, meaning).questions())
-            if not any(_is_whole(asked) for asked, _ in parses):
+            if not parses:
                 names.admit_unknown()
-                parses += [p for p in Grammar(sentence, names, meaning).questions() if parts_of(p[0][0].entities)]
+                parses = [p for p in Grammar(sentence, names, meaning).questions() if parts_of(p[0][0].entities)]
             if whole := sorted((parse for parse in parses if _is_whole(parse[0])), key=lambda parse: parse[1]):
                 return self._choose(whole, meaning.guesses)
             return self._decline(sentence, names, [query for (query, _), _ in parses])

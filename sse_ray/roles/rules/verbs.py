@@ -72,7 +72,10 @@ class Verbs:
         for verbs, middle in self._sentence.verbs[at]:
             is_past = any(map(is_participle, self._sentence.tokens[at:middle]))
             subjects: dict[tuple[int, bool], set[Role]] = defaultdict(set)
-            for verb in (verb for verb in verbs if verb.forbids == is_forbidding(lead)):
+            fitting = [verb for verb in verbs if verb.forbids == is_forbidding(lead)]
+            if self._sentence.word(middle) == "by":  # "Targeted by" is never "targeted at".
+                fitting = [verb for verb in fitting if not verb.is_passive] or fitting
+            for verb in fitting:
                 for stop, is_passive in self._voices(verb, lead, middle, is_past, may_end):
                     # In "patients with A take", the verb's own subject is the one for whom the thing is taken.
                     is_agent = not is_passive or {"gap", "doer"} <= lead
