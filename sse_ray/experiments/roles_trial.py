@@ -88,7 +88,7 @@ async def try_roles(config: Config, splits: Splits, run: StoragePath) -> tuple[C
 async def _explore(world: World, question: Question, actions: Sequence[Action], rounds: int) -> Sample:
     """One call at a time, so that each is timed."""
     with metered(sample := Sample(by_rules=world.settings.roles == "graph")):
-        episodes = [await sample.timed(begin(question.query, world))]
+        episodes = [await sample.timed(begin(question.request, world))]
         while True:
             episodes = [episode for episode in episodes if not episode.finished]
             sample.states.append([episode.state for episode in episodes])
