@@ -111,6 +111,7 @@ def test_everyday_wordings_are_read(agent, text, expected):
         ("Which drugs are targeted by ADRB2?", "declined", "do not name relations"),
         ("Drugs for tremor", "not_found", "only as an effect/phenotype"),
         ("Is propranolol indicated for asthma?", "not_found", "Not recorded"),
+        pytest.param("Which drugs treat " + "ab_+" * 100, "declined", "203 words", id="joined words"),
     ],
 )
 def test_a_question_with_no_answer_gets_the_reason_and_suggestions_that_work(agent, text, status, reason):

@@ -1,6 +1,5 @@
 """Reading a question by rules. Every word must be accounted for, so no other question is ever answered."""
 
-import re
 from dataclasses import replace
 
 from sse_ray.agent.episode import Reading, Refusal, reading_of, unread
@@ -8,6 +7,7 @@ from sse_ray.knowledge import wording
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.query import Entities, Follow, Named, Query, descend, is_bounded, last_steps, names_in, parts_of
 from sse_ray.knowledge.schema import MAX_HOPS
+from sse_ray.knowledge.words import words
 from sse_ray.roles.rules.grammar import Asked, Grammar
 from sse_ray.roles.rules.lexicon import Lexicon, rewordings
 from sse_ray.roles.rules.meaning import Meaning
@@ -22,13 +22,13 @@ class Reader:
         self._linker, self._graph, self._lexicon = linker, linker.graph, Lexicon(linker.graph.schema)
 
     def read(self, text: str) -> Reading:
-        if not 0 < (count := len(re.findall(r"\w+", text))) <= MAX_WORDS:
+        if not 0 < (count := len(words(text))) <= MAX_WORDS:
             return unread(Refusal("declined", f"The question has {count} words, and 1 to {MAX_WORDS} can be read."))
         text = " ".join(text.split())
         for pattern, plain in rewordings():
             text = pattern.sub(plain, text)
         sentence = Sentence(text, self._lexicon)
-        if any("?" in sentence.gap(at) and not sentence.after("polite", at) for at in range(count)):
+        if any("?" in sentence.gap(at) and not sentence.after("polite", at) for at in range(len(sentence.tokens))):
             return unread(Refusal("declined", "It asks more than one question. Ask them one at a time."))
         names, meaning = Names(sentence, self._linker), Meaning(self._graph.schema, self._lexicon)
         try:
