@@ -111,6 +111,12 @@ def test_everyday_wordings_are_read(agent, text, expected):
         ("Which drugs are targeted by ADRB2?", "declined", "do not name relations"),
         ("Drugs for tremor", "not_found", "only as an effect/phenotype"),
         ("Is propranolol indicated for asthma?", "not_found", "Not recorded"),
+        ("Which drugs can I get asthma from?", "declined", "do not name relations"),
+        ("Which diseases do patients taking salbutamol develop?", "declined", "do not name relations"),
+        ("Which drugs come with asthma?", "declined", "do not name relations"),
+        ("Which drugs can be taken with asthma?", "declined", "do not name relations"),
+        ("Which hypertension drugs can be used in asthma?", "declined", "do not name relations"),
+        ("Which drugs treat asthma without bronchitis?", "declined", "do not name relations"),
         pytest.param("Which drugs treat " + "ab_+" * 100, "declined", "203 words", id="joined words"),
     ],
 )
@@ -164,6 +170,14 @@ def test_the_only_relation_between_two_types_is_offered_and_never_assumed(tmp_pa
     ):
         answer = agent.ask(text)
         assert (answer.answers, answer.suggestions) == ([], ["Which drugs worsen gout?"])
+
+
+def test_another_preposition_never_turns_a_relation_within_one_type_round(tmp_path):
+    rows = ["head_type,head,relation,tail_type,tail", "drug,Alphol,converted_to,drug,Betol"]
+    (tmp_path / "g.csv").write_text("\n".join([*rows, "drug,Betol,converted_to,drug,Gammol"]))
+    agent = sse_ray.load(graph=tmp_path / "g.csv")
+    assert names(agent.ask("Which drugs are converted to Betol?")) == {"Alphol"}
+    assert names(agent.ask("Which drugs are converted from Betol?")) == set()
 
 
 def test_an_entity_answers_to_each_name_and_id_that_any_file_gave_it(tmp_path):

@@ -150,8 +150,10 @@ class Grammar:
             for start in self._maybe("preposition", *self._after("but not", stop)):
                 for others, end, extra in self._list(start):
                     is_alike = {part.entities.type for part in others.parts} == {objects.parts[-1].entities.type}
-                    if others.joiner in ("", "or") and (is_alike or self._sentence.word(stop) != "without"):
-                        lists.append((objects._replace(excluded=others.parts), end, cost + extra))
+                    said = tags("no remedy") if self._sentence.word(stop) == "without" else NO_TAGS
+                    if others.joiner in ("", "or") and (is_alike or not said):
+                        excluded = tuple(part._replace(tags=part.tags | said) for part in others.parts)
+                        lists.append((objects._replace(excluded=excluded), end, cost + extra))
         for objects, stop, cost in lists:
             yield objects, stop, cost
             for start in self._maybe("article", *self._after("as", stop)):  # "nausea as a side effect"

@@ -115,7 +115,11 @@ class Meaning:
             hops = by_object or by_noun or [hop for hop in whole if may_default and self._is_default(hop)]
         if part.roles and not is_named(part):
             hops = [hop for hop in hops if hop in by_object]
-        if "person" in part.tags and "first" not in tie.tags:
+        if "reworded" in tie.tags:  # Within one type, "converted from" is the reverse of "converted to".
+            hops = [hop for hop in hops if hop.source != hop.target or not self._schema.is_directed(hop)]
+        if not (by_object or by_noun) or tie.kind == "verb":
+            hops = [hop for hop in hops if not self._mistakes_for_remedy(hop, tie, part)]
+        if ("person" in part.tags or {"modal", "reworded"} <= tie.tags) and "first" not in tie.tags:
             # "Which drugs for A can be given to patients with B?" asks what is safe in B, not what treats it.
             hops = [hop for hop in hops if not (self._is_default(hop) and tie.tags & {"modal", "passive"})]
         steps = [Follow(part.entities, hop) for hop in hops]
@@ -154,6 +158,12 @@ class Meaning:
             if role in roles or (is_symmetric and role.other in roles):
                 fitting.append(hop)
         return fitting
+
+    def _mistakes_for_remedy(self, hop: Hop, tie: Tie, part: Phrase) -> bool:
+        """A disease has its drugs. But a drug that has a disease, or that one gets it from, does not treat it."""
+        is_had = "having" in tie.tags and self._schema.leads_to_head(hop) != ("gap" in tie.tags)
+        is_remedy = "treatment" in self._schema.vocabulary.relations[hop.relation].heads
+        return is_remedy and (is_had or "no remedy" in tie.tags | part.tags)
 
     def _is_default(self, hop: Hop) -> bool:
         return self._schema.vocabulary.relations[hop.relation].default

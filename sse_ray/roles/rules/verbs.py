@@ -1,6 +1,7 @@
 """The words that tie a noun to its objects: a verb, "associated with", "has", or a preposition.
 
 `lead` holds the tags of the words before them. With the tag `gap`, the objects came first: "does A target".
+A tie is `reworded` if its preposition is not the vocabulary's, and `no remedy` if its words cannot mean "treats".
 """
 
 from collections import defaultdict
@@ -9,7 +10,7 @@ from collections.abc import Iterator
 from sse_ray.knowledge.words import is_participle
 from sse_ray.roles.rules.lexicon import Role, Verb
 from sse_ray.roles.rules.meaning import Tie
-from sse_ray.roles.rules.sentence import Memo, Parses, Sentence, Tags, rule, tags
+from sse_ray.roles.rules.sentence import NO_TAGS, Memo, Parses, Sentence, Tags, rule, tags
 
 LEADS = tags("be", "do", "modal", "not", "doer", "both", "adverb", "commonest", "in order to", "as")
 
@@ -50,6 +51,7 @@ class Verbs:
                 if noun.roles and (is_gap or ("unsaid" not in lead and (start > at or "be" in lead))):
                     yield from ((_tie(lead, noun.roles), stop, 0) for stop in sentence.after("of", middle))
 
+        harm = tags("no remedy") if sentence.word(at) in ("from", "get", "develop") else NO_TAGS
         havings = [(verbal, stop, 0) for stop in sentence.after("have", at)]
         havings += [(lead - {"first"}, stop, 0) for stop in sentence.after("lists", at)]
         if "not" not in lead and not (is_gap and sentence.word(at).startswith("with")):
@@ -58,9 +60,9 @@ class Verbs:
         if "in order to" not in lead and ("unsaid" not in lead or is_gap):
             havings += [(lead, stop, 0) for stop in sentence.after("with", at) if not is_gap]
             said = verbal if "be" in lead and sentence.word(at) == "for" else lead
-            yield from ((Tie("of", said), stop, 0) for stop in sentence.after("of", at))
+            yield from ((Tie("of", said | harm), stop, 0) for stop in sentence.after("of", at))
         for said, middle, cost in havings:
-            yield Tie("of" if is_gap else "have", said), middle, cost
+            yield Tie("of" if is_gap else "have", said | harm | {"having"}), middle, cost
             for _, start, _ in sentence.run(tags("determiner"), middle):  # "has a contraindication in"
                 for noun, end in sentence.nouns[start]:
                     if noun.roles and sentence.word(end) in ("in", "for", "to"):
@@ -71,7 +73,7 @@ class Verbs:
         """A verb names a relation only in the direction that its voice gives. `may_end` lets its preposition go."""
         for verbs, middle in self._sentence.verbs[at]:
             is_past = any(map(is_participle, self._sentence.tokens[at:middle]))
-            subjects: dict[tuple[int, bool], set[Role]] = defaultdict(set)
+            subjects: dict[tuple[int, Tags], set[Role]] = defaultdict(set)
             fitting = [verb for verb in verbs if verb.forbids == is_forbidding(lead)]
             if self._sentence.word(middle) == "by":  # "Targeted by" is never "targeted at".
                 fitting = [verb for verb in fitting if not verb.is_passive] or fitting
@@ -79,10 +81,11 @@ class Verbs:
                 for stop, is_passive in self._voices(verb, lead, middle, is_past, may_end):
                     # In "patients with A take", the verb's own subject is the one for whom the thing is taken.
                     is_agent = not is_passive or {"gap", "doer"} <= lead
-                    subjects[stop, is_passive].add(verb.agent if is_agent else verb.agent.other)
-            for (stop, is_passive), roles in subjects.items():
-                said = lead - {"not"} if is_forbidding(lead) else lead
-                yield _tie(said | {"passive"} if is_passive else said, frozenset(roles)), stop, 0
+                    said = (lead - {"not"} if verb.forbids else lead) | (tags("passive") if is_passive else NO_TAGS)
+                    if verb.is_passive and stop > middle and (word := self._sentence.word(middle)) != verb.preposition:
+                        said |= {"reworded", "no remedy"} if word in ("with", "from") else {"reworded"}
+                    subjects[stop, said].add(verb.agent if is_agent else verb.agent.other)
+            yield from ((_tie(said, frozenset(roles)), stop, 0) for (stop, said), roles in subjects.items())
         if may_end and is_participle(self._sentence.word(at)):  # "asthma-associated"
             yield from ((Tie("loose", lead), stop, 0) for stop in self._sentence.after("loose", at))
 
