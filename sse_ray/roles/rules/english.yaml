@@ -13,7 +13,7 @@ list: [name, list, give, show, find, get, identify, return, enumerate, provide, 
   the set of, list out, tell me about, what about, what do you know about, what do we know about,
   what is known about]
 count: [how many, how many of, count, count of, the count of, a count of, number of, the number of, total number of,
-  the total number of, the total count of]
+  the total number of, the total count of, how many unique, number of unique, the number of unique]
 exists: [is there, are there, is any, are any, do any, does any, can any, is any of, are any of, do any of, there is,
   there are, do we have]
 whether: [whether, if, is it true that, is it the case that, confirm that, is there evidence that,
@@ -24,8 +24,9 @@ article: [a, an, the]
 one: [a, an, one, one of, a single, just one, only one, an example of, one example of]
 every: [all, every, each, all of, each of, all three of]
 determiner: [a, an, the, any, some, some of, any of, at least one, at least one of, one or more, one of, among, those,
-  examples of, known, recorded, reported, listed, documented, available, possible, different, distinct, unique,
-  specific, human, current, existing]
+  examples of, known, recorded, reported, listed, documented, available, possible, specific, human, current,
+  existing]
+various: [different, distinct]
 up to: [up to, first, just, only]
 other: [other, additional, further]
 else: [else]
@@ -53,7 +54,7 @@ modal: [can, could, may, might, should, must, cannot, can't, cant, couldn't, sho
 not: [not, never, neither, nor, without, isn't, aren't, isnt, arent, wasn't, weren't, don't, doesn't, didn't, dont, doesnt,
   haven't, hasn't, cannot, can't, cant, couldn't, shouldn't, mustn't]
 doer: [i, you, we, one, doctors, a doctor, clinicians, physicians, people]
-both: [both, all, each]
+both: [both, all]
 adverb: [also, too, as well, additionally, still, currently, usually, typically, commonly, generally, normally, actually,
   there, known, recorded, reported, listed, documented, available, exist, exists, simultaneously, at the same time,
   at once, either, of those, when mutated, to, in the graph, in this graph, in the knowledge graph, in the database,
@@ -94,4 +95,5 @@ pronouns: [it, no]
 
 # Words that ask for more than a graph can say. They are never taken for part of an unknown name.
 beyond: [fewest, least, less, fewer, more, most, than, top, best, worst, better, safe, safer, safest, safely, main, major,
-  two, three, four, five, only, just, first, nothing, they, them, their, its, these, this, why, whose]
+  two, three, four, five, only, just, first, nothing, they, them, their, its, these, this, why, whose, unique, many,
+  multiple, several, absence of]

@@ -25,7 +25,7 @@ from sse_ray.roles.rules.verbs import LEADS, Verbs, is_forbidding
 WHOLE_TYPE = 50
 """The cost of a noun with no condition, so that a condition goes to the nearest noun that needs one."""
 OPENINGS = tags("polite", "which", "list", "count", "exists", "whether", "be", "adverb", "else")
-ADJECTIVES = tags("determiner", "one", "every", "other", "shared", "most", "commonest")
+ADJECTIVES = tags("determiner", "various", "one", "every", "other", "shared", "most", "commonest")
 FIRST = tags("first")
 PLURAL = re.compile("(?<!s)s$")
 Asked = tuple[Query, frozenset[Role]]
@@ -93,7 +93,7 @@ class Grammar:
     def _description(self, at: int, is_asked: bool) -> Parses[Phrase]:
         for said, start, _ in self._run(ADJECTIVES, at):
             # "Targeted by all drugs that …" and "have just one target" ask for more than a path.
-            if said & ({"most"} if is_asked else {"every"}) or (
+            if said & ({"most"} if is_asked else {"every", "various"}) or (
                 not is_asked and "one" in said and "determiner" not in said
             ):
                 continue
@@ -170,7 +170,8 @@ class Grammar:
                 (Objects((part,), "neither"), stop, cost) for part, stop, cost in self._description(at + 1, False)
             )
         openings = [(at, "and", "and"), (at, "as well as", "both"), (at, "or", "or")]
-        openings += [(stop, "and", "both") for stop in self._after("both", at) + self._after("every", at)]
+        joiner = "and" if self._sentence.word(at) == "each" else "both"  # "Targets of each of" are not the shared ones.
+        openings += [(stop, "and", joiner) for stop in self._after("both", at) + self._after("every", at)]
         openings += [(stop, word, "or") for stop in self._after("either", at) for word in ("or", "and")]
         openings += [(at + 1, "nor", "neither")] * (self._sentence.word(at) == "neither")
         for start, word, joiner in openings:
