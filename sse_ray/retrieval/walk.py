@@ -23,6 +23,7 @@ from sse_ray.knowledge.query import (
     Without,
     chain,
     is_bounded,
+    last_steps,
     named_node,
     names_in,
     origins,
@@ -149,7 +150,9 @@ class Walker:
             removed = self._reach(entities.parts[1], kept.nodes)
             # If the exclusion was not read to its end, no node can be said to lie outside it.
             nodes = kept.nodes[:0] if removed.cut else np.setdiff1d(kept.nodes, removed.nodes, assume_unique=True)
-            return _gather(nodes, [kept], removed.cut)
+            # No path returns to A, yet A is not among those that "do not share a target with A".
+            own = [named.link.nodes[0] for step in last_steps(entities.parts[1]) for named in origins(step)]
+            return _gather(nodes[~np.isin(nodes, own)], [kept], removed.cut)
         parts = []
         if isinstance(entities, And):
             for part in sorted(entities.parts, key=is_bounded, reverse=True):

@@ -53,6 +53,7 @@ def names(answer):
         ("Apart from salbutamol, what treats asthma?", {"Budesonide"}),
         ("Which targets do salbutamol and propranolol have in common?", {"ADRB2"}),
         ("What other drugs share a target with salbutamol?", {"Propranolol"}),
+        ("Which asthma drugs do not share a target with salbutamol?", {"Budesonide"}),
         ("Which drugs are indicated or contraindicated in asthma?", {*ASTHMA, "Propranolol"}),
         ("Which of imatinib, metformin and salbutamol cause tremor?", {"Salbutamol"}),
         ("Which diseases are treated by asthma drugs that target ADRB2?", set()),
