@@ -121,7 +121,7 @@ def test_everyday_wordings_are_read(agent, text, expected):
         ("Which asthma drugs have multiple targets?", "declined", '"multiple"'),
         ("Are asthma drugs contraindicated in bronchitis?", "declined", "do not name relations"),
         ("Which drugs can I get asthma from?", "declined", "do not name relations"),
-        ("Which diseases do patients taking salbutamol develop?", "declined", "do not name relations"),
+        ("Which diseases do patients taking salbutamol develop?", "not_found", "only as a drug"),
         ("Which drugs come with asthma?", "declined", "do not name relations"),
         ("Which drugs can be taken with asthma?", "declined", "do not name relations"),
         ("Which hypertension drugs can be used in asthma?", "declined", "do not name relations"),

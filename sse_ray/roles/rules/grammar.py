@@ -9,7 +9,6 @@ Besides the kinds of grammar word, a clause can have these tags: `first` after i
 with the noun `unsaid` ("What treats A?"), or `verbal`, where a verb and no mere preposition ties it to the noun.
 """
 
-import re
 from collections.abc import Iterator
 from itertools import product
 from typing import Literal
@@ -27,7 +26,6 @@ WHOLE_TYPE = 50
 OPENINGS = tags("polite", "which", "list", "count", "exists", "whether", "be", "adverb", "else")
 ADJECTIVES = tags("determiner", "various", "one", "every", "other", "shared", "most", "commonest")
 FIRST = tags("first")
-PLURAL = re.compile("(?<!s)s$")
 Asked = tuple[Query, frozenset[Role]]
 """A query, and the roles that its noun names but no relation bears out."""
 
@@ -98,7 +96,7 @@ class Grammar:
             ):
                 continue
             for (noun, given), middle, cost in self._head(start):
-                kept = said & ({"most"} if PLURAL.search(self._sentence.word(middle - 1)) else {"one", "most"})
+                kept = said & ({"most"} if self._sentence.is_plural(middle - 1) else {"one", "most"})
                 opening = said & {"shared", "commonest", "other"} | (NO_TAGS if given else FIRST)
                 for phrase, stop, extra in self._completed(noun, given, middle, is_asked, opening):
                     if "commonest" not in said or isinstance(phrase.entities, Most):

@@ -29,6 +29,8 @@ class Names:
             yield from ((Phrase(named), stop, cost) for named, stop, cost in self.mentions(start, False))
             for named, stop, cost in self.mentions(start, True):
                 for noun, end in sentence.nouns[stop]:
+                    if not named.link.nodes and sentence.is_plural(end - 1):
+                        continue  # "Gout drugs" are no unknown drug called gout.
                     if noun.type == named.type and named.link.match != "common name":  # Cushing disease is no syndrome.
                         yield Phrase(named, noun.roles), end, cost + 1
             for noun, middle in sentence.nouns[start]:
@@ -46,8 +48,9 @@ class Names:
         sentence, types = self._sentence, self._linker.graph.types
         for named, stop, cost in self.known(at):
             is_word, mention = sentence.explained.issuperset(range(at, stop)), named.link.mention
-            if named.link.match != "name" and mention.isdecimal() and not self._may_be_id(at, is_labelled):
-                continue
+            is_number = sentence.nouns[stop] or (sentence.word(at - 1) in ("and", "or") and len(mention) < 3)
+            if named.link.match != "name" and mention.isdecimal() and is_number:
+                continue  # Those in "has 3 targets" and "JAK 1 and 2" are not the ids of genes.
             # A symbol that is also a word, such as WAS or ALL, is a name only where it is written as one.
             is_symbol = mention.isupper() and len(mention) > 1 and not sentence.text.isupper()
             if is_labelled and (is_symbol or not all(sentence.grammar[at:stop])):
@@ -81,10 +84,6 @@ class Names:
                     if places and not (sentence.gap(at) == "/" and at in sentence.explained):
                         yield Named(link, kind), stop, NAME + EACH_WORD * len(places) + is_inexact
 
-    def _may_be_id(self, at: int, is_labelled: bool) -> bool:
-        """The numbers in "has 3 targets" and "JAK 1 and 2" are not the ids of genes."""
-        return not self._sentence.nouns[at + 1] and (is_labelled or len(self._sentence.word(at)) > 2)
-
     def _elided(self, at: int) -> Parses[Named]:
         """In "liver or lung cancer", the first name is liver cancer."""
         sentence, near = self._sentence, range(at + 1, min(at + 6, len(self._sentence.tokens)))
@@ -116,5 +115,5 @@ class Names:
                     spans.append((end, len(sentence.tokens)))
         for start, stop in spans:  # "Foo syndrome" and "hepatitis A" end in words that have other uses.
             letter = [stop + 1] if sentence.word(stop) in ("a", "i") else []
-            nouns = [end for _, end in sentence.nouns[stop] if not sentence.word(end - 1).endswith("s")]
+            nouns = [end for _, end in sentence.nouns[stop] if not sentence.is_plural(end - 1)]
             yield from ((start, end) for end in (stop, *letter, *nouns))

@@ -114,6 +114,9 @@ class Sentence:
         is_verb = self.verbs[at] or self.grammar[at].keys() & {"be", "do", "modal"}
         return bool(is_verb) and not self.word(at).endswith("ing") and not is_participle(self.word(at))
 
+    def is_plural(self, at: int) -> bool:
+        return self.word(at).endswith("s") and not self.word(at).endswith("ss")
+
     def is_modifier(self, at: int) -> bool:
         """Whether the words here go on to describe the noun just before them: "linked to …", "causing …", "of …"."""
         word = self.word(at)
