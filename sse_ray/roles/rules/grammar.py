@@ -24,6 +24,7 @@ from sse_ray.roles.rules.verbs import LEADS, Verbs, is_forbidding
 WHOLE_TYPE = 50
 """The cost of a noun with no condition, so that a condition goes to the nearest noun that needs one."""
 OPENINGS = tags("polite", "which", "list", "count", "exists", "whether", "be", "adverb", "else")
+CLOSINGS = tags("polite", "be", "adverb")
 ADJECTIVES = tags("determiner", "various", "one", "every", "other", "shared", "most", "commonest")
 FIRST = tags("first")
 Asked = tuple[Query, frozenset[Role]]
@@ -40,7 +41,8 @@ class Grammar:
         """Each reading of the whole sentence, and its cost."""
         for opening, start, _ in self._run(OPENINGS, 0):
             for asked, stop, cost in (*self._listing(opening, start), *self._yes_or_no(opening, start)):
-                if any(not self._sentence.word(end) for _, end, _ in self._run(tags("polite", "be", "adverb"), stop)):
+                ends = self._run(CLOSINGS, stop) if self._sentence.word(stop) != "to" else ()  # "… metabolised to?"
+                if any(not self._sentence.word(end) for _, end, _ in ends):
                     yield asked, cost
 
     def _listing(self, opening: Tags, at: int) -> Parses[Asked]:
@@ -77,7 +79,8 @@ class Grammar:
         starts = [stop for kind in ("be", "do", "modal") for stop in self._after(kind, at)]
         for start in [at] if "whether" in opening else starts:
             for subject, middle, cost in (parse for parse in self._object(start) if is_named(parse[0])):
-                for phrase, stop, extra in self._completed(Noun(subject.entities.type), (), middle, True, FIRST):
+                noun = Noun(subject.entities.type)
+                for phrase, stop, extra in self._completed(noun, (), middle, True, FIRST | {"whether"}):
                     yield (Query(And((subject.entities, phrase.entities)), "holds"), phrase.roles), stop, cost + extra
 
     def _numbers(self, at: int) -> Iterator[tuple[int | None, int]]:
@@ -96,6 +99,8 @@ class Grammar:
             ):
                 continue
             for (noun, given), middle, cost in self._head(start):
+                if "various" in said and self._after("between", middle):  # They are not the shared ones.
+                    continue
                 kept = said & ({"most"} if self._sentence.is_plural(middle - 1) else {"one", "most"})
                 opening = said & {"shared", "commonest", "other"} | (NO_TAGS if given else FIRST)
                 for phrase, stop, extra in self._completed(noun, given, middle, is_asked, opening):
@@ -283,6 +288,8 @@ class Grammar:
         for tie, place, _ in (*self._verbs.ties(lead, at), *sharing):
             for said, start, _ in self._run(tags("determiner", "same", "most"), place):
                 for bridge, middle in self._sentence.nouns[start]:
+                    if "whether" in lead and "same" in said and self._sentence.is_plural(middle - 1):
+                        continue  # One shared target is no yes to "Does A have the same targets as B?"
                     for last in self._maybe("shared", middle):
                         is_same = "shared" in tie.tags or "same" in said or last > middle
                         if is_same and self._sentence.word(last) in ("with", "as"):
