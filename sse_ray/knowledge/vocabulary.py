@@ -78,11 +78,14 @@ def vocabulary_for(types: Iterable[str], kinds: "list[Kind]", path: Path | None)
             name, borrow=not any(a.head == b.tail for a in its for b in its)
         )
         present = sorted({kind.subtype for kind in its} - {""})
+        named = _phrases(name)
+        nouns_from = named if set(named.forward) <= set(relation.forward or named.forward) else relation
         relations[name] = relation.model_copy(
             update={
-                "forward": relation.forward or _phrases(name).forward,
-                "backward": relation.backward or _phrases(name).backward,
-                "tails": relation.tails or _phrases(name).tails,
+                "forward": relation.forward or named.forward,
+                "backward": relation.backward or named.backward,
+                "heads": relation.heads or nouns_from.heads,
+                "tails": relation.tails or nouns_from.tails,
                 "symmetric": any(kind.mirrored for kind in its) if relation.symmetric is None else relation.symmetric,
                 "subtypes": {
                     subtype: relation.subtypes.get(subtype) or _phrases(subtype)
@@ -127,7 +130,17 @@ def _relation(name: str, borrow: bool) -> Relation:
 
 
 def _phrases(name: str) -> Phrases:
-    """A relation called "has side effect" also names its tails."""
+    """A name can be a noun too: "has symptom" for the tails, "biomarker for" for the heads, "inhibitor" for either."""
     said = _spoken(name)
-    tails = (said.removeprefix("has "),) if said.startswith("has ") else ()
-    return Phrases(forward=(said,), backward=(f"is linked by {said} from",), tails=tails)
+    noun = re.sub(r"^has | (of|for)$", "", said)
+    known = [relation for shipped in _shipped() for relation in shipped.relations.values()]
+    tails = {tail for relation in known for each in (relation, *relation.subtypes.values()) for tail in each.tails}
+    is_noun = said.startswith("has ") or not re.search(r"(?<!s)s\b|ed\b", noun)
+    is_head = said.endswith((" of", " for"))
+    is_tail = said.startswith("has ") or (noun in tails and not is_head)
+    return Phrases(
+        forward=(said,),
+        backward=(f"is linked by {said} from",),
+        heads=(noun,) * (is_noun and not is_tail),
+        tails=(noun,) * (is_noun and (is_tail or not is_head)),
+    )

@@ -145,4 +145,4 @@ class Wording:
         """The verb with the answers as its subject, in the plural."""
         first, space, rest = verb(self.graph.schema, hop, False).partition(" ")
         regular = re.sub(r"(?<=ss|sh|ch)es$|(?<!s)s$", "", re.sub(r"(?<=..[^lt])ies$", "y", first))
-        return {"is": "are", "has": "have"}.get(first, regular) + space + rest
+        return {"is": "are", "has": "have", "does": "do"}.get(first, regular) + space + rest

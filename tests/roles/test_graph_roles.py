@@ -184,6 +184,25 @@ def test_the_only_relation_between_two_types_is_offered_and_never_assumed(tmp_pa
         assert (answer.answers, answer.suggestions) == ([], ["Which drugs worsen gout?"])
 
 
+@pytest.mark.parametrize(
+    ("relation", "text", "expected"),
+    [
+        ("side_effect", "What are the side effects of Alphol?", {"Beta"}),
+        ("side_effect", "Which drugs have the side effect Beta?", {"Alphol"}),
+        ("target", "What are the targets of Alphol?", {"Beta"}),
+        ("target", "What are the targets of Beta?", set()),
+        ("inhibitor", "Which drugs are inhibitors of Beta?", {"Alphol"}),
+        ("antidote_for", "Which drug is an antidote for Beta?", {"Alphol"}),
+        ("antidote_for", "What are the antidotes of Alphol?", set()),
+        ("contraindicated", "Which drugs are contraindicated in Beta?", {"Alphol"}),
+        ("activated", "What is activated by Alphol?", {"Beta"}),
+    ],
+)
+def test_a_relation_is_known_by_its_own_name_as_a_noun_or_a_participle(tmp_path, relation, text, expected):
+    (tmp_path / "g.csv").write_text(f"head_type,head,relation,tail_type,tail\ndrug,Alphol,{relation},thing,Beta")
+    assert names(sse_ray.load(graph=tmp_path / "g.csv").ask(text)) == expected
+
+
 def test_another_preposition_never_turns_a_relation_within_one_type_round(tmp_path):
     rows = ["head_type,head,relation,tail_type,tail", "drug,Alphol,converted_to,drug,Betol"]
     (tmp_path / "g.csv").write_text("\n".join([*rows, "drug,Betol,converted_to,drug,Gammol"]))

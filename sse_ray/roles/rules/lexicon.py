@@ -97,13 +97,15 @@ class Lexicon:
             preposition = said.pop() if len(said) > 1 and (said[-1],) in english()["preposition"] else ""
             forbids = whole[:2] == ["must", "not"]
             if not any(map(is_participle, said)) or not (preposition or whole[0] == "is"):
-                verb = Verb(subject, preposition, False, forbids)
+                verbs = [Verb(subject, preposition, False, forbids)]
+                if said[-1].endswith("ed"):  # A bare "contraindicated" may lack its "is" and its "in".
+                    verbs.append(Verb(subject.other, "in", True, forbids))
             elif preposition == "by":
-                verb = Verb(subject.other, "", False, forbids)
+                verbs = [Verb(subject.other, "", False, forbids)]
             else:
-                verb = Verb(subject.other, preposition, True, forbids)
-            if verb not in (known := self.verbs[tuple(map(stem, said))]):
-                known.append(verb)
+                verbs = [Verb(subject.other, preposition, True, forbids)]
+            known = self.verbs[tuple(map(stem, said))]
+            known += [verb for verb in verbs if verb not in known]
 
 
 def noun_key(said: Sequence[str]) -> Key:

@@ -46,6 +46,8 @@ class Verbs:
         yield from ((Tie("loose", lead), stop, 0) for stop in sentence.after("loose", at))
         for stop in sentence.after("shared" if is_gap else "between", at):
             yield Tie("of", verbal | {"shared"}), stop, 0
+        for start in sentence.after("article", at) if "be" in lead else ():  # "is a biomarker for"
+            yield from (parse for parse in self.verbs(lead, start, False) if sentence.after("of", parse[1] - 1))
         for start in sentence.maybe("article", at):  # "is a target of"
             for noun, middle in sentence.nouns[start]:
                 if noun.roles and (is_gap or ("unsaid" not in lead and (start > at or "be" in lead))):
