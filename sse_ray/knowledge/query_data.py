@@ -19,6 +19,7 @@ from sse_ray.knowledge.query import (
     Query,
     Without,
     chain,
+    hops_in,
     is_bounded,
     names_in,
 )
@@ -67,7 +68,7 @@ def read_query(given: Mapping[str, Any], linker: Linker) -> list[Query]:
     try:
         data = QueryData.model_validate(given)
     except ValidationError as error:
-        raise InputError(f"query: {first_fault(error.errors())}") from None
+        raise InputError(f"query: {first_fault(error.errors())[-200:]}") from None
     levels: list[list[EntitiesData]] = [[data]]
     while deeper := [part for outer in levels[-1] for part in outer.parts]:
         levels.append(deeper)
@@ -78,7 +79,7 @@ def read_query(given: Mapping[str, Any], linker: Linker) -> list[Query]:
         raise InputError("give only one of count, holds and limit")
     queries = []
     for entities in _entities(data, linker):
-        if not is_bounded(entities) or isinstance(entities, Named):
+        if not is_bounded(entities) or not hops_in(entities):
             raise InputError("a query must follow a path from a named entity, or ask for the most")
         if data.holds:
             subject = Named(linker.link(data.holds, entities.type), entities.type)
@@ -96,7 +97,8 @@ def _entities(data: EntitiesData, linker: Linker) -> list[Entities]:
         raise InputError(f"there is no type {unknown[0][:60]!r}; the types are: {', '.join(types)}")
     starts: list[Entities] = [Every(data.every)] if data.every else []
     if data.entity:
-        names = [Named(linker.link(data.entity, kind), kind) for kind in ([data.type] if data.type else types)]
+        links = {kind: linker.link(data.entity, kind) for kind in ([data.type] if data.type else types)}
+        names = [Named(link if data.type else linker.with_rivals(link), kind) for kind, link in links.items()]
         starts += sorted(names, key=_rank)
     for operator in (operator for operator, parts in operands.items() if parts):
         for parts in product(*(_entities(part, linker)[:2] for part in data.parts)):

@@ -334,3 +334,8 @@ def test_a_fallback_that_singles_out_nothing_is_not_offered_and_never_counts(tmp
         0,
         None,
     )
+
+
+def test_a_query_that_follows_no_edge_is_refused(agent):
+    with pytest.raises(InputError, match="must follow a path"):
+        agent.ask(query={"or": [{"entity": "asthma"}, {"entity": "bronchitis"}]})

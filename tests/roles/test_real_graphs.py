@@ -126,3 +126,9 @@ def test_ordinary_questions(load, name, text, status, total, shown):
     answer = load(name).ask(text)
     assert (answer.status, answer.total) == (status, total)
     assert shown in "\n".join(prose(answer))
+
+
+def test_a_program_is_asked_which_it_means_unless_it_gives_the_type(load):
+    cox2 = {"entity": "COX2", "path": ["drug_protein:target"]}
+    assert load("primekg").ask(query=cox2).status == "ambiguous"
+    assert load("primekg").ask(query={**cox2, "type": "gene/protein"}).total == 1
