@@ -144,7 +144,7 @@ def verdict(episode: Episode, linker: Linker) -> tuple[Status, str]:
     graph, query, own = linker.graph, episode.reading.query, episode.own_trail
     supports = {claim.support for claim in episode.draft.claims}
     doubt = " The Critic did not accept it." if episode.rounds and not episode.rounds[-1].review.accepted else ""
-    missing = ""
+    missing, hidden = "", "" if graph.visible is None else " Some edges are hidden, so the whole graph may say otherwise."
     if query and own and not own.total and not own.reached.cut:
         nothing = "this" if query.form == "holds" else f"any {wording.Wording(graph).phrase(query.entities)}"
         missing = f"{graph.name} does not record {nothing}. "
@@ -152,7 +152,7 @@ def verdict(episode: Episode, linker: Linker) -> tuple[Status, str]:
         reason = "Some answers are not backed by the evidence." if len(supports) > 1 else "Backed by the evidence."
         if query and query.form == "count" and episode.draft.value is None:
             reason = "The search was cut, so it gives no count. There are at least as many as are listed."
-        return "answered", reason + doubt
+        return "answered", reason + hidden + doubt
     if supports:
         source = "another chain of relations" if "inferred" in supports else "the model's own knowledge"
         return "inferred", f"{missing}No retrieved evidence states these answers; they come from {source}.{doubt}"
@@ -161,7 +161,7 @@ def verdict(episode: Episode, linker: Linker) -> tuple[Status, str]:
     if not episode.evidence.searched:
         return "not_found", "The graph was not searched."
     if missing:
-        return "not_found", f"Not recorded: {missing}{INCOMPLETE}"
+        return "not_found", f"Not recorded: {missing}{INCOMPLETE}{hidden}"
     if own and own.total and not own.answers:
         return "not_found", f"There are {own.total:,} answers, and the offset passes them all."
     if own and own.truncated:

@@ -339,3 +339,9 @@ def test_a_fallback_that_singles_out_nothing_is_not_offered_and_never_counts(tmp
 def test_a_query_that_follows_no_edge_is_refused(agent):
     with pytest.raises(InputError, match="must follow a path"):
         agent.ask(query={"or": [{"entity": "asthma"}, {"entity": "bronchitis"}]})
+
+
+def test_a_count_over_hidden_edges_says_so(agent, clinic):
+    question = "How many drugs treat asthma?"
+    assert "hidden" in sse_ray.load(**clinic, hidden_edges=0.5).ask(question).reason
+    assert "hidden" not in agent.ask(question).reason
