@@ -144,7 +144,10 @@ def verdict(episode: Episode, linker: Linker) -> tuple[Status, str]:
     graph, query, own = linker.graph, episode.reading.query, episode.own_trail
     supports = {claim.support for claim in episode.draft.claims}
     doubt = " The Critic did not accept it." if episode.rounds and not episode.rounds[-1].review.accepted else ""
-    missing, hidden = "", "" if graph.visible is None else " Some edges are hidden, so the whole graph may say otherwise."
+    missing, hidden = (
+        "",
+        "" if graph.visible is None else " Some edges are hidden, so the whole graph may say otherwise.",
+    )
     if query and own and not own.total and not own.reached.cut:
         nothing = "this" if query.form == "holds" else f"any {wording.Wording(graph).phrase(query.entities)}"
         missing = f"{graph.name} does not record {nothing}. "
