@@ -112,6 +112,8 @@ def test_everyday_wordings_are_read(agent, text, expected):
         ("Which drugs are targeted by ADRB2?", "declined", "do not name relations"),
         ("Drugs for tremor", "not_found", "only as an effect/phenotype"),
         ("Is propranolol indicated for asthma?", "not_found", "Not recorded"),
+        ("Which drugs treat multiple myeloma?", "not_found", 'named "multiple myeloma"'),
+        ("Which drugs target ADRB2, 25 or CYP2C9?", "not_found", 'named "25"'),
         ("What is imatinib metabolised to?", "declined", "do not name relations"),
         ("What are the different targets between salbutamol and propranolol?", "declined", "do not name relations"),
         ("Does salbutamol have the same targets as propranolol?", "declined", "do not name relations"),

@@ -95,5 +95,4 @@ pronouns: [it, no]
 
 # Words that ask for more than a graph can say. They are never taken for part of an unknown name.
 beyond: [fewest, least, less, fewer, more, most, than, top, best, worst, better, safe, safer, safest, safely, main, major,
-  two, three, four, five, only, just, first, nothing, they, them, their, its, these, this, why, whose, unique,
-  multiple, several, absence of]
+  two, three, four, five, only, just, first, nothing, they, them, their, its, these, this, why, whose, unique, absence of]

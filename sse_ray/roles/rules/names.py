@@ -48,7 +48,8 @@ class Names:
         sentence, types = self._sentence, self._linker.graph.types
         for named, stop, cost in self.known(at):
             is_word, mention = sentence.explained.issuperset(range(at, stop)), named.link.mention
-            is_number = sentence.nouns[stop] or (sentence.word(at - 1) in ("and", "or") and len(mention) < 3)
+            is_listed = sentence.word(at - 1) in ("and", "or") or "," in sentence.gap(at)
+            is_number = sentence.nouns[stop] or (is_listed and len(mention) < 3)
             if named.link.match != "name" and mention.isdecimal() and is_number:
                 continue  # Those in "has 3 targets" and "JAK 1 and 2" are not the ids of genes.
             # A symbol that is also a word, such as WAS or ALL, is a name only where it is written as one.
