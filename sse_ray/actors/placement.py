@@ -36,7 +36,10 @@ def _place(config: Config) -> tuple[Config, bool]:
     learner, proxy = config.learner.model_copy(update={"gpus": gpus}), with_engine(config.proxy, bool(gpus))
     placed = config.model_copy(update={"learner": learner, "proxy": proxy})
     if proxy.scorer == "vllm" and prod(proxy.parallel_sizes()) > 1 and not (gpus and proxy.gpus):
-        raise InputError("several vLLM workers take their weights over NCCL, so they and the learner need GPUs")
+        raise InputError(
+            "several vLLM workers take their weights over NCCL, so they and the learner need GPUs; "
+            "to train without, set proxy.scorer=learner"
+        )
     try:
         checked = [check_fit(needs, config.cluster.autoscaling) for needs in _needs(placed)]
         return placed, all(checked)

@@ -55,7 +55,7 @@ async def test_ranks_act_as_one_send_weights_in_pieces_and_report_a_dead_rank_at
         for scores in map(torch.tensor, seen):
             assert any(torch.allclose(scores, torch.tensor(whole), atol=1e-3) for whole in (before, after))
         torch.testing.assert_close(await scorer.score(PROMPTS), after, atol=1e-3, rtol=0)
-        assert "Spilled" not in memory_summary(stats_only=True)
+        assert "Spilled" not in memory_summary(ray.get_runtime_context().gcs_address, stats_only=True)
 
         hung, dead = actors("LearnerRank")
         sockets = hung.net_connections() + dead.net_connections()

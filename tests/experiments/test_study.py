@@ -81,7 +81,11 @@ def test_the_paper_s_studies_run_on_a_small_job_and_share_one_training(generated
         small = [
             *(f"graph={generated}", "questions=null", "split.drawn=48", "retrieval.retriever=walk", "rounds=3"),
             *("retrieval.encoder=sentence-transformers/all-MiniLM-L6-v2", "matching.threshold=1", "budget.usd=null"),
-            *(f"proxy.model={tiny_model}", "learner={ranks: 1, gpus: 0, cpus: 1, offload: none}"),
+            *(
+                f"proxy.model={tiny_model}",
+                "proxy.scorer=learner",
+                "learner={ranks: 1, gpus: 0, cpus: 1, offload: none}",
+            ),
             *("cluster={workers: 1, worker_cpus: 0.25}", "llm.dev.model=openai/local", f"run_dir={tmp_path / 'runs'}"),
             *provider.words(tmp_path / "calls"),
         ]
