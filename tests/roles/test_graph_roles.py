@@ -105,6 +105,8 @@ def test_everyday_wordings_are_read(agent, text, expected):
         ("Which drugs are associated with asthma?", "ambiguous", "drugs that are contraindicated in asthma"),
         ("What are the targets of salbutamol and imatinib?", "ambiguous", "either"),
         ("Which drugs target ABL1?", "ambiguous", "2 entities"),
+        ("Is propranolol indicated or contraindicated in asthma?", "ambiguous", "Ask about each"),
+        ("Which drugs target mutated ADRB2?", "not_found", "mutated ADRB2"),
         ("salbutamol", "ambiguous", "Choose what to ask"),
         ("Which drugs target genes associated with tremor?", "not_found", "only as an effect/phenotype"),
         ("Which drugs treat asthma associated with tremor?", "declined", "do not name relations"),

@@ -44,7 +44,7 @@ person with: [patient with, patients with, people with, a person with, someone w
   people suffering from, patients diagnosed with, patients taking, people taking, patients on, if i have, if you have]
 person: [patient, patients, sufferers]
 variant of: [mutations in, mutation in, mutations of, mutation of, variants in, variant in, variants of, defects in,
-  pathogenic variants in, mutated, taking]
+  pathogenic variants in, taking]
 variant: [mutation, mutations, variant, variants, gene mutations, gene variants]
 
 # Before a verb

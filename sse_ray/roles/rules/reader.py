@@ -5,7 +5,19 @@ from dataclasses import replace
 from sse_ray.agent.episode import Reading, Refusal, reading_of, unread
 from sse_ray.knowledge import wording
 from sse_ray.knowledge.linking import Linker
-from sse_ray.knowledge.query import Entities, Follow, Named, Query, descend, is_bounded, last_steps, names_in, parts_of
+from sse_ray.knowledge.query import (
+    And,
+    Entities,
+    Follow,
+    Named,
+    Or,
+    Query,
+    descend,
+    is_bounded,
+    last_steps,
+    names_in,
+    parts_of,
+)
 from sse_ray.knowledge.schema import MAX_HOPS
 from sse_ray.knowledge.words import words
 from sse_ray.roles.rules.grammar import Asked, Grammar
@@ -51,6 +63,11 @@ class Reader:
             return replace(reading_of(graph, rivals[0]), alternatives=tuple(rivals))
         if isinstance(name := linked[0].entities, Named):
             reason = f'{graph.name} knows "{name.link.mention}". Choose what to ask about it.'
+        elif len(choices := _choices(linked[0])) > 1:
+            reason, linked = (
+                "It asks which of several relations holds, and a yes would not say. Ask about each.",
+                choices,
+            )
         elif len(rivals) == 1 and not guessed:
             is_loose = all(roles for (query, roles), cost in parses if cost == least)
             note = f"The graph does not sort {wording.plural(graph.schema, name.type)} into kinds, so all are listed."
@@ -89,6 +106,15 @@ class Reader:
         kinds, hops = {noun.type for nouns in sentence.nouns for noun, _ in nouns}, self._graph.schema.likeliest_hops
         steps = [Query(Follow(name, hop)) for *_, name in spans for hop in hops(name.type) if hop.target in kinds]
         return unread(Refusal("declined", reason), *steps, *(Query(name) for *_, name in spans))
+
+
+def _choices(query: Query) -> list[Query]:
+    """The questions inside "Is it indicated or contraindicated in gout?", if that is the query's form."""
+    if query.form != "holds" or not isinstance(either := parts_of(query.entities)[1], Or):
+        return []
+    if len({step.hop.relation for step in last_steps(either)}) == 1:
+        return []
+    return [replace(query, entities=And((parts_of(query.entities)[0], part))) for part in either.parts]
 
 
 def _is_whole(asked: Asked) -> bool:
