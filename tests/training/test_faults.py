@@ -11,6 +11,9 @@ import psutil
 import pytest
 from moto.server import ThreadedMotoServer
 
+from sse_ray.rollout.dataset import TreeDataset
+from sse_ray.rollout.settings import RewardSettings
+from sse_ray.storage import StoragePath
 from tests.jobs import Job, actors, assert_same_agent, kill, steps, wait_for
 from tests.provider import Provider, completion, failure
 from tests.samples import KEY, cli
@@ -74,8 +77,12 @@ def test_a_paid_collection_survives_its_faults_within_its_cap_and_leaks_no_key(j
             run.finish()
         assert len(outage) == 8
         assert needed <= len(provider.requests) - len(outage) <= needed + 4
-    for name in ("templates.json", "train-00000.parquet", "held_out-00000.parquet"):
-        assert (tmp_path / "run" / "trees" / name).read_bytes() == (tmp_path / "unbroken" / "trees" / name).read_bytes()
+    # The two servers' addresses differ, and so do the stamps on the shards.
+    run, unbroken = (
+        TreeDataset(StoragePath(f"{tmp_path}/{name}/trees"), RewardSettings()) for name in ("run", "unbroken")
+    )
+    assert (run.memory.to_json(), run.failures) == (unbroken.memory.to_json(), {})
+    assert [list(split) for split in run.splits.values()] == [list(split) for split in unbroken.splits.values()]
     for folder in (tmp_path, Path(cluster["TEST_RAY_DIR"]) / "session_latest" / "logs"):
         assert folder.is_dir()
         assert not [file for file in folder.rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()]
