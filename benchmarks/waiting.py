@@ -16,11 +16,11 @@ from sse_ray.experiments.job import run_job
 from sse_ray.training.sources import Recollector
 from tests.provider import Provider
 
-STEPS = 8
+STEPS = 24
 SETTINGS: dict[str, Any] = {
     "rounds": 4,
     "later_rounds": "policy",
-    "split": {"drawn": 400, "max_train": 8 * STEPS, "max_held_out": 4, "validation": 0},
+    "split": {"drawn": 600, "max_train": 8 * STEPS, "max_held_out": 4, "validation": 0},
     "sft": {"batch": 16, "max_steps": 3},
     "grpo": {"batch": 8, "max_steps": STEPS},
 }
