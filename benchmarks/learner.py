@@ -9,7 +9,6 @@ from statistics import fmean, median
 from typing import Any
 
 import ray
-from sse_ray.trainer.prompt import Prompter
 
 from benchmarks import peers
 from benchmarks.states import quickstart, real_trees
@@ -18,6 +17,7 @@ from sse_ray.actors.placement import place_on_cluster
 from sse_ray.learner.batch import Batch
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.packing import pack
+from sse_ray.proxy.prompt import Prompter
 from sse_ray.rollout.reward import Group, groups
 from sse_ray.training.grpo import grpo_step
 from sse_ray.training.reference import decision_prompts

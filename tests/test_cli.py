@@ -1,3 +1,4 @@
+import importlib
 import json
 import shutil
 import subprocess
@@ -161,3 +162,8 @@ def test_an_agent_folder_of_a_later_format_is_refused_and_cannot_redirect_calls_
     with pytest.raises(InputError, match="cannot be loaded"):
         load().ask("Which drugs treat asthma?")
     assert not (tmp_path / "ran").exists()
+
+
+def test_every_benchmark_can_be_imported():
+    modules = [file.stem for file in (ROOT / "benchmarks").glob("[a-z]*.py")]
+    assert len([importlib.import_module(f"benchmarks.{name}") for name in modules]) > 10
