@@ -29,7 +29,7 @@ from sse_ray.config.stages import ClusterSettings
 from sse_ray.domain import Scores, State
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter, Tokens
-from sse_ray.proxy.scorer import Engine, Scorer, start_engine, with_engine
+from sse_ray.proxy.scorer import Engine, Scorer, check_engine, start_engine, with_engine
 from sse_ray.proxy.settings import ProxySettings
 
 SCORER_CPUS = 0.25
@@ -95,7 +95,9 @@ def scorer_actor(settings: ProxySettings, model: str, group: PlacementGroup, tra
 def place_scorer(settings: ProxySettings) -> ProxySettings:
     """Choose the engine and its GPUs where there is no learner: in evaluation and serving."""
     scorer = "auto" if settings.scorer == "learner" else settings.scorer
-    return with_engine(settings.model_copy(update={"scorer": scorer}), gpus_now() >= 1)
+    placed = with_engine(settings.model_copy(update={"scorer": scorer}), gpus_now() >= 1)
+    check_engine(placed)
+    return placed
 
 
 @asynccontextmanager

@@ -31,12 +31,15 @@ class Engine(Protocol):
 def engine_name(settings: ProxySettings) -> str:
     """`auto` is the faster engine: vLLM on GPUs, and Transformers on a CPU."""
     if settings.scorer == "vllm" or (settings.scorer == "auto" and (settings.gpus or 0) > 1):
-        if not find_spec("vllm"):
-            raise InputError("proxy.scorer=vllm and proxy.gpus above 1 need vLLM, which is not installed")
         return "vllm"
     if settings.scorer == "auto":
         return "vllm" if settings.gpus and find_spec("vllm") else "transformers"
     return settings.scorer
+
+
+def check_engine(settings: ProxySettings) -> None:
+    if engine_name(settings) == "vllm" and not find_spec("vllm"):
+        raise InputError("proxy.scorer=vllm and proxy.gpus above 1 need vLLM, which is not installed")
 
 
 def with_engine(settings: ProxySettings, has_gpu: bool) -> ProxySettings:
@@ -53,6 +56,7 @@ def start_engine(folder: Path, settings: ProxySettings, trains: bool = False) ->
     """With `trains`, the engine makes room for new weights."""
     from sse_ray.proxy.engines import TransformersEngine, VllmEngine
 
+    check_engine(settings)
     labels = Prompter(folder, settings.max_tokens).labels
     if engine_name(settings) == "vllm":
         return VllmEngine(folder, labels, settings, trains)

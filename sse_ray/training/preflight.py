@@ -16,7 +16,7 @@ from sse_ray.knowledge.formats.datasets import DATA_SETS
 from sse_ray.llm.settings import ROLES, Role
 from sse_ray.proxy.models import LARGE, ModelShape, check_model, model_folder, model_shape
 from sse_ray.proxy.prompt import Prompter
-from sse_ray.proxy.scorer import engine_name
+from sse_ray.proxy.scorer import check_engine
 from sse_ray.retrieval.encoder import check_encoder
 from sse_ray.settings import input_files
 
@@ -64,7 +64,7 @@ def offline_checks(config: Config, collects: bool, trains: bool) -> Iterator[Che
         yield from (partial(_check_file, source) for source in input_files(CollectStage, config).values())
         yield from (partial(check_role, config, role, config.budget.usd is not None) for role in roles_called(config))
     if trains:
-        yield partial(engine_name, config.proxy)
+        yield partial(check_engine, config.proxy)
 
 
 def check_proxy(config: Config) -> None:
