@@ -15,6 +15,7 @@ from sse_ray.learner.batch import RankMemory
 from sse_ray.learner.settings import CheckpointBytes, checkpoint_bytes, rank_memory
 from sse_ray.proxy.models import ModelShape
 from sse_ray.training.preflight import roles_called
+from sse_ray.training.schedule import count_steps
 
 INPUT_TOKENS, OUTPUT_TOKENS, THINKING_TOKENS = 600, 100, 1000
 """Assumed for each call."""
@@ -145,7 +146,7 @@ def disk_bytes(config: Config, figures: Figures) -> float:
     if figures.collection and config.roles != "graph":
         size += BYTES_A_CALL * call_range(config, figures.collection)[1]
     if training := figures.training:
-        exported = training.shape.parameters * _weight_bytes(config)
+        exported = training.shape.parameters * config.learner.weight_bytes()
         size += training.checkpoint.whole + max(training.checkpoint.whole, exported) + training.checkpoint.weights
     return size
 
@@ -187,7 +188,7 @@ def _replayed_calls(config: Config, sizes: Sizes, shape: TreeShape) -> float:
     """Where the Proxy chooses later rounds, each pass over a question may choose anew. No choice is paid for twice."""
     if not config.is_proxy_led or config.roles == "direct":
         return 0
-    steps = _grpo_steps(config, sizes)
+    steps = count_steps(sizes.train, config.grpo)
     visits = min(config.grpo.epochs, steps * config.grpo.batch / sizes.train)
     passes = (
         visits * 2 * (2 if config.reward.outcome == "pair" else 1),  # A guess and its correction, with the partner.
@@ -202,11 +203,6 @@ def _replayed_calls(config: Config, sizes: Sizes, shape: TreeShape) -> float:
     return CALLS_A_ROUND * shape.open_paths * rounds
 
 
-def _grpo_steps(config: Config, sizes: Sizes) -> int:
-    steps = config.grpo.epochs * ceil(sizes.train / config.grpo.batch)
-    return min(steps, config.grpo.max_steps or steps)
-
-
 def _hours_of_calls(config: Config, collection: Collection, calls: float) -> float:
     llm, seconds = config.llm, collection.seconds_a_call or 0
     if config.roles == "graph":
@@ -217,9 +213,8 @@ def _hours_of_calls(config: Config, collection: Collection, calls: float) -> flo
 
 def _training_hours(config: Config, pace: Pace) -> float:
     sft, grpo, sizes, every = config.sft, config.grpo, pace.sizes, config.learner.checkpoint_every
-    states, grpo_steps = sizes.train * pace.states_a_tree, _grpo_steps(config, sizes)
-    sft_steps = sft.epochs * ceil(states / sft.batch)
-    sft_steps = sft_steps if sft.max_steps is None else min(sft_steps, sft.max_steps)
+    states, grpo_steps = sizes.train * pace.states_a_tree, count_steps(sizes.train, config.grpo)
+    sft_steps = count_steps(states, sft)
     grpo_states = grpo_steps * min(grpo.batch, sizes.train) * pace.states_a_tree
     trained = sft_steps * min(sft.batch, states) + grpo_states * grpo.updates
     # A batch is scored under the reference and the current policy, and the held-out trees three times.
@@ -248,12 +243,8 @@ def _describe_memory(config: Config, training: Training) -> Iterator[str]:
     yield f"Proxy: {_rounded(training.shape.parameters / 1e9)}B parameters"
     yield f"Memory: each of {config.learner.ranks} rank(s) {'held' if training.pace else 'holds about'} {held}"
     if config.proxy.scorer != "learner":
-        weights = gigabytes(training.shape.parameters * _weight_bytes(config))
+        weights = gigabytes(training.shape.parameters * config.learner.weight_bytes())
         yield f"  The scorer holds {weights} of weights in all, and its cache."
-
-
-def _weight_bytes(config: Config) -> int:
-    return 2 if config.learner.gpus else 4
 
 
 def _rounded(number: float) -> str:

@@ -52,9 +52,13 @@ class LearnerSettings(Settings):
     def tokens_per_micro_batch(self) -> int:
         return self.micro_batch_tokens or (16_384 if self.gpus else 1024)
 
+    def weight_bytes(self) -> int:
+        """bf16 on a GPU, and fp32 on a CPU."""
+        return 2 if self.gpus else 4
+
     def bytes_per_parameter(self) -> tuple[int, int]:
         """On the device and in main memory. LoRA's own state is left out, as it is under 1% of the model's."""
-        weight, state = _weight_bytes(self), 0 if self.lora_rank else _state_bytes(self)
+        weight, state = self.weight_bytes(), 0 if self.lora_rank else _state_bytes(self)
         if self.offload == "none":
             return weight + state, 0
         return (weight, state) if self.offload == "optimizer" else (0, weight + state)
@@ -88,7 +92,7 @@ def rank_memory(model: ModelShape, settings: LearnerSettings, activation_checkpo
     holds_all = settings.compile and settings.ranks > 1 and not activation_checkpointing
     gathered = model.parameters if holds_all else min(model.parameters, 10**9)
     working = gathered + reduce_bucket(settings) + 4 * model.vocabulary * model.hidden
-    device += (settings.tokens_per_micro_batch() * per_token + working) * _weight_bytes(settings)
+    device += (settings.tokens_per_micro_batch() * per_token + working) * settings.weight_bytes()
     return RankMemory(device, host) if settings.gpus else RankMemory(0, device + host)
 
 
@@ -103,10 +107,6 @@ def needs_activation_checkpointing(model: ModelShape, settings: LearnerSettings,
 def reduce_bucket(settings: LearnerSettings) -> int:
     """How many gradients the ranks add up at a time."""
     return 500_000_000 if settings.gpus else 30_000_000
-
-
-def _weight_bytes(settings: LearnerSettings) -> int:
-    return 2 if settings.gpus else 4
 
 
 def _state_bytes(settings: LearnerSettings) -> int:

@@ -29,10 +29,10 @@ class Schedule:
     seed: int
 
     def sft_steps(self, settings: SftSettings) -> int:
-        return _steps(int(self.label_counts.sum()), settings)
+        return count_steps(int(self.label_counts.sum()), settings)
 
     def grpo_steps(self, settings: GrpoSettings) -> int:
-        return _steps(len(self.rows), settings)
+        return count_steps(len(self.rows), settings)
 
     def sft_batches(self, settings: SftSettings) -> Iterator[tuple[Ints, slice]]:
         """Each step's trees, and its share of their labels. A tree's states stay together, as they share a prefix."""
@@ -91,6 +91,7 @@ def _has_signal(group: Group) -> bool:
     return earns and len({path.reward for path in group.paths}) > 1
 
 
-def _steps(items: int, settings: SftSettings | GrpoSettings) -> int:
+def count_steps(items: float, settings: SftSettings | GrpoSettings) -> int:
+    """`items` are states for SFT, and trees for GRPO."""
     steps = settings.epochs * ceil(items / settings.batch)
     return steps if settings.max_steps is None else min(steps, settings.max_steps)

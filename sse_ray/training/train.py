@@ -14,7 +14,7 @@ from sse_ray.config.stages import TrainStage
 from sse_ray.domain import ACTIONS, FixedPolicy
 from sse_ray.evaluation.results import AFTER, BEST, Shown, sample_trees, write_results, write_shown
 from sse_ray.llm.budget import SPEND
-from sse_ray.rollout.dataset import MANIFEST, TreeDataset, replay_all
+from sse_ray.rollout.dataset import TreeDataset, replay_all
 from sse_ray.rollout.replay import fixed
 from sse_ray.storage import StoragePath
 from sse_ray.training.checkpoints import Checkpoints
@@ -39,9 +39,8 @@ async def train(run: Run, stop: Event) -> TreeDataset:
     if splits := run.splits:
         say(f"Questions: {splits}")
         say(f"Roles: {config.roles}; retrieval: {config.retrieval.retriever}")
-        if config.is_proxy_led or not (run.trees / MANIFEST).exists():  # Else nothing is left to search for.
-            gpus = config.learner.ranks * (config.learner.gpus or 0)
-            await retry_stage(run, lambda: complete_index(config, say, gpus, list(chain(*splits))))
+        gpus = config.learner.ranks * (config.learner.gpus or 0)
+        await retry_stage(run, lambda: complete_index(config, say, gpus, list(chain(*splits))))
         await retry_stage(run, lambda: collect(config, splits, run.folder))
     dataset = TreeDataset(run.trees, config.reward)
     _describe(run, dataset)
