@@ -5,7 +5,7 @@ from typing import Any
 
 from sse_ray.actors.cluster import answer_of
 from sse_ray.llm.budget import Budget
-from sse_ray.llm.calls import PURPOSE, Completion, Guesses, Purpose, Request, Usage, calls_for
+from sse_ray.llm.calls import PURPOSE, Completion, Guesses, ModelRequest, Purpose, Usage, calls_for
 from sse_ray.llm.settings import BudgetSettings, LlmSettings
 from sse_ray.storage import StoragePath
 
@@ -18,7 +18,7 @@ class LedgerActor:
 
         self._ledger = Ledger(settings, cache_dirs, Budget(budget, spend))
 
-    async def complete(self, request: Request, purpose: Purpose) -> Completion:
+    async def complete(self, request: ModelRequest, purpose: Purpose) -> Completion:
         with calls_for(purpose):
             return await self._ledger.complete(request)
 
@@ -42,7 +42,7 @@ class LedgerActor:
 class RemoteLedger:
     actor: Any
 
-    async def complete(self, request: Request) -> Completion:
+    async def complete(self, request: ModelRequest) -> Completion:
         return await answer_of("ledger", self.actor.complete.remote(request, PURPOSE.get()))
 
     async def forget(self, key: str) -> None:

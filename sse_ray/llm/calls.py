@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     model: ModelSettings
     messages: tuple[tuple[str, str], ...]
     """Each a speaker and a text."""
@@ -120,7 +120,7 @@ class Guesses:
 
 
 class Caller(Protocol):
-    async def complete(self, request: Request) -> Completion: ...
+    async def complete(self, request: ModelRequest) -> Completion: ...
     async def forget(self, key: str) -> None: ...
 
 
@@ -140,7 +140,7 @@ async def ask(
 ) -> T:
     """Send `data` as JSON after the constant `system` text. `use` may reject the reply with an `InputError`."""
     content = json.dumps({key: value for key, value in data.items() if value}, ensure_ascii=False)
-    first = request = Request(model, (("system", system), ("user", content)), _schema(form))
+    first = request = ModelRequest(model, (("system", system), ("user", content)), _schema(form))
     usage = _METER.get(Usage())
     while True:
         completion = await caller.complete(request)

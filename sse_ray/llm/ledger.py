@@ -13,7 +13,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, sto
 from sse_ray.errors import AccessError, CallError, OutageError
 from sse_ray.llm import provider
 from sse_ray.llm.budget import Budget
-from sse_ray.llm.calls import PURPOSE, Completion, Guesses, Purpose, Request, Usage
+from sse_ray.llm.calls import PURPOSE, Completion, Guesses, ModelRequest, Purpose, Usage
 from sse_ray.llm.settings import BudgetSettings, LlmSettings
 from sse_ray.storage import StoragePath
 
@@ -37,7 +37,7 @@ class Ledger:
         self._requests = AsyncLimiter(1, 60 / rate) if (rate := settings.requests_per_minute) else None
         self._tokens = AsyncLimiter(rate / 6, 10) if (rate := settings.tokens_per_minute) else None
 
-    async def complete(self, request: Request) -> Completion:
+    async def complete(self, request: ModelRequest) -> Completion:
         """Equal requests share one call, which is abandoned only when nobody waits for it any more."""
         key = request.key
         if not self._cache_dirs:
@@ -68,7 +68,7 @@ class Ledger:
         self._closed = True
         await self.budget.all_settled()
 
-    async def _find_or_call(self, request: Request, key: str) -> Completion:
+    async def _find_or_call(self, request: ModelRequest, key: str) -> Completion:
         if self._cache_dirs and (found := await asyncio.to_thread(self._find, key)):
             return found
         patience = PATIENCE_S if self._settings.patience_s is None else self._settings.patience_s
@@ -83,7 +83,7 @@ class Ledger:
             raise CallError(f"{request.model.model}: the reply {completion.fault}")
         return completion
 
-    async def _call(self, request: Request, key: str) -> Completion:
+    async def _call(self, request: ModelRequest, key: str) -> Completion:
         most = provider.price(request.model, request.most_input_tokens, request.model.max_tokens) or 0.0
         async with self._slots:
             if self._requests:

@@ -8,7 +8,7 @@ from typing import Any
 import litellm
 
 from sse_ray.errors import AccessError, CallError, InputError, OutageError
-from sse_ray.llm.calls import Completion, Request
+from sse_ray.llm.calls import Completion, ModelRequest
 from sse_ray.llm.settings import ModelSettings
 
 litellm.suppress_debug_info = True
@@ -68,7 +68,7 @@ def _entry(model: ModelSettings) -> dict[str, Any]:
     return litellm.model_cost.get(name) or litellm.model_cost.get(name.partition("/")[2]) or {}
 
 
-async def send(request: Request, timeout_s: float) -> Completion:
+async def send(request: ModelRequest, timeout_s: float) -> Completion:
     model = request.model
     try:
         response = await litellm.acompletion(

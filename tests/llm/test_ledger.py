@@ -8,7 +8,7 @@ import pytest
 from sse_ray.errors import AccessError, BudgetError, CallError, InputError
 from sse_ray.llm import provider as litellm_provider
 from sse_ray.llm.budget import Budget
-from sse_ray.llm.calls import Purpose, Request, _schema, calls_for
+from sse_ray.llm.calls import ModelRequest, Purpose, _schema, calls_for
 from sse_ray.llm.ledger import Ledger
 from sse_ray.llm.settings import BudgetSettings, LlmSettings, ModelSettings
 from sse_ray.roles.llm.roles import Task
@@ -19,7 +19,7 @@ from tests.samples import KEY
 
 def request(provider, text="a", **model):
     settings = ModelSettings(**{"model": "openai/local", "api_base": provider.url} | model)
-    return Request(settings, (("system", "s"), ("user", json.dumps({"question": text}))), _schema(Task))
+    return ModelRequest(settings, (("system", "s"), ("user", json.dumps({"question": text}))), _schema(Task))
 
 
 def ledger(folder, budget=None, **settings):
