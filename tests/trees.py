@@ -2,7 +2,7 @@
 
 from sse_ray.domain import ACTIONS, Cardinality, State
 from sse_ray.memory.memory import Memory
-from sse_ray.questions.matching import Marks
+from sse_ray.questions.matching import AnswerScores
 from sse_ray.rollout.dataset import MANIFEST, TEMPLATES, TreeDataset, TreesManifest
 from sse_ray.rollout.store import Shard, write_shard
 from sse_ray.rollout.tree import Branch, Node, Tree
@@ -10,7 +10,11 @@ from sse_ray.storage import StoragePath
 
 
 def leaf(outcome, **facts):
-    return {"child": None, "credit": Marks(*[outcome] * 4), "marks": Marks(*[outcome] * 4)} | facts
+    return {
+        "child": None,
+        "reward_scores": AnswerScores(*[outcome] * 4),
+        "scores": AnswerScores(*[outcome] * 4),
+    } | facts
 
 
 def to(child, **facts):

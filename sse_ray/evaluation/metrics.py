@@ -11,16 +11,16 @@ from sse_ray.rollout.replay import Result
 KINDS = {"single": Cardinality.ONE, "multi": Cardinality.ALL}
 Pair = tuple[Result, Result]
 PAIR_METRICS: dict[str, Callable[[Result, Result], float]] = {
-    "prec_h1": lambda near, far: near.marks.precision,
-    "prec_h2": lambda near, far: far.marks.precision,
-    "both_cor": lambda near, far: near.marks.precision * far.marks.precision,
-    "both_wr": lambda near, far: (1 - near.marks.precision) * (1 - far.marks.precision),
-    "recall_h1": lambda near, far: near.marks.recall,
-    "recall_h2": lambda near, far: far.marks.recall,
-    "f1_h1": lambda near, far: near.marks.f1,
-    "f1_h2": lambda near, far: far.marks.f1,
-    "exact_h1": lambda near, far: near.marks.exact,
-    "exact_h2": lambda near, far: far.marks.exact,
+    "prec_h1": lambda near, far: near.scores.precision,
+    "prec_h2": lambda near, far: far.scores.precision,
+    "both_cor": lambda near, far: near.scores.precision * far.scores.precision,
+    "both_wr": lambda near, far: (1 - near.scores.precision) * (1 - far.scores.precision),
+    "recall_h1": lambda near, far: near.scores.recall,
+    "recall_h2": lambda near, far: far.scores.recall,
+    "f1_h1": lambda near, far: near.scores.f1,
+    "f1_h2": lambda near, far: far.scores.f1,
+    "exact_h1": lambda near, far: near.scores.exact,
+    "exact_h2": lambda near, far: far.scores.exact,
 }
 
 
@@ -55,7 +55,7 @@ def _figures(results: Sequence[Result]) -> dict[str, Any]:
         if both := pairs(results, cardinality):
             figures[kind] = {name: _percent(metric(*pair) for pair in both) for name, metric in PAIR_METRICS.items()}
             figures[kind]["pairs"] = len(both)
-    if unpaired := [result.marks for result in results if not result.partner]:
+    if unpaired := [result.scores for result in results if not result.partner]:
         means = map(_percent, zip(*unpaired, strict=True))
         figures["unpaired"] = dict(zip(("accuracy", "recall", "f1", "exact"), means, strict=True)) | {
             "questions": len(unpaired)

@@ -38,7 +38,7 @@ def sample_trees(trees: Iterable[Tree]) -> list[Tree]:
 
 
 def write_results(run: StoragePath, policy: str, results: list[Result]) -> None:
-    (run / "results" / f"{policy}.json").write(_results().dump_json(results))
+    (run / "results" / f"{policy}.json").write(_results().dump_json(results, by_alias=True))
 
 
 class StoredResults(Mapping[str, list[Result]]):
@@ -59,7 +59,7 @@ class StoredResults(Mapping[str, list[Result]]):
 
 
 def write_shown(run: StoragePath, shown: Shown) -> None:
-    (run / "results" / "shown.json").write(shown.model_dump_json())
+    (run / "results" / "shown.json").write(shown.model_dump_json(by_alias=True))
 
 
 def read_shown(run: StoragePath) -> Shown:

@@ -178,7 +178,7 @@ def _about(agent: Agent) -> dict[str, Any]:
 def _result(question: Question, prediction: Prediction) -> Result:
     return Result(
         *(question.id, question.partner, question.cluster, question.pattern, question.hops, question.cardinality),
-        marks=prediction.marks,
+        scores=prediction.scores,
         actions=tuple(each.action for each in prediction.rounds),
         tokens=prediction.usage.tokens + prediction.usage.cached_tokens,
     )

@@ -17,7 +17,7 @@ YES_OR_NO = {"yes": "yes", "true": "yes", "no": NOT_RECORDED, "false": NOT_RECOR
 _as_name = lru_cache(maxsize=1 << 18)(name_key)
 
 
-class Marks(NamedTuple):
+class AnswerScores(NamedTuple):
     precision: float = 0.0
     recall: float = 0.0
     f1: float = 0.0
@@ -25,22 +25,22 @@ class Marks(NamedTuple):
     """Precision when only equal names count."""
 
 
-def mark(
+def score_answers(
     predictions: Sequence[str],
     question: Question,
     settings: MatchingSettings,
     names_an_entity: Callable[[str], bool] = lambda key: False,
-) -> Marks:
+) -> AnswerScores:
     """A prediction is right if it equals a gold answer after normalising, or else is very near to one.
 
     Encoders confuse names such as CYP2C9 and CYP2C19, so the reward passes `names_an_entity` to deny those the
-    second chance. One-answer questions are marked on the first prediction, and any gold answer is a full recall.
+    second chance. One-answer questions are scored on the first prediction, and any gold answer is a full recall.
     """
     one, normalise = question.cardinality is Cardinality.ONE, _as_value if question.literal else _as_name
     keys = list(dict.fromkeys(key for text in predictions if (key := normalise(text))))[: 1 if one else question.limit]
     gold = dict.fromkeys(map(normalise, question.answers))
     if not keys:
-        return Marks()
+        return AnswerScores()
     found = {key for key in keys if key in gold}
     right = exact = len(found)
     is_lenient = settings.threshold < 1 and not question.literal
@@ -52,7 +52,9 @@ def mark(
         found |= {names[at] for at in cosines.argmax(axis=1)[near]}
     precision = right / len(keys)
     recall = precision if one else len(found) / min(len(gold), question.limit or len(gold))
-    return Marks(precision, recall, 2 * precision * recall / (precision + recall) if right else 0.0, exact / len(keys))
+    return AnswerScores(
+        precision, recall, 2 * precision * recall / (precision + recall) if right else 0.0, exact / len(keys)
+    )
 
 
 def _as_value(text: str) -> str:

@@ -12,7 +12,7 @@ from sse_ray.domain import Action, FixedPolicy, Pattern, Policy, TaskType
 from sse_ray.errors import CallError
 from sse_ray.llm.calls import Usage, metered
 from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
-from sse_ray.questions.matching import Marks, mark
+from sse_ray.questions.matching import AnswerScores, score_answers
 from sse_ray.questions.question import Question
 from sse_ray.questions.settings import MatchingSettings
 from sse_ray.retrieval.walk import walk
@@ -30,7 +30,7 @@ class Prediction:
     status: str
     reason: str
     answers: tuple[str, ...] = ()
-    marks: Marks = field(default_factory=Marks)
+    scores: AnswerScores = field(default_factory=AnswerScores)
     rounds: tuple[RoundReport, ...] = ()
     evidence: tuple[str, ...] = ()
     usage: Usage = field(default_factory=Usage)
@@ -55,7 +55,7 @@ async def predict(world: World, question: Question, policy: Policy, matching: Ma
         question.request.text,
         *verdict(episode, world.linker),
         names,
-        mark(names, question, matching),
+        score_answers(names, question, matching),
         tuple(map(report_round, episode.rounds)),
         tuple(islice(evidence_lines(episode, world), 2 * SHOWN)),
         usage,
@@ -67,7 +67,8 @@ async def find_lesson(world: World, question: Question, matching: MatchingSettin
     episode = await finish(question.request, FixedPolicy(Action.BOTH), world)
     answers = [claim.name for claim in episode.draft.claims]
     outcome = own_outcome(
-        mark(episode.draft.predictions(question.literal), question, matching, world.linker.knows), question.cardinality
+        score_answers(episode.draft.predictions(question.literal), question, matching, world.linker.knows),
+        question.cardinality,
     )
     if outcome < SUCCESS or not episode.rounds[-1].review.accepted:
         return None

@@ -12,7 +12,7 @@ from sse_ray.agent.world import World
 from sse_ray.domain import ACTIONS, Action, Policy, State, best_action
 from sse_ray.errors import CallError, ReplyError
 from sse_ray.llm.calls import metered
-from sse_ray.questions.matching import Marks, mark
+from sse_ray.questions.matching import AnswerScores, score_answers
 from sse_ray.questions.question import Question
 from sse_ray.questions.settings import MatchingSettings
 from sse_ray.rollout.tree import UNPARSED, Branch, Node, Tree
@@ -74,7 +74,7 @@ async def _branch(
             child = await play_round(episode, action, world)
     except ReplyError:
         if plan.prune:
-            return Branch(action, None, Marks(), Marks(), flaw=UNPARSED), None
+            return Branch(action, None, AnswerScores(), AnswerScores(), flaw=UNPARSED), None
         raise
     evidence, review, names = child.evidence, child.rounds[-1].review, child.draft.predictions(question.literal)
     got_none = (action.uses_graph and not evidence.found) or (action is Action.TEMPLATE and not evidence.template)
@@ -82,8 +82,8 @@ async def _branch(
     branch = Branch(
         action,
         None,
-        credit=mark(names, question, plan.matching, world.linker.knows),
-        marks=mark(names, question, plan.matching),
+        reward_scores=score_answers(names, question, plan.matching, world.linker.knows),
+        scores=score_answers(names, question, plan.matching),
         backing=child.draft.backing,
         accepted=review.accepted,
         had_evidence=evidence.found,

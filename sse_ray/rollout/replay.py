@@ -2,9 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
 
 from sse_ray.domain import ACTIONS, Action, Cardinality, Scores, State, best_action
-from sse_ray.questions.matching import Marks
+from sse_ray.questions.matching import AnswerScores
 from sse_ray.rollout.reward import Rewarded, follow, own_outcome, rewarded, usable
 from sse_ray.rollout.settings import RewardSettings
 from sse_ray.rollout.tree import Tree
@@ -22,7 +25,7 @@ class Result:
     pattern: str
     hops: int
     cardinality: Cardinality
-    marks: Marks
+    scores: Annotated[AnswerScores, Field(alias="marks")]
     actions: tuple[Action, ...]
     tokens: int
     reward: float = 0.0
@@ -70,9 +73,9 @@ def _result(tree: Tree, taken: Rewarded) -> Result:
     branches = [step.branch for step in taken.path]
     return Result(
         *(tree.id, tree.partner, tree.cluster, tree.pattern, tree.hops, tree.cardinality),
-        marks=branches[-1].marks if branches else Marks(),
+        scores=branches[-1].scores if branches else AnswerScores(),
         actions=tuple(branch.action for branch in branches),
         tokens=tree.tokens + sum(branch.tokens for branch in branches),
         reward=taken.reward,
-        correct=own_outcome(branches[-1].credit, tree.cardinality) if branches else 0.0,
+        correct=own_outcome(branches[-1].reward_scores, tree.cardinality) if branches else 0.0,
     )

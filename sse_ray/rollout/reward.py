@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from sse_ray.domain import ACTIONS, Action, Cardinality
-from sse_ray.questions.matching import Marks
+from sse_ray.questions.matching import AnswerScores
 from sse_ray.rollout.settings import RewardSettings
 from sse_ray.rollout.tree import UNPARSED, Path, Step, Tree
 
@@ -43,21 +43,21 @@ def rewarded(path: Path, tree: Tree, partner: Tree | None, settings: RewardSetti
         raise ValueError(f"this path of {tree.id} has no reward, since a reply did not parse")
     if not path:
         return Rewarded(path, 0.0, 0.0, 0.0)
-    credit = path[-1].branch.credit
+    scores = path[-1].branch.reward_scores
     if settings.outcome == "own":
-        outcome = own_outcome(credit, tree.cardinality)
+        outcome = own_outcome(scores, tree.cardinality)
     else:
         other = _paired_path(path, partner, settings)
-        outcome = float(bool(other) and min(credit.precision, other[-1].branch.credit.precision) >= SUCCESS)
+        outcome = float(bool(other) and min(scores.precision, other[-1].branch.reward_scores.precision) >= SUCCESS)
     backed = support(path, settings)
     price = sum(settings.round_price + settings.source_price * step.branch.action.sources for step in path)
     # Rounding lets equal rewards tie, whatever order their parts were added in.
     return Rewarded(path, outcome, backed, round(0.8 * outcome + 0.2 * backed - price, 9))
 
 
-def own_outcome(credit: Marks, cardinality: Cardinality) -> float:
+def own_outcome(scores: AnswerScores, cardinality: Cardinality) -> float:
     """F1 for all answers, since precision alone would pay for stopping at one."""
-    return credit.precision if cardinality is Cardinality.ONE else credit.f1
+    return scores.precision if cardinality is Cardinality.ONE else scores.f1
 
 
 def support(path: Path, settings: RewardSettings) -> float:

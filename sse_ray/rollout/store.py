@@ -47,7 +47,8 @@ class Shard(NamedTuple):
 def write_shard(place: StoragePath, shard: Shard, provenance: Provenance) -> None:
     about = {"format": FORMAT, "provenance": provenance, "failures": shard.failures}
     table = pa.Table.from_pylist(
-        _trees().dump_python(shard.trees, mode="json"), SCHEMA.with_metadata({"sse_ray": json.dumps(about)})
+        _trees().dump_python(shard.trees, mode="json", by_alias=True),
+        SCHEMA.with_metadata({"sse_ray": json.dumps(about)}),
     )
     with place.writing() as file:
         pq.write_table(table, file, compression="zstd")

@@ -2,24 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
 
 from sse_ray.domain import Action, Cardinality, State
-from sse_ray.questions.matching import Marks
+from sse_ray.questions.matching import AnswerScores
 
 UNPARSED = "does not parse"
 
 
 @dataclass(frozen=True)
 class Branch:
-    """One round. Its marks are those of the answer as it stood when the round ended."""
+    """One round. Its scores are those of the answer as it stood when the round ended. Aliases are the stored names."""
 
     action: Action
     child: int | None
     """The next node, or None if the episode ended. Siblings that reached equal states share one."""
-    credit: Marks
-    """As the reward counts, which is stricter about near names than the benchmark's `marks`."""
-    marks: Marks
+    reward_scores: Annotated[AnswerScores, Field(alias="credit")]
+    """As the reward counts, which is stricter about near names than the benchmark's `scores`."""
+    scores: Annotated[AnswerScores, Field(alias="marks")]
     backing: tuple[float, ...] = ()
     accepted: bool = False
     had_evidence: bool = False

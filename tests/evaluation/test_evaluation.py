@@ -14,7 +14,7 @@ from sse_ray.evaluation.comparison import compare
 from sse_ray.evaluation.metrics import summarise
 from sse_ray.evaluation.run import choose_questions, evaluate
 from sse_ray.evaluation.statistics import Estimate, Observation, estimate, paired
-from sse_ray.questions.matching import Marks
+from sse_ray.questions.matching import AnswerScores
 from sse_ray.questions.readers import read_questions
 from sse_ray.questions.settings import MatchingSettings
 from sse_ray.questions.splits import split
@@ -26,7 +26,7 @@ from tests.samples import cli, world_of
 
 def pair(name, near, far, pattern="", cardinality=Cardinality.ALL):
     return [
-        Result(f"{name}{hops}", f"{name}{3 - hops}", name, pattern, hops, cardinality, Marks(value), (), 0)
+        Result(f"{name}{hops}", f"{name}{3 - hops}", name, pattern, hops, cardinality, AnswerScores(value), (), 0)
         for hops, value in ((1, near), (2, far))
     ]
 

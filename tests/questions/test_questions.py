@@ -5,7 +5,7 @@ import pytest
 from sse_ray.domain import Cardinality
 from sse_ray.errors import InputError
 from sse_ray.questions.drawing import draw_questions
-from sse_ray.questions.matching import mark
+from sse_ray.questions.matching import score_answers
 from sse_ray.questions.readers import read_questions
 from sse_ray.questions.settings import MatchingSettings, SplitSettings
 from sse_ray.questions.splits import split
@@ -84,13 +84,16 @@ def test_hle_keeps_biology_questions_that_have_no_image(tmp_path):
 def test_an_hle_value_keeps_its_numbers_and_signs(tmp_path, gold, right, wrong):
     (tmp_path / "hle.json").write_text(json.dumps({"question": "What?", "answer": gold, "answer_type": "exactMatch"}))
     (asked,) = read_questions(tmp_path / "hle.json")
-    assert [mark([each], asked, MatchingSettings()).precision for each in (right, wrong)] == [1, 0]
+    assert [score_answers([each], asked, MatchingSettings()).precision for each in (right, wrong)] == [1, 0]
 
 
 def test_of_medhop_s_candidates_only_the_answer_is_right(shared):
     for asked in read_questions(shared / "data" / "medhop.json.gz"):
         candidates = asked.request.text.rstrip("?").split(": ")[1].split(", ")
-        assert tuple(each for each in candidates if mark([each], asked, MatchingSettings()).precision) == asked.answers
+        assert (
+            tuple(each for each in candidates if score_answers([each], asked, MatchingSettings()).precision)
+            == asked.answers
+        )
 
 
 def test_real_benchmarks_are_read_and_a_question_never_holds_its_partner(shared):
@@ -111,18 +114,21 @@ def test_real_benchmarks_are_read_and_a_question_never_holds_its_partner(shared)
     ],
 )
 def test_marks_worked_by_hand(predictions, expected):
-    assert mark(predictions, GOLD, EXACT) == pytest.approx(expected)
+    assert score_answers(predictions, GOLD, EXACT) == pytest.approx(expected)
 
 
 def test_one_answer_is_marked_on_the_first_prediction():
     one = question("", "gout", "asthma", cardinality=Cardinality.ONE)
-    assert (mark(["gout", "flu"], one, EXACT), mark(["flu", "gout"], one, EXACT)) == ((1, 1, 1, 1), (0, 0, 0, 0))
+    assert (score_answers(["gout", "flu"], one, EXACT), score_answers(["flu", "gout"], one, EXACT)) == (
+        (1, 1, 1, 1),
+        (0, 0, 0, 0),
+    )
 
 
 def test_a_near_name_is_right_unless_it_names_another_entity():
     gold, near = question("", "type 2 diabetes mellitus"), ["diabetes mellitus, type 2"]
-    assert mark([*near, "flu"], gold, MatchingSettings()) == pytest.approx((1 / 2, 1, 2 / 3, 0))
-    assert mark(near, gold, MatchingSettings(), names_an_entity=lambda key: True).precision == 0
+    assert score_answers([*near, "flu"], gold, MatchingSettings()) == pytest.approx((1 / 2, 1, 2 / 3, 0))
+    assert score_answers(near, gold, MatchingSettings(), names_an_entity=lambda key: True).precision == 0
 
 
 @pytest.mark.parametrize("seed", range(3))

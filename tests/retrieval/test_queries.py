@@ -10,7 +10,7 @@ from sse_ray.config import load_config
 from sse_ray.domain import Action, FixedPolicy
 from sse_ray.errors import InputError
 from sse_ray.knowledge.graph import Graph
-from sse_ray.questions.matching import mark
+from sse_ray.questions.matching import score_answers
 from sse_ray.questions.readers import read_questions
 from sse_ray.questions.settings import MatchingSettings
 from sse_ray.questions.sources import load_questions
@@ -144,7 +144,7 @@ async def test_each_kind_is_drawn_read_back_and_rewarded_only_for_searching(gene
     assert len(questions) == 12
     for question in questions:
         tree = await grow_tree(world, question, Branching(FixedPolicy(Action.BOTH), matching))
-        assert [branch.credit.f1 for branch in tree.nodes[0].branches] == [0, 1, 0, 1], question
+        assert [branch.reward_scores.f1 for branch in tree.nodes[0].branches] == [0, 1, 0, 1], question
     lesson = await find_lesson(world, questions[0], matching)
     proposal = await world.roles.write_template(lesson, None, ("reasoning_flow",))
     assert "Syndrome" not in proposal.texts["reasoning_flow"] and " > " in proposal.texts["reasoning_flow"]
@@ -164,5 +164,5 @@ async def test_counts_yes_or_no_and_so_many_are_read_from_a_file_and_marked(clin
     world, questions = world_of(clinic), read_questions(tmp_path / "q.csv")
     matching = MatchingSettings(threshold=1)
     predictions = [await predict(world, question, FixedPolicy(Action.KG), matching) for question in questions]
-    assert [prediction.marks.f1 for prediction in predictions] == [1] * len(right) + [0] * len(wrong)
-    assert mark(["3.0"], questions[0], MatchingSettings()).f1 == 0
+    assert [prediction.scores.f1 for prediction in predictions] == [1] * len(right) + [0] * len(wrong)
+    assert score_answers(["3.0"], questions[0], MatchingSettings()).f1 == 0

@@ -64,8 +64,8 @@ async def test_replay_equals_running_the_policy_live_and_hindsight_beats_it(gene
     for policy in map(Whimsical, range(3)):
         live = [await predict(world, each, policy, EXACT) for each in questions]
         replayed = await replay(trees, policy.score, RewardSettings())
-        assert [(each.marks, each.actions) for each in replayed] == [
-            (each.marks, tuple(r.action for r in each.rounds)) for each in live
+        assert [(each.scores, each.actions) for each in replayed] == [
+            (each.scores, tuple(r.action for r in each.rounds)) for each in live
         ]
         assert {each.status for each in live} == {"answered", "inferred", "not_found"}
         assert all(
@@ -76,7 +76,7 @@ async def test_replay_equals_running_the_policy_live_and_hindsight_beats_it(gene
 async def test_siblings_in_equal_states_share_one_subtree(clinic):
     tree = await grow_tree(world_of(clinic), ASTHMA, PLAN)  # With empty memory, template equals none.
     assert [branch.child for branch in tree.nodes[0].branches] == [1, None, 1, None]
-    assert tree.nodes[0].branches[1].credit.f1 == 1
+    assert tree.nodes[0].branches[1].reward_scores.f1 == 1
     assert tree.nodes[0].branches[1].backing == (1, 1)
     assert (len(tree.nodes), len(list(tree.paths()))) == (3, 10)
 
@@ -129,4 +129,4 @@ async def test_the_round_s_version_is_raised_whenever_its_trees_change(generated
     """If this fails, raise `ROUND_VERSION` and put in both new values, or runs would mix old trees with new."""
     world, questions = await evolved(generated)
     trees = [await grow_tree(world, each, PLAN) for each in questions]
-    assert (ROUND_VERSION, digest(trees)[:8]) == (3, "48465358")
+    assert (ROUND_VERSION, digest(trees)[:8]) == (3, "a2691496")

@@ -47,8 +47,10 @@ def test_the_agent_folder_stands_alone_and_does_live_what_replay_said(trained, t
     summary = json.loads(cli("eval", "--agent", agent, "--json", "hidden_edges=0.3").stdout)
     replayed = StoredResults(StoragePath(str(trained[0])))["grpo"]
     with open(summary["predictions"]) as lines:  # noqa: PTH123
-        live = {row["id"]: ([each["action"] for each in row["rounds"]], row["marks"]) for row in map(json.loads, lines)}
-    assert live == {each.id: (list(each.actions), list(each.marks)) for each in replayed}
+        live = {
+            row["id"]: ([each["action"] for each in row["rounds"]], row["scores"]) for row in map(json.loads, lines)
+        }
+    assert live == {each.id: (list(each.actions), list(each.scores)) for each in replayed}
     assert (summary["policy"], summary["setting"], summary["split"]) == ("proxy", "hidden edges (30%)", "held_out")
     assert "trained on" in cli("eval", "--agent", agent, "--split", "all", status=1).stderr
 
