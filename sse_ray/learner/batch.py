@@ -1,6 +1,7 @@
 """What the learner is given and what it reports, as plain values that need no torch."""
 
 from dataclasses import dataclass
+from math import isfinite
 from typing import NamedTuple
 
 from sse_ray.domain import Scores, Term
@@ -33,8 +34,14 @@ class Update(NamedTuple):
     kl: float
     entropy: float
     clipped: float
-    applied: bool
-    """False when the gradient was not finite, and the weights were left as they were."""
+    tokens: int
+    """How many were computed. A prefix that prompts share counts once in each micro-batch."""
+    grad_norm: float
+    """Before clipping. NaN when the gradient was not finite, and the weights were left as they were."""
+
+    @property
+    def applied(self) -> bool:
+        return isfinite(self.grad_norm)
 
 
 class RankMemory(NamedTuple):

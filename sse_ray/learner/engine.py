@@ -27,7 +27,7 @@ from sse_ray.learner.shards import write_shards
 from sse_ray.proxy.lora import LoraLinear, add_lora
 from sse_ray.proxy.models import ModelShape
 from sse_ray.proxy.network import ProxyNetwork, load_model
-from sse_ray.proxy.packing import Tokens, micro_batches, pack
+from sse_ray.proxy.packing import Pack, Tokens, micro_batches, pack
 from sse_ray.proxy.packing_check import check_packing
 from sse_ray.storage import StoragePath
 
@@ -77,14 +77,20 @@ class Learner:
     def update(self, batch: Batch, learning_rate: float) -> Update:
         for group in self._adam.param_groups:
             group["lr"] = learning_rate
-        sums = torch.zeros(4, device=self._device)
-        for loss in losses(batch, self._engine, self._device, self._budget, self.rank, self.ranks):
+        sums = torch.zeros(5, device=self._device)
+
+        def forward(packed: Pack) -> Tensor:
+            sums[-1] += len(packed.tokens)
+            return self._engine(packed)
+
+        for loss in losses(batch, forward, self._device, self._budget, self.rank, self.ranks):
             self._engine.backward(loss.loss * self.ranks, scale_wrt_gas=False)  # DeepSpeed averages over ranks.
-            sums += torch.stack(loss).detach()
+            sums[:-1] += torch.stack(loss).detach()
         self._engine.step()
         dist.all_reduce(sums)
-        loss_sum, kl, entropy, clipped = sums.tolist()
-        return Update(loss_sum, kl, entropy, clipped, not self._engine.optimizer.overflow)
+        loss_sum, kl, entropy, clipped, tokens = sums.tolist()
+        norm = torch.nan if self._engine.optimizer.overflow else float(self._engine.get_global_grad_norm())
+        return Update(loss_sum, kl, entropy, clipped, round(tokens), norm)
 
     @torch.no_grad()
     def score(self, prompts: Sequence[Tokens]) -> list[Scores]:

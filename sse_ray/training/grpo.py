@@ -88,6 +88,10 @@ async def grpo_step(
 
     weight = sum(term.weight for term in terms)
     metrics = {
+        "loss": fmean(update.loss for update in updates),
+        "learning_rate": rate,
+        "grad_norm": fmean(update.grad_norm for update in updates),
+        "tokens": sum(update.tokens for update in updates),
         "reward": rewards / max(masses, 1e-30),
         "kl": updates[-1].kl / weight,
         "entropy": updates[-1].entropy / weight,

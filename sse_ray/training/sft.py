@@ -35,4 +35,5 @@ async def sft_step(trainer: Trainer, examples: Sequence[tuple[State, int]], lear
         Term(places.setdefault(trainer.prompt(state), len(places)), action, 1 / len(examples))
         for state, action in examples
     ]
-    return {"loss": (await trainer.update(Batch(list(places), terms), learning_rate)).loss}
+    update = await trainer.update(Batch(list(places), terms), learning_rate)
+    return {"loss": update.loss, "learning_rate": learning_rate, "grad_norm": update.grad_norm, "tokens": update.tokens}

@@ -20,7 +20,7 @@ from tests.samples import cli
 
 def test_a_submitted_job_shows_its_progress_and_leaves_a_whole_run(trained):
     run, output = trained
-    assert re.search(r"GRPO 6/6 +reward \S+ +kl \S+ +entropy \S+ +clipped", output)
+    assert re.search(r"GRPO 6/6 +loss \S+ +reward \S+ +kl \S+ +entropy \S+ +clipped", output)
     for title in (
         "Untrained Proxy",
         "SFT",

@@ -52,7 +52,7 @@ class Learners:
             self.overlaps += self._scorer.is_scoring
         self.version += 1
         self.after_update()
-        return Update(0, 0, 0, 0, True)
+        return Update(0, 0, 0, 0, tokens=1, grad_norm=1.0)
 
     async def score(self, prompts):
         return [scores_of(self.version, self._good)] * len(prompts)
