@@ -1,5 +1,6 @@
 """Files that are whole or absent, on a disk or in an object store, and the cache of what is derived from them."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -52,18 +53,39 @@ def whole(path: Path) -> Iterator[Path]:
 
 
 def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
-    """Return the cache's folder for `key`. One process on the machine builds it while the others wait."""
+    """Return the cache's folder for `key`. If it is missing or damaged, one process builds it while the others wait."""
     folder = cache_dir() / kind / key
-    if not folder.exists():
+    listing = Path(f"{folder}.json")
+    if not _is_intact(folder, listing):
         from filelock import FileLock
 
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):
-            if not folder.exists():
+            if not _is_intact(folder, listing):
                 with whole(folder) as draft:
                     draft.mkdir()
                     build(draft)
+                files = {str(file.relative_to(folder)): file for file in folder.rglob("*") if file.is_file()}
+                listing.write_text(
+                    json.dumps([(name, _stamp(file), file_digest(file)) for name, file in files.items()])
+                )
     return folder
+
+
+def _is_intact(folder: Path, listing: Path) -> bool:
+    """Whether each file is as it was built. One is read only if its size or time has changed."""
+    try:
+        files = json.loads(listing.read_bytes())
+        return all(
+            _stamp(folder / name) == stamp or file_digest(folder / name) == known for name, stamp, known in files
+        )
+    except (OSError, ValueError, TypeError):
+        return False
+
+
+def _stamp(file: Path) -> str:
+    status = file.stat()
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 def check_format(what: object, found: object, known: int) -> None:

@@ -61,7 +61,7 @@ class Config(TrainStage, ReplayStage, EvaluationStage):
 def load_config(*layers: Layer) -> Config:
     """Later layers win. Paths become absolute, so that they mean the same in every process."""
     merged: dict[str, Any] = {"run_dir": Config.model_fields["run_dir"].default}
-    for layer in layers:
+    for layer in ({key: _stored(key, value) for key, value in layer.items()} for layer in layers):
         if layer.get("graph") and _absolute("graph", layer["graph"]) != _absolute(
             "graph", merged.get("graph", layer["graph"])
         ):
@@ -143,6 +143,17 @@ def _merge(base: Layer, layer: Layer) -> dict[str, Any]:
         key: _merge(base[key], value) if isinstance(value, Mapping) and isinstance(base.get(key), Mapping) else value
         for key, value in layer.items()
     }
+
+
+def _stored(key: str, value: object) -> object:
+    """A DataFrame or an Arrow table stands for the file that it is saved to."""
+    if key == "aliases" and isinstance(value, list | tuple):
+        return [_stored(key, table) for table in value]
+    if key not in ("graph", "nodes", "aliases", "questions") or not hasattr(value, "__arrow_c_stream__"):
+        return value
+    from sse_ray.knowledge.formats.tables import store_frame
+
+    return store_frame(value, key)
 
 
 def _absolute(key: str, value: object) -> str:

@@ -1,5 +1,8 @@
+import datetime
 import gzip
 
+import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -48,6 +51,52 @@ def test_parquet_gives_the_same_graph(tmp_path):
     options = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(("x_id", "y_id"), pa.string()))
     pyarrow.parquet.write_table(pyarrow.csv.read_csv(clean, convert_options=options), tmp_path / "graph.parquet")
     assert triplets(tmp_path / "graph.parquet") == triplets(clean)
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_a_workbook_is_read_from_the_one_sheet_that_fits(tmp_path):
+    rows = [["My graph"], [], [None, "head", "relation", "tail", "pmid"], [None, "Aspirin", "treats", "gout", 12345678]]
+    (triplet,) = triplets(workbook(tmp_path / "a.xlsx", notes=[["read me"]], edges=rows))
+    assert (str(triplet), triplet.attributes) == ("Aspirin | treats | gout", {"pmid": "12345678"})
+    with pytest.raises(InputError, match="sheets old, new all fit"):
+        triplets(workbook(tmp_path / "b.xlsx", old=rows, new=rows))
+    with pytest.raises(InputError, match="row 5: tail '2024-09-02' .* spreadsheet"):
+        triplets(workbook(tmp_path / "c.xlsx", edges=[*rows, [None, "A", "binds", datetime.date(2024, 9, 2)]]))
+    with pytest.raises(InputError, match="not a workbook"):
+        triplets(write(tmp_path / "d.xlsx", "not a zip"))
+    book = openpyxl.load_workbook(workbook(tmp_path / "e.xlsx", edges=[*rows, [None, "Naproxen", "treats"]]))
+    book["edges"].merge_cells("D4:D5")
+    book.save(tmp_path / "e.xlsx")
+    assert str(triplets(tmp_path / "e.xlsx")[1]) == "Naproxen | treats | gout"
+
+
+def test_frames_and_arrow_tables_stand_for_files():
+    edges = pd.DataFrame({"head": ["Aspirin", 7], "relation": "treats", "tail": "gout", "pmid": [12345678, None]})
+    agent = sse_ray.load(graph=edges, aliases=[pa.table({"name": ["gout"], "alias": ["podagra"]})])
+    found = {item.name: item.paths[0][0].attributes for item in agent.ask("What treats podagra?").answers}
+    assert found == {"Aspirin": {"pmid": "12345678"}, "7": {}}
+    assert load_config({"graph": edges.copy()}).graph == agent.world.settings.graph
+
+
+@pytest.mark.parametrize("damage", [lambda content: b"", lambda content: bytes(len(content)), None])
+def test_a_damaged_cache_entry_is_prepared_again(clinic, tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("SSE_RAY_CACHE", str(tmp_path))
+    expected = triplets(clinic["graph"])
+    for file in [*tmp_path.glob("*/*/ends.npy"), *tmp_path.glob("*/*/hashes.npy")]:
+        content = file.read_bytes()
+        file.unlink()
+        if damage:
+            file.write_bytes(damage(content))
+    assert triplets(clinic["graph"]) == expected
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import reduce
 from itertools import islice, product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +18,13 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from sse_ray.errors import InputError
+from sse_ray.storage import cached, digest
 
 ROW = "#row"
 """The column that is added to hold each row's number in the file."""
 DELIMITERS = "\t,;|"
 TITLE_LINES = 30
+WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 
 
 def column_key(header: str) -> str:
@@ -33,8 +36,8 @@ def reading(path: Path) -> Iterator[None]:
     """Turn what can go wrong with a user's file into one line that names it."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".zip"):
-        raise InputError(f"{path}: {path.suffix} files are not read; save the table as CSV UTF-8")
+    if path.name.lower().endswith((".zip", ".tar", ".tar.gz", ".tgz", ".ods")):
+        raise InputError(f"{path}: this kind of file is not read; unpack it, or save the table as CSV or .xlsx")
     try:
         yield
     except (UnicodeError, pa.ArrowException, OSError, csv.Error) as error:
@@ -51,7 +54,8 @@ def open_text(path: Path, errors: str = "strict") -> io.TextIOWrapper:
 def read_table(path: Path, fits: Callable[[Collection[str]], object], wanted: str) -> Iterator[pa.Table]:
     """Yield the rows under the first header that `fits`, without blank rows or repeats of the header."""
     with reading(path):
-        read = _parquet_batches if path.suffix.lower() == ".parquet" else _text_batches
+        readers = {".parquet": _parquet_batches, **dict.fromkeys(WORKBOOKS, _workbook_batches)}
+        read = readers.get(path.suffix.lower(), _text_batches)
         for headers, first_row, batch in read(path, fits, wanted):
             keys = [column_key(header) for header in headers]
             if twice := [key for key in keys if key and keys.count(key) > 1]:
@@ -75,13 +79,66 @@ def refuse_rows(path: Path, table: pa.Table, column: str, faulty: pa.ChunkedArra
         raise InputError(f"{path}, row {row[ROW]}: {column} {row[column][:60]!r} {fault}")
 
 
+def store_frame(frame: Any, name: str) -> Path:
+    """Save a DataFrame or an Arrow table in the cache, under its content's hash, so that any process can open it."""
+    try:
+        if hasattr(frame, "select_dtypes"):  # A pandas column of objects may mix numbers, text and lists.
+            mixed = [column for column, dtype in frame.dtypes.items() if dtype.name == "object"]
+            frame = frame.copy()
+            frame[mixed] = frame[mixed].map(_cell_text, na_action="ignore")
+        pyarrow.parquet.write_table(pa.table(frame).replace_schema_metadata(), file := io.BytesIO())
+    except (ValueError, TypeError, pa.ArrowException) as error:
+        raise InputError(f"{name}: the table cannot be read: {error}") from None
+    content, name = file.getvalue(), f"{name}.parquet"
+    return cached("tables", digest(name, content), lambda folder: (folder / name).write_bytes(content)) / name
+
+
 Batches = Iterator[tuple[list[str], int, pa.RecordBatch]]
 
 
 def _as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_nested(column.type):
-        return pa.array([value and json.dumps(value, default=str) for value in column.to_pylist()], pa.string())
+        return pa.array(map(_cell_text, column.to_pylist()), pa.string())
     return column.cast(pa.string())
+
+
+def _cell_text(value: object) -> str:
+    """A whole number loses the ".0" that spreadsheets and pandas give it. A list becomes JSON, and a date ISO 8601."""
+    if isinstance(value, np.ndarray | np.generic | set):
+        value = sorted(value, key=str) if isinstance(value, set) else value.tolist()
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value, default=str, ensure_ascii=False) if value else ""
+    if isinstance(value, float):
+        return "" if np.isnan(value) else f"{value:.15g}"
+    return "" if value is None else str(value)
+
+
+def _workbook_batches(path: Path, fits: Callable[[Collection[str]], object], wanted: str) -> Batches:
+    """Read the one visible sheet whose header fits."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    tables = {}
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=True) for name in names}
+    except CalamineError as error:
+        raise InputError(f"{path}: not a workbook: {error}") from None
+    for name, sheet in sheets.items():
+        rows = sheet.to_python(skip_empty_area=False)
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges:  # A cell merged downwards holds for each row.
+            for row in rows[top + 1 : bottom + 1]:
+                row[left : left + 1] = rows[top][left : left + 1]
+        for above, row in enumerate(rows[:TITLE_LINES]):
+            if fits([column_key(_cell_text(cell)) for cell in row]):
+                tables[name] = above, [list(map(_cell_text, column)) for column in zip(*rows[above:], strict=True)]
+                break
+    if not tables:
+        raise InputError(f"{path}: none of its sheets ({', '.join(names)}) has {wanted}")
+    if len(tables) > 1:
+        raise InputError(f"{path}: the sheets {', '.join(tables)} all fit; hide those that should not be read")
+    for above, columns in tables.values():
+        yield [column[0] for column in columns], above + 1, pa.record_batch(columns, [""] * len(columns))
 
 
 def _parquet_batches(path: Path, fits: Callable[[Collection[str]], object], wanted: str) -> Batches:
