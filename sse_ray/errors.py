@@ -47,7 +47,11 @@ class BudgetError(SseRayError):
     """The spending cap leaves no room for another call."""
 
 
-def first_line(error: Exception) -> str:
+class PluginError(SseRayError):
+    """The user's own reward or retriever failed. It is never a reward or an answer."""
+
+
+def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 

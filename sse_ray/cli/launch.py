@@ -26,8 +26,10 @@ import psutil
 
 from sse_ray.actors.cluster import LOOPBACK_ENV
 from sse_ray.actors.placement import place_on_cluster
-from sse_ray.config import Config
+from sse_ray.config import Config, flatten
 from sse_ray.errors import InputError, InputErrors, SseRayError
+from sse_ray.plugins import BY_NAME, Plugin
+from sse_ray.plugins.sources import folder_with
 from sse_ray.training.preflight import Check, problems_in
 
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
@@ -40,15 +42,16 @@ RAY_PREAMBLE = re.compile(r"^(.* -- Runtime env is setting up.|Running entrypoin
 def submit(config: Config, name: str, flags: Sequence[str] = ()) -> int:
     """Return the job's exit status. `flags` are those of `train`."""
     with ExitStack() as stack:
+        upload = _plugin_upload(config) if os.environ.get("RAY_ADDRESS") else []
         if not os.environ.get("RAY_ADDRESS"):
             _introduce_machine(config)
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sse")))
             os.environ.update(stack.enter_context(local_cluster(scratch)))
-        # The settings travel in the command. Nothing is uploaded: data and the run stay where they are.
-        given = config.model_dump_json(exclude_unset=True)  # A resumed run tells given settings from defaults.
+        # The settings travel in the command. A resumed run tells those that were given from defaults.
+        given = config.model_dump_json(exclude_unset=True, context=BY_NAME)
         job, python = f"sse-ray-{secrets.token_hex(4)}", f'"$(command -v {shlex.quote(sys.executable)} || echo python)"'
         entry = f"printf %s {shlex.quote(given)} | {python} -m sse_ray train /dev/stdin {shlex.join(flags)}"
-        options = ["--no-wait", "--submission-id", job]
+        options = ["--no-wait", "--submission-id", job, *upload]
         print(f"ray job submit {name}, as {job} on {os.environ['RAY_ADDRESS']}", flush=True)
         sent = subprocess.run(
             [*RAY, "job", "submit", *options, "--", "sh", "-c", entry], capture_output=True, text=True
@@ -56,6 +59,13 @@ def submit(config: Config, name: str, flags: Sequence[str] = ()) -> int:
         if sent.returncode:
             raise SseRayError(f"ray job submit failed: {(sent.stdout + sent.stderr).strip().splitlines()[-1]}")
         return asyncio.run(_follow(job))
+
+
+def _plugin_upload(config: Config) -> list[str]:
+    """Only the plug-ins' source files are uploaded: data and the run stay where they are."""
+    sources = [value.sources for _, value in flatten(config.model_dump()) if isinstance(value, Plugin)]
+    files = {name: content for found in sources if found and found.folder for name, content in found.files.items()}
+    return ["--working-dir", str(folder_with(files))] if files else []
 
 
 async def _follow(job: str) -> int:

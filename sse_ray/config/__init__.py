@@ -21,11 +21,13 @@ from sse_ray.config.stages import EvaluationStage, ReplayStage, TrainStage
 from sse_ray.errors import InputError, first_fault
 from sse_ray.knowledge.formats.datasets import DATA_SETS
 from sse_ray.llm.settings import ROLES
+from sse_ray.plugins import NAME, Plugin
 from sse_ray.settings import Settings
 
 Layer = Mapping[str, Any]
 GRAPH_KEYS = ("graph", "nodes", "aliases", "vocabulary", "columns")
 PATH_KEYS = ("graph", "nodes", "aliases", "vocabulary", "questions", "run_dir", "trees", "llm.cache")
+PLUGIN_KEYS = ("reward.function", "retrieval.retriever")
 MODEL_KEYS = ("proxy.model", "retrieval.encoder", "matching.encoder")
 
 
@@ -58,8 +60,12 @@ class Config(TrainStage, ReplayStage, EvaluationStage):
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
 
 
-def load_config(*layers: Layer) -> Config:
-    """Later layers win. Paths become absolute, so that they mean the same in every process."""
+def load_config(*layers: Layer, stored: Layer | None = None) -> Config:
+    """Later layers win. Paths become absolute, so that they mean the same in every process.
+
+    `layers` come from the user. `stored` comes from a run or an agent and lies under them; its plug-ins are not loaded.
+    """
+    passed, layers = {key for layer in layers for key, _ in flatten(layer)}, (stored or {}, *layers)
     merged: dict[str, Any] = {"run_dir": Config.model_fields["run_dir"].default}
     for layer in ({key: _stored(key, value) for key, value in layer.items()} for layer in layers):
         if layer.get("graph") and _absolute("graph", layer["graph"]) != _absolute(
@@ -78,6 +84,8 @@ def load_config(*layers: Layer) -> Config:
             merged = _merge(merged, nest(key, _absolute(key, value)))
         elif key == "aliases" and isinstance(value, list | tuple):
             merged[key] = [_absolute(key, file) for file in value]
+        elif key in PLUGIN_KEYS and key in passed and isinstance(value, str) and NAME.fullmatch(value):
+            merged = _merge(merged, nest(key, Plugin.imported(value)))
     try:
         return Config.model_validate(merged)
     except ValidationError as error:

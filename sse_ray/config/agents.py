@@ -31,8 +31,9 @@ def configure(agent: str | Path | None, *layers: Layer) -> tuple[Config, AgentFo
     if agent is None:
         return load_config({"later_rounds": "policy"}, *layers), None
     folder = open_folder(agent)
-    stored = stored_settings(load_config(folder.manifest.settings))
-    config, given = load_config(stored, *layers), dict(flatten(load_config(*layers).model_dump(exclude_unset=True)))
+    stored = stored_settings(load_config(stored=folder.manifest.settings))
+    config = load_config(*layers, stored=stored)
+    given = dict(flatten(load_config(*layers).model_dump(exclude_unset=True)))
     # A folder from someone else must not be able to send the user's keys and questions to a server of its choosing.
     for key, address in flatten(stored) if config.roles != "graph" else ():
         if key.endswith("api_base") and address and key not in given and urlsplit(address).hostname not in LOOPBACK:

@@ -82,7 +82,7 @@ def replay_run(
 
 def _config_of(run: StoragePath, overrides: Layer) -> Config:
     stored = run / "config.yaml"
-    return load_config(yaml.safe_load(stored.read()) if stored.exists() else {}, overrides)
+    return load_config(overrides, stored=yaml.safe_load(stored.read()) if stored.exists() else {})
 
 
 def _trees_of(run: StoragePath, config: Config) -> StoragePath:

@@ -81,7 +81,7 @@ def read_run(folder: StoragePath) -> StoredRun | None:
     record = (folder / RECORD).parsed(RunRecord.model_validate_json)
     if record.format != 1:
         check_format(folder, record.format, FORMAT)
-    return StoredRun(folder, load_config(yaml.safe_load((folder / SETTINGS).read())), record)
+    return StoredRun(folder, load_config(stored=yaml.safe_load((folder / SETTINGS).read())), record)
 
 
 def resume(stored: StoredRun, config: Config) -> Config:
@@ -94,7 +94,7 @@ def resume(stored: StoredRun, config: Config) -> Config:
         {*given_settings(config), *stored.record.given},
     )
     if kept := {key: before[key] for key in now if before[key] != now[key] and key not in given}:
-        config = load_config(config.model_dump(mode="json", exclude_unset=True), nest_all(kept))
+        config = load_config(config.model_dump(exclude_unset=True), nest_all(kept))
     if changes := stored.differences(stage, config):
         raise InputError(
             f"{stored.folder} holds another run: {'; '.join(changes[:3])}. Choose another run_dir, or delete it. "
