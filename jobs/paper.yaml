@@ -12,5 +12,7 @@ proxy: {max_tokens: 2048}
 sft: {epochs: 1, batch: 64, learning_rate: 1.0e-5}
 grpo: {advantage: zscore, batch: 1024, learning_rate: 5.0e-7, kl: 0.002, clip: 0.2, entropy: 0}
 learner: {checkpoint_every: 100000}  # There is nothing to validate, so checkpoints come by time alone.
-llm: {concurrency: 256}  # The GPUs wait for each batch's later rounds.
+llm:
+  every_role: true
+  concurrency: 256  # The GPUs wait for each batch's later rounds.
 budget: {usd: 9000}

@@ -11,6 +11,9 @@ from sse_ray.knowledge.sources import open_graph
 from sse_ray.memory.template import FIELDS
 from sse_ray.roles.rules.reader import Reader
 
+CHATTY = "Out of sheer curiosity: "
+"""An opening that the rules cannot read, and that the scripted Manager can."""
+
 
 class Provider:
     """Plays each role sensibly, from its prompt alone.
@@ -44,10 +47,15 @@ class Provider:
         asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     def settings(self, cache, **llm):
-        return {"roles": "llm", "llm": {"model": "openai/local", "api_base": self.url, "cache": str(cache), **llm}}
+        """Every role is called, unless `every_role=False` is given: the rules could settle these tests' questions."""
+        llm = {"model": "openai/local", "api_base": self.url, "cache": str(cache), "every_role": True, **llm}
+        return {"roles": "llm", "llm": llm}
 
     def words(self, cache):
-        return ["roles=llm", "llm.model=openai/local", f"llm.api_base={self.url}", f"llm.cache={cache}"]
+        return ["roles=llm", *(f"llm.{key}={value}" for key, value in self.settings(cache)["llm"].items())]
+
+    def forms(self):
+        return [body["response_format"]["json_schema"]["name"] for body in self.requests]
 
     def repeats(self):
         return len(self.requests) - len({json.dumps(body) for body in self.requests})
@@ -72,32 +80,32 @@ class Provider:
         return completion(text, tokens=(asked, self._count(text)))
 
     def _play(self, form, data):
-        groups = [group["group"] for group in data.get("groups", ()) if group["count"]]
+        groups = [shown["group"] for shown in data.get("lookups", ()) if "group" in shown]
         if form == "Task":
-            reading = self._reader.read(data["question"])
-            lookups = [
-                lookup(named.link.mention, named.type, *(hop.label for hop in reading.task_type.pattern))
-                for named in reading.names
-            ]
+            reading = self._reader.read(data["question"].removeprefix(CHATTY))
+            path = [hop.label for hop in reading.task_type.pattern]
             return {
-                "lookups": lookups,
-                "combine": "or",
-                "wanted": reading.task_type.cardinality,
+                "lookups": [lookup(named.link.mention, named.type, *path) for named in reading.names],
+                "joins": [],
+                "wanted": "list",
+                "limit": int(reading.task_type.cardinality == "one"),
+                "left_out": "",
                 "topic": "other",
                 "information_gap": reading.information_gap,
             }
         if form == "Plan":
-            return {
-                "plan": f"Take group {groups[0]}, check its path, and report it."
-                if groups
-                else "The evidence is not enough."
-            }
+            return {"lookups": [], "plan": f"Report group {groups[0]}." if groups else "The evidence is not enough."}
         if form == "Answers":
-            return {"groups": groups[:1], "names": [], "bridges": []}
-        if form == "Verdict":
-            done = bool(data["answer"]["first"])
-            feedback = "The answer is backed by the graph." if done else "There is no answer yet."
-            return {"accepted": done, "feedback": feedback, "information_gap": "", "lookups": [], "faulty_fields": []}
+            return {"groups": groups[:1], "names": [], "bridges": [], "note": ""}
+        if form.startswith("Verdict"):
+            done = "graph" in data["answer"] or "passage" in data["answer"] or "inferred" in data["answer"]
+            return {
+                "lookups": [],
+                "feedback": "The answer is backed by the graph." if done else "There is no answer yet.",
+                "verdict": "right" if done else "incomplete",
+                "information_gap": "",
+                "faulty_fields": [],
+            }
         if form == "Names":
             return {"names": ["Salbutamol"]}
         return {name: f"The {name} for {data['task_type']}." for name in FIELDS}

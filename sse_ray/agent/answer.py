@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from sse_ray.agent.episode import Claim, Episode, Round, Support
+from sse_ray.agent.episode import BACKED, Claim, Episode, Round, Support, Verdict
 from sse_ray.agent.suggestions import candidates, namesakes, suggest
 from sse_ray.agent.world import World
 from sse_ray.domain import ACTIONS, NOTICE, Action
@@ -18,6 +18,11 @@ from sse_ray.llm.calls import Usage
 
 Status = Literal["answered", "inferred", "not_found", "ambiguous", "declined"]
 INCOMPLETE = "A graph is incomplete, so what it does not record may still be true."
+DOUBTS: dict[Verdict, str] = {
+    "accepted": "",
+    "incomplete": " The Critic did not accept it, and wanted more evidence.",
+    "wrong": " The Critic judged it wrong, and that more retrieval cannot help.",
+}
 
 
 class Part(BaseModel):
@@ -68,6 +73,7 @@ class RoundReport(Part):
     plan: str
     feedback: str
     accepted: bool
+    verdict: Verdict
 
 
 class Answer(Part):
@@ -102,25 +108,33 @@ def report_round(played: Round) -> RoundReport:
         plan=played.plan,
         feedback=played.review.feedback,
         accepted=played.review.accepted,
+        verdict=played.review.verdict,
     )
 
 
 def report(episode: Episode, world: World, usage: Usage, policy: str, notes: list[str]) -> Answer:
     linker, graph, draft = world.linker, world.linker.graph, episode.draft
     query, own, (status, reason) = episode.reading.query, episode.own_trail, verdict(episode, linker)
-    links = list(dict.fromkeys(named.link for named in episode.names if len(named.link.nodes) == 1))
-    backing = [episode.evidence.trails[at] for at in draft.groups]
+    links = list(dict.fromkeys(named.link for named in episode.reading.names if len(named.link.nodes) == 1))
     remarks = [
         f'"{link.mention}" is also a name for {", ".join(graph.names(others))}.'
         for link in links
         if (others := linker.also_called(link))
     ]
+    remarks += [
+        f"The model also asked for {wording.Wording(graph).phrase(lookup)}: {episode.fate_of(lookup)}."
+        for lookup in episode.lookups
+        if lookup not in episode.reading.lookups
+    ]
+    if draft.selection.note:
+        remarks.append(f"The model's note, which is not checked: {draft.selection.note}")
+    chosen = [episode.evidence.trails[at] for at in draft.selection.groups]
     return Answer(
         read_as=wording.Wording(graph).read_as(query) if query else "",
         status=status,
         reason=reason,
         value=None if draft.value is False else draft.value,
-        total=max([len(draft.claims), own.total if own else 0, *(trail.total for trail in backing)]),
+        total=max([len(draft.claims), own.total if own else 0, *(trail.total for trail in chosen if trail.inferred)]),
         suggestions=[] if status == "answered" else suggest(episode, world),
         graph=graph.name,
         roles=world.settings.roles,
@@ -143,21 +157,20 @@ def report(episode: Episode, world: World, usage: Usage, policy: str, notes: lis
 def verdict(episode: Episode, linker: Linker) -> tuple[Status, str]:
     graph, query, own = linker.graph, episode.reading.query, episode.own_trail
     supports = {claim.support for claim in episode.draft.claims}
-    doubt = " The Critic did not accept it." if episode.rounds and not episode.rounds[-1].review.accepted else ""
-    missing, hidden = (
-        "",
-        "" if graph.visible is None else " Some edges are hidden, so the whole graph may say otherwise.",
-    )
+    doubt, missing = DOUBTS[episode.rounds[-1].review.verdict] if episode.rounds else "", ""
+    hidden = "" if graph.visible is None else " Some edges are hidden, so the whole graph may say otherwise."
     if query and own and not own.total and not own.reached.cut:
         nothing = "this" if query.form == "holds" else f"any {wording.Wording(graph).phrase(query.entities)}"
         missing = f"{graph.name} does not record {nothing}. "
-    if supports & {"graph", "passage"}:
+    if supports.intersection(BACKED):
         reason = "Some answers are not backed by the evidence." if len(supports) > 1 else "Backed by the evidence."
         if query and query.form == "count" and episode.draft.value is None:
             reason = "The search was cut, so it gives no count. There are at least as many as are listed."
         return "answered", reason + hidden + doubt
     if supports:
         source = "another chain of relations" if "inferred" in supports else "the model's own knowledge"
+        if unlinked := _unlinked(episode, linker):
+            missing = f"{unlinked[1]} "
         return "inferred", f"{missing}No retrieved evidence states these answers; they come from {source}.{doubt}"
     if refusal := episode.reading.refusal or _unlinked(episode, linker):
         return refusal
@@ -192,8 +205,7 @@ def _item(claim: Claim, episode: Episode, graph: Graph) -> Item:
     if (node := claim.node) is None:
         quoted = [text for text in episode.evidence.passages if f" {name_key(claim.name)} " in f" {name_key(text)} "]
         return Item(name=claim.name, id=None, support=claim.support, paths=[], path_count=0, passages=quoted)
-    trails = [episode.evidence.trails[at] for at in episode.draft.groups]
-    backing = [trail for trail in trails if trail.inferred == (claim.support == "inferred")] or trails
+    backing = [trail for trail in episode.evidence.trails if episode.support_of(trail) == claim.support]
     paths = [[_edge(graph, edge) for edge in path] for trail in backing for path in trail.paths(node)]
     count = sum(trail.reached.path_counts.get(node, 0) for trail in backing)
     return Item(
@@ -222,7 +234,7 @@ def _edge(graph: Graph, number: int) -> Edge:
 
 def _candidates(episode: Episode, linker: Linker) -> list[int]:
     """What an unknown or ambiguous name might stand for."""
-    names = [named for named in episode.names if len(named.link.nodes) != 1]
+    names = [named for named in episode.reading.names if len(named.link.nodes) != 1]
     if episode.reading.refusal and episode.reading.refusal.status == "ambiguous":
         names += [named for query in episode.reading.alternatives for named in names_in(query.entities)]
     others = [node for named in names if not named.link.nodes for node in linker.link(named.link.mention).nodes]

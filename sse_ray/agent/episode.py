@@ -1,16 +1,22 @@
 """What is known about one question, round by round."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from sse_ray.domain import NOT_RECORDED, Action, Cardinality, Pattern, Request, Scores, State, TaskType
 from sse_ray.knowledge import wording
 from sse_ray.knowledge.graph import Graph
-from sse_ray.knowledge.query import Entities, Follow, Named, Query, descend, names_in, pattern_of, shape
+from sse_ray.knowledge.query import Entities, Follow, Named, Query, descend, names_in, pattern_of, shape, substitute
+from sse_ray.knowledge.words import name_key
 from sse_ray.memory.template import FieldName, Template
 from sse_ray.retrieval.walk import Trail
 
 Support = Literal["graph", "passage", "inferred", "model"]
+"""From the strongest. Only the question's own query, run over what was retrieved, gives `graph`."""
+BACKED = ("graph", "passage")
+Verdict = Literal["accepted", "incomplete", "wrong"]
+"""`incomplete` asks for more retrieval. `wrong` says that more cannot help, and so ends the episode too."""
 
 
 class Refusal(NamedTuple):
@@ -31,6 +37,8 @@ class Reading:
     alternatives: tuple[Query, ...] = ()
     """What else may have been meant."""
     notes: tuple[str, ...] = ()
+    is_partial: bool = False
+    """Whether the question asks for something that its query cannot say."""
 
     @property
     def names(self) -> list[Named]:
@@ -42,14 +50,17 @@ def reading_of(graph: Graph, query: Query) -> Reading:
     pattern = pattern_of(query.entities) if query.form in ("list", "exists") else ()
     cardinality = Cardinality.ONE if query.limit == 1 or query.form == "holds" else Cardinality.ALL
     topic = f"{query.form} " * (query.form in ("count", "holds")) + shape(query.entities)
-    steps = (part for part in descend(query.entities) if isinstance(part, Follow))
-    gaps = [
-        wording.gap(graph.schema, wording.name_of(graph, step.source), step.hop)
-        for step in steps
-        if isinstance(step.source, Named)
-    ]
-    gap = "; ".join(gaps) or wording.Wording(graph).read_as(query)
+    gap = "; ".join(first_gaps(graph, query.entities)) or wording.Wording(graph).read_as(query)
     return Reading(TaskType(pattern, cardinality, "" if pattern else topic), gap, query, (query.entities,))
+
+
+def first_gaps(graph: Graph, entities: Entities) -> list[str]:
+    """What to search for, to take the first step from each named entity."""
+    return [
+        wording.gap(graph.schema, wording.name_of(graph, step.source), step.hop)
+        for step in descend(entities)
+        if isinstance(step, Follow) and isinstance(step.source, Named)
+    ]
 
 
 def unread(refusal: Refusal, *alternatives: Query) -> Reading:
@@ -65,12 +76,17 @@ class Evidence:
     template: Template | None = None
     searched: tuple[str, ...] = ()
     """The gaps that the graph was searched for."""
+    tried: tuple[Entities, ...] = ()
+    """The lookups that were put to the graph. One whose name the graph lacks has no trail."""
     consulted: bool = False
     """Whether memory has been asked for a template."""
 
     @property
     def found(self) -> bool:
         return bool(self.edges or self.passages) or any(trail.answers or trail.bridges for trail in self.trails)
+
+    def trail_of(self, lookup: Entities) -> Trail | None:
+        return next((trail for trail in self.trails if trail.entities == lookup), None)
 
     def fallback_for(self, task: TaskType) -> Pattern | None:
         """The template's fallback path, if the template is about this very pattern."""
@@ -79,12 +95,20 @@ class Evidence:
         return None
 
 
+class Plan(NamedTuple):
+    text: str = ""
+    lookups: tuple[Entities, ...] = ()
+
+
 class Selection(NamedTuple):
     """Dev's answer: groups of evidence by number, and names of its own."""
 
     groups: tuple[int, ...] = ()
     names: tuple[str, ...] = ()
     bridges: tuple[str, ...] = ()
+    lookups: tuple[Entities, ...] = ()
+    """The rest of the question's chain, from each of those bridges."""
+    note: str = ""
 
 
 class Claim(NamedTuple):
@@ -98,14 +122,17 @@ class Draft:
     """Dev's answer after code has checked it against the evidence."""
 
     claims: tuple[Claim, ...] = ()
-    groups: tuple[int, ...] = ()
-    """The trails that the claims rest on."""
     truncated: bool = False
     backing: tuple[float, ...] = ()
     """How far each step that the task has is backed: bridge, answer, coverage."""
     flaw: str = ""
     value: int | bool | None = None
     """A count, or whether a fact is recorded. Only a search that was not cut gives a count or a False."""
+    selection: Selection = field(default_factory=Selection, compare=False)
+
+    @property
+    def is_backed(self) -> bool:
+        return any(claim.support in BACKED for claim in self.claims)
 
     def predictions(self, wants_value: bool) -> tuple[str, ...]:
         """What is compared with the gold answers: the names, or else a count, or a yes."""
@@ -123,6 +150,11 @@ class Review:
     information_gap: str = ""
     lookups: tuple[Entities, ...] = ()
     faults: tuple[FieldName, ...] = ()
+    is_wrong: bool = False
+
+    @property
+    def verdict(self) -> Verdict:
+        return "accepted" if self.accepted else "wrong" if self.is_wrong else "incomplete"
 
 
 class Round(NamedTuple):
@@ -154,5 +186,62 @@ class Episode:
     @property
     def own_trail(self) -> Trail | None:
         """The question's own query, run over what has been retrieved."""
+        return self.evidence.trail_of(self.reading.query.entities) if self.reading.query else None
+
+    @property
+    def value(self) -> int | bool | None:
+        """The count, or whether the fact is recorded, if the question asks for one and the evidence settles it."""
+        query, own = self.reading.query, self.own_trail
+        if not query or not own or query.form == "list":
+            return None
+        if query.form != "count" and own.total:
+            return True
+        if own.reached.cut:
+            return None
+        return own.total if query.form == "count" else False
+
+    @property
+    def is_answered_by_value(self) -> bool:
+        """Whether a count or a yes or no is all that was asked for, and is known."""
+        return bool(self.reading.query and self.reading.query.form in ("count", "holds") and self.value is not None)
+
+    def support_of(self, trail: Trail) -> Support:
+        """Any lookup but the question's own query bears on the question only by a model's word."""
+        if trail.inferred:
+            return "inferred"
+        return "graph" if self.reading.query and trail.entities == self.reading.query.entities else "model"
+
+    def fate_of(self, lookup: Entities) -> str:
+        """What came of a lookup, in words that name no entity."""
+        matches = [len(named.link.nodes) for named in names_in(lookup)]
+        if lookup not in self.evidence.tried:
+            return "not run, as no round has searched the graph for it"
+        if set(matches) - {1}:
+            return "the graph has no such name" if 0 in matches else "the name fits several entities"
+        if not (trail := self.evidence.trail_of(lookup)):
+            return "some of its triplets were retrieved"
+        if trail.reached.cut:
+            return f"{trail.total or 'none'} retrieved so far; the search was cut, so the graph may hold more"
+        return f"{trail.total} found" if trail.total else "the graph records none"
+
+    def with_lookups(self, lookups: Iterable[Entities]) -> "Episode":
+        """A lookup may say what the graph calls a name that it lacked. Nothing else ever changes the query."""
+        episode = self
+        for lookup in lookups:
+            start = names_in(lookup)[0]
+            mention = name_key(start.link.mention), start.type
+            unknown = [name for name in episode.reading.names if not name.link.nodes and start.link.match == "model"]
+            same = next((name for name in unknown if (name_key(name.link.mention), name.type) == mention), None)
+            episode = episode._renamed(same, start) if same else episode
+            if not (same and lookup == start):
+                episode = replace(episode, lookups=tuple(dict.fromkeys((*episode.lookups, lookup))))
+        return episode
+
+    def _renamed(self, old: Named, new: Named) -> "Episode":
+        def renamed(lookups: tuple[Entities, ...]) -> tuple[Entities, ...]:
+            return tuple(substitute(lookup, old, new) for lookup in lookups)
+
         query = self.reading.query
-        return next((trail for trail in self.evidence.trails if query and trail.entities == query.entities), None)
+        query = query and replace(query, entities=substitute(query.entities, old, new))
+        reading = replace(self.reading, query=query, lookups=renamed(self.reading.lookups), alternatives=())
+        return replace(self, reading=reading, lookups=renamed(self.lookups))

@@ -10,11 +10,11 @@ from sse_ray.agent.settings import RoundSettings
 from sse_ray.domain import Action, Pattern
 from sse_ray.knowledge.graph import Crossing
 from sse_ray.knowledge.linking import Linker
-from sse_ray.knowledge.query import Entities, Named, chain, hops_in, names_in, pattern_of
+from sse_ray.knowledge.query import Entities, Named, chain, excluded_from, hops_in, last_steps, names_in, origins, pattern_of
 from sse_ray.memory.memory import Memory
 from sse_ray.retrieval.dense import TripletIndex
 from sse_ray.retrieval.encoder import encoder_named
-from sse_ray.retrieval.walk import Reached, Trail, Walker, infer
+from sse_ray.retrieval.walk import Reached, Trail, Walker, infer, ruled_out
 
 RANKED_EDGES = 512
 """The most edges of one entity and relation that are encoded for a question that fits no pattern."""
@@ -44,15 +44,39 @@ class Retriever:
             return evidence
         if episode.request.passages:
             return replace(evidence, passages=evidence.passages + self._passages(episode, gap))
-        return self._search(replace(episode, evidence=evidence), gap)
+        return self._search(replace(episode, evidence=evidence), gap, may_fetch=True)
 
-    def _search(self, episode: Episode, gap: str) -> Evidence:
+    def look_up(self, episode: Episode) -> Evidence:
+        """Run lookups that a role has added during a round. They fetch no triplets, as the round has had its share."""
+        evidence = episode.evidence
+        return self._search(episode, evidence.searched[-1], may_fetch=False) if evidence.tried else evidence
+
+    def ruled_out(self, episode: Episode) -> set[int]:
+        """What no role may offer: entities that the query excludes, or that another relation ties to its own."""
+        query, barred = episode.reading.query, set[int]()
+        if not query or not episode.own_trail:
+            return barred
+        if self._is_dense(episode):
+            walker = Walker(self._graph, self._budget, within=episode.evidence.edges)
+            return {node for part in excluded_from(query.entities) for node in walker.run(part).answers}
+        for part in excluded_from(query.entities):
+            barred.update(Walker(self._graph, self._budget).run(part).reached.nodes.tolist())
+        for step in last_steps(query.entities):
+            barred.update(named.link.nodes[0] for named in origins(step))
+            if isinstance(step.source, Named):
+                start = step.source.link.nodes[0]
+                barred |= ruled_out(self._graph, start, (step.hop,)) - self._graph.neighbours(start, step.hop)
+        return barred
+
+    def _is_dense(self, episode: Episode) -> bool:
+        return self._budget.retriever == "dense" or episode.request.oracle_edges is not None
+
+    def _search(self, episode: Episode, gap: str, may_fetch: bool) -> Evidence:
         task, evidence, oracle = episode.reading.task_type, episode.evidence, episode.request.oracle_edges
-        dense = self._budget.retriever == "dense" or oracle is not None
-        edges = dict.fromkeys(evidence.edges)
+        dense, edges = self._is_dense(episode), dict.fromkeys(evidence.edges)
 
         def fetch(pattern: Pattern) -> None:
-            if dense:
+            if dense and may_fetch:
                 edges.update(dict.fromkeys(self._triplets(gap, pattern, list(edges)) if oracle is None else oracle))
 
         def follow(lookup: Entities, is_guess: bool = False) -> Trail:
@@ -67,15 +91,13 @@ class Retriever:
             return trail
 
         query = episode.reading.query
-        fetch(hops_in(query.entities) if query else ())
+        fetch(tuple(hop for lookup in episode.lookups for hop in hops_in(lookup)) if query else ())
         trails = {trail.entities: trail for trail in evidence.trails}
         for lookup in episode.lookups:
             if any(len(named.link.nodes) != 1 for named in names_in(lookup)):
                 continue
             if not isinstance(lookup, Named):
-                trail = follow(lookup)
-                is_detour = task.pattern and trail.pattern and trail.pattern != task.pattern
-                trails[lookup] = infer(self._graph, trail, task.pattern) if is_detour else trail
+                trails[lookup] = follow(lookup)
             elif not dense:
                 edges.update(dict.fromkeys(self._around(lookup, gap)))
         fallback, own = evidence.fallback_for(task), trails.get(query.entities) if query else None
@@ -87,7 +109,7 @@ class Retriever:
             trails[detour] = replace(guess, answers=(), truncated=False) if is_vague else guess
         if edges and not query:
             trails[None] = self._loose(list(edges), episode)
-        return replace(evidence, trails=tuple(trails.values()), edges=tuple(edges))
+        return replace(evidence, trails=tuple(trails.values()), edges=tuple(edges), tried=episode.lookups)
 
     def _can_follow(self, pattern: Pattern) -> bool:
         """A template may have been learnt on another graph."""
@@ -105,7 +127,7 @@ class Retriever:
         return self._index.rank(gap, edges, self._budget.triplets)
 
     def _loose(self, edges: list[int], episode: Episode) -> Trail:
-        """Triplets that follow no pattern back whichever of their ends the question does not name."""
+        """Triplets that follow no query only suggest whichever of their ends the question does not name."""
         ends = self._graph.ends[edges]
         crossing = Crossing(ends.ravel(), ends[:, ::-1].ravel(), np.repeat(edges, 2))
         named = [node for name in episode.reading.names for node in name.link.nodes]
@@ -113,7 +135,7 @@ class Retriever:
         sources, targets = (np.unique(side) for side in crossing[:2])
         start = Reached(sources, np.ones(len(sources)))
         reached = Reached(targets, np.ones(len(targets)), True, (start,), crossing)
-        return Trail(None, tuple(dict.fromkeys(crossing.targets.tolist())), reached, truncated=True)
+        return Trail(None, tuple(dict.fromkeys(crossing.targets.tolist())), reached, truncated=True, inferred=True)
 
     def _passages(self, episode: Episode, gap: str) -> tuple[str, ...]:
         if not (unread := [text for text in episode.request.passages if text not in episode.evidence.passages]):

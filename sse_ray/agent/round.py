@@ -9,8 +9,10 @@ from sse_ray.agent.world import World
 from sse_ray.domain import MAX_QUESTION, Action, Policy, Request, Scores, State, best_action
 from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Linker
-from sse_ray.knowledge.query import names_in
+from sse_ray.knowledge.query import Entities, names_in
 from sse_ray.knowledge.query_data import read_query
+
+NOTHING = "nothing"
 
 
 async def begin(request: Request, world: World) -> Episode:
@@ -22,10 +24,10 @@ async def begin(request: Request, world: World) -> Episode:
         raise InputError("the offset is 0 or more")
     if world.settings.retrieval.retriever == "closed_book":
         request = replace(request, passages=())
-    reading = await world.roles.read(request) if request.text.strip() else _look_up(request, world.linker)
+    reading = await world.roles.read(request) if request.text.strip() else _read_data(request, world.linker)
     matches = [len(named.link.nodes) for named in reading.names]
     hopeless = bool(reading.refusal) or max(matches, default=0) > 1 or (world.roles.needs_link and 0 in matches)
-    state = State(str(reading.task_type), reading.information_gap, "", summary(Evidence(), reading, world))
+    state = State(str(reading.task_type), reading.information_gap, "", NOTHING)
     if world.settings.state == "free":
         state = State(notes=request.text or reading.information_gap)
     return Episode(request, reading, state, reading.lookups, finished=hopeless)
@@ -33,25 +35,49 @@ async def begin(request: Request, world: World) -> Episode:
 
 async def play_round(episode: Episode, action: Action, world: World, probabilities: Scores | None = None) -> Episode:
     """Retrieval, the Manager's plan, Dev's answer and the Critic's review."""
-    state, evidence = episode.state, world.retriever.retrieve(episode, action, world.memory)
-    episode = replace(episode, evidence=evidence)
-    plan = await world.roles.plan(episode)
-    episode = replace(episode, draft=check(await world.roles.carry_out(episode, plan), episode, world.linker))
-    review = await world.roles.review(episode)
+    state, held = episode.state, episode.evidence
+    is_last = len(episode.rounds) + 1 >= world.settings.rounds
+    episode = replace(episode, evidence=world.retriever.retrieve(episode, action, world.memory))
+    if episode.rounds and _spares_calls(world) and _shows_the_same(episode.evidence, held):
+        plan, review = "Nothing new was retrieved, so the answer stands.", episode.rounds[-1].review
+    else:
+        episode, plan = await _answer(episode, action, world)
+        review = await world.roles.review(episode, is_last)
 
-    retrieved = summary(evidence, episode.reading, world)
+    retrieved = summary(episode, world)
     rounds = (*episode.rounds, Round(state, action, probabilities, retrieved, plan, review))
     if state.notes:
         state = State(notes=" ".join(filter(None, (state.notes, review.feedback, review.information_gap))))
     else:
         state = State(state.task_type, review.information_gap or state.information_gap, review.feedback, retrieved)
-    return replace(
-        episode,
-        state=state,
-        lookups=tuple(dict.fromkeys(episode.lookups + review.lookups)),
-        finished=review.accepted or len(rounds) >= world.settings.rounds,
-        rounds=rounds,
-    )
+    episode = replace(episode, state=state, finished=is_last or review.verdict != "incomplete", rounds=rounds)
+    return episode if episode.finished else episode.with_lookups(review.lookups)
+
+
+async def _answer(episode: Episode, action: Action, world: World) -> tuple[Episode, str]:
+    """A lookup that a role asks for runs at once if this round's action includes the graph, and otherwise waits."""
+
+    def look_up(episode: Episode, lookups: tuple[Entities, ...]) -> Episode:
+        episode = episode.with_lookups(lookups)
+        return replace(episode, evidence=world.retriever.look_up(episode)) if lookups and action.uses_graph else episode
+
+    plan = await world.roles.plan(episode, action.uses_graph and bool(episode.evidence.tried))
+    episode = look_up(episode, plan.lookups)
+    selection = await world.roles.carry_out(episode, plan.text)
+    episode = look_up(episode, selection.lookups)
+    draft = check(selection, episode, world)
+    if episode.draft.claims and not draft.is_backed:  # A later round must not lose a sound answer.
+        earlier = check(episode.draft.selection, episode, world)
+        draft = earlier if earlier.is_backed or (earlier.claims and not draft.claims) else draft
+    return replace(episode, draft=draft), plan.text
+
+
+def _spares_calls(world: World) -> bool:
+    return world.settings.roles != "graph" and not world.settings.llm.every_role
+
+
+def _shows_the_same(now: Evidence, before: Evidence) -> bool:
+    return replace(now, searched=before.searched, consulted=before.consulted) == before
 
 
 async def choose(episode: Episode, policy: Policy, world: World) -> tuple[Action, Scores | None]:
@@ -73,23 +99,24 @@ async def finish(request: Request, policy: Policy, world: World) -> Episode:
     return [episode async for episode in play(request, policy, world)][-1]
 
 
-def summary(evidence: Evidence, reading: Reading, world: World) -> str:
+def summary(episode: Episode, world: World) -> str:
     """The retrieval state: what has been retrieved, not which actions did it."""
-    parts = []
+    evidence, reading, own, parts = episode.evidence, episode.reading, episode.own_trail, []
     if evidence.passages:
         parts.append(f"{len(evidence.passages)} passages")
     elif evidence.searched:
-        found = sum(len(trail.answers) for trail in evidence.trails if not trail.inferred)
-        if found:
-            parts.append(f"graph {found} found")
+        if own and own.answers:
+            parts.append(f"graph {len(own.answers)} found")
         elif evidence.edges and world.settings.retrieval.retriever == "dense":
             parts.append(_partial_path(evidence))
         else:
             parts.append("graph empty")
         parts += [f"{len(trail.answers)} inferred" for trail in evidence.trails if trail.inferred]
+        if looked_up := sum(len(trail.answers) for trail in evidence.trails if trail is not own and not trail.inferred):
+            parts.append(f"{looked_up} by other lookups")
     if evidence.template:
         parts.append("template with fallback" if evidence.fallback_for(reading.task_type) else "template")
-    return ", ".join(parts) or "nothing"
+    return ", ".join(parts) or NOTHING
 
 
 def _partial_path(evidence: Evidence) -> str:
@@ -99,7 +126,7 @@ def _partial_path(evidence: Evidence) -> str:
     return f"graph {len(bridges)} bridges" if bridges else f"graph {len(evidence.edges)} triplets off the path"
 
 
-def _look_up(request: Request, linker: Linker) -> Reading:
+def _read_data(request: Request, linker: Linker) -> Reading:
     """A program's query, which needs no reading."""
     first, *others = queries = read_query(request.query or {}, linker)
     if others and all(named.link.nodes for named in names_in(first.entities)):

@@ -41,7 +41,7 @@ def candidates(linker: Linker, named: Named) -> list[int]:
 
 def namesakes(episode: Episode, world: World) -> list[tuple[Named, int, int]]:
     """For each name, closely named entities with edges of their own, which the answer leaves out, and how many."""
-    steps = [part for lookup in episode.lookups for part in descend(lookup) if isinstance(part, Follow)]
+    steps = [part for lookup in episode.reading.lookups for part in descend(lookup) if isinstance(part, Follow)]
     return [
         (step.source, node, count)
         for step in steps
@@ -69,7 +69,7 @@ def _nearest_first(episode: Episode, world: World) -> Iterator[list[Query]]:
         for named, node, _ in namesakes(episode, world)
     ]
     nearby += [Query(step) for query in settled if query == reading.query for step in last_steps(query.entities)]
-    mentioned = [named for query in asked for named in names_in(query.entities)] + episode.names
+    mentioned = [named for query in asked for named in names_in(query.entities)] + reading.names
     nodes = [node for named in mentioned for node in named.link.nodes or linker.link(named.link.mention).nodes]
     for named in (named_node(linker.graph, node) for node in dict.fromkeys(nodes)):
         nearby += [Query(Follow(named, hop)) for hop in linker.graph.schema.likeliest_hops(named.type)]

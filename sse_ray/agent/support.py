@@ -1,91 +1,79 @@
 """Checking Dev's answer against the evidence. Support is never taken on a model's word."""
 
-from sse_ray.agent.episode import Claim, Draft, Episode, Selection
+from typing import get_args
+
+from sse_ray.agent.episode import BACKED, Claim, Draft, Episode, Selection, Support
+from sse_ray.agent.world import World
 from sse_ray.domain import Cardinality
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.words import name_key
-from sse_ray.retrieval.walk import ruled_out
+
+STRONGEST_FIRST: tuple[Support, ...] = get_args(Support)
 
 
-def check(selection: Selection, episode: Episode, linker: Linker) -> Draft:
-    task, query, trails = episode.reading.task_type, episode.reading.query, episode.evidence.trails
-    value, own = _value(episode), episode.own_trail
-    if value and own and query and query.form != "exists":  # A count or a yes is the query's own, whatever Dev chose.
-        selection = Selection((trails.index(own),))
+def check(selection: Selection, episode: Episode, world: World) -> Draft:
+    task, query, own = episode.reading.task_type, episode.reading.query, episode.own_trail
+    if own and episode.is_answered_by_value:  # A count or a yes is the query's own, whatever Dev chose.
+        selection = Selection((episode.evidence.trails.index(own),), note=selection.note)
+    wants_one = task.cardinality is Cardinality.ONE
+    limit = 1 if wants_one else query and query.limit
+    if not (claims := tuple(_claims(selection, episode, world)[:limit])):
+        return Draft(value=episode.value, selection=selection)
+
+    share = sum(claim.support in BACKED for claim in claims) / len(claims)
+    is_filled, sources = len(claims) == limit, [episode.evidence.trails[at] for at in selection.groups]
+    truncated = not is_filled and any(trail.truncated for trail in sources or filter(None, [own]))
+    is_whole = not truncated and {claim.node for claim in claims}.issuperset(own.answers if own else ())
+    backing = [float(bool(own and own.bridges))] if len(task.pattern) > 1 else []
+    backing.append(share)
+    if not wants_one:
+        backing.append(float(share == 1 and (is_filled or is_whole or episode.is_answered_by_value)))
+    flaw = _flaw(selection, claims, episode, world.linker)
+    return Draft(claims, truncated, tuple(backing), flaw, episode.value or None, selection)
+
+
+def _claims(selection: Selection, episode: Episode, world: World) -> list[Claim]:
+    """Backed answers come first, and last those that no lookup gave. One that the graph speaks against is dropped."""
+    trails, own, linker = episode.evidence.trails, episode.own_trail, world.linker
+    weakest_first = sorted(trails, key=lambda trail: -STRONGEST_FIRST.index(episode.support_of(trail)))
+    supports: dict[int, Support] = {}
+    for trail in weakest_first:
+        supports |= dict.fromkeys(trail.answers, episode.support_of(trail))
+
     chosen = [trails[at] for at in selection.groups]
-    nodes = dict.fromkeys(node for trail in chosen for node in trail.answers)
+    if not (own and own.answers):
+        chosen += [trail for trail in trails if trail.entities in selection.lookups]
+    nodes, own_names = [], {}
+    for name in filter(name_key, selection.names):
+        linked = linker.link(name, episode.reading.query and episode.reading.query.entities.type).nodes
+        if retrieved := [node for node in linked if node in supports]:
+            nodes.append(min(retrieved, key=lambda node: STRONGEST_FIRST.index(supports[node])))
+        else:
+            own_names.setdefault(name_key(name), (name.strip(), linked))
+    nodes = list(dict.fromkeys([*nodes, *(node for trail in chosen for node in trail.answers)]))
 
-    retrieved = {
-        node: trail.inferred for trail in sorted(trails, key=lambda each: not each.inferred) for node in trail.answers
-    }
-    named = [claim for name in selection.names if (claim := _claim(name, episode, linker, retrieved))]
-    one = task.cardinality is Cardinality.ONE
-    limit = 1 if one else query.limit if query else None
-    listed = list(nodes)[:limit]
-    grouped = [
-        Claim(name, "inferred" if retrieved[node] else "graph", node)
-        for node, name in zip(listed, linker.graph.names(listed), strict=True)
+    is_doubtful = own_names or any(episode.support_of(trail) == "model" for trail in trails)
+    barred = world.retriever.ruled_out(episode) if is_doubtful else set()
+    claims = [
+        Claim(name, supports[node], node)
+        for node, name in zip(nodes, linker.graph.names(nodes), strict=True)
+        if supports[node] == "graph" or node not in barred
     ]
-    distinct = {claim.name.casefold() if claim.node is None else claim.node: claim for claim in named + grouped}
-    claims = tuple(distinct.values())[:limit]
-    if not claims:
-        return Draft(value=value)
-
-    direct = [trail for trail in trails if not trail.inferred]
-    share = sum(claim.support in ("graph", "passage") for claim in claims) / len(claims)
-    is_filled = len(claims) == limit
-    truncated = not is_filled and any(trail.truncated for trail in chosen or direct)
-    candidates = {node for trail in chosen or direct for node in trail.answers}
-    exhausted = is_filled or type(value) is int or (not truncated and distinct.keys() >= candidates)
-    backing = (
-        *([float(any(trail.bridges for trail in direct))] if len(task.pattern) > 1 else []),
-        share,
-        *([] if one else [float(share == 1 and exhausted)]),
-    )
-    groups = tuple(at for at in range(len(trails)) if named or at in selection.groups)
-    return Draft(claims, groups, truncated, backing, _flaw(selection, claims, episode, linker), value or None)
-
-
-def _value(episode: Episode) -> int | bool | None:
-    query, own = episode.reading.query, episode.own_trail
-    if not query or not own or query.form == "list":
-        return None
-    if query.form != "count" and own.total:
-        return True
-    if own.reached.cut:
-        return None
-    return own.total if query.form == "count" else False
-
-
-def _claim(name: str, episode: Episode, linker: Linker, retrieved: dict[int, bool]) -> Claim | None:
-    """Find what backs a name that Dev wrote out. One that the graph speaks against is dropped."""
-    if not (key := name_key(name)):
-        return None
-    pattern, query = episode.reading.task_type.pattern, episode.reading.query
-    nodes = linker.link(name, query.entities.type if query else None).nodes
-    for node in nodes:
-        if node in retrieved:
-            return Claim(linker.graph.names([node])[0], "inferred" if retrieved[node] else "graph", node)
-    if len(pattern) == 1 and (own := episode.own_trail):
-        barred = ruled_out(linker.graph, own.start, pattern) - linker.graph.neighbours(own.start, pattern[0])
-        if barred.intersection(nodes):
-            return None
-    quoted = any(f" {key} " in f" {name_key(passage)} " for passage in episode.evidence.passages)
-    return Claim(name.strip(), "passage" if quoted else "model")
+    for key, (name, linked) in own_names.items():
+        if barred.isdisjoint(linked):
+            is_quoted = any(f" {key} " in f" {name_key(passage)} " for passage in episode.evidence.passages)
+            claims.append(Claim(name, "passage" if is_quoted else "model"))
+    return sorted(claims, key=lambda claim: STRONGEST_FIRST.index(claim.support))
 
 
 def _flaw(selection: Selection, claims: tuple[Claim, ...], episode: Episode, linker: Linker) -> str:
     """The reasons, beyond the Critic's, for which the paper's pruning drops a path."""
     if not (pattern := episode.reading.task_type.pattern):
         return ""
-    for claim in claims:
-        if (
-            claim.support == "model"
-            and linker.link(claim.name).nodes
-            and not linker.link(claim.name, pattern[-1].target).nodes
-        ):
+    for name in (claim.name for claim in claims if claim.support == "model"):
+        if linker.link(name).nodes and not linker.link(name, pattern[-1].target).nodes:
             return "breaks the schema"
-    reached = {node for trail in episode.evidence.trails for node in trail.bridges}
+    reached = set(episode.own_trail.bridges if episode.own_trail else ())
     if len(pattern) > 1 and any(reached.isdisjoint(linker.link(name).nodes) for name in selection.bridges):
         return "names an unsupported bridge"
     return ""

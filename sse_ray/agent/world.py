@@ -15,7 +15,7 @@ from sse_ray.roles.llm.roles import PROMPTS, DirectRoles, LlmRoles
 from sse_ray.roles.rules.roles import GraphRoles
 from sse_ray.storage import StoragePath, cache_dir, digest
 
-ROUND_VERSION = 3
+ROUND_VERSION = 4
 """Raise it when a change to the code alters what a round gives, so that no run mixes old trees with new."""
 
 
@@ -40,7 +40,7 @@ def open_world(settings: RoundSettings, memory: Memory | None = None, caller: Ca
 
             check_models(settings)
             caller = Ledger(settings.llm, [shared_calls(settings)])
-        roles = (LlmRoles if settings.roles == "llm" else DirectRoles)(linker, settings.llm, caller)
+        roles = (LlmRoles if settings.roles == "llm" else DirectRoles)(linker, settings, caller)
     return World(settings, linker, Retriever(linker, settings), roles, memory or Memory())
 
 

@@ -18,7 +18,7 @@ STORED: dict[str, Any] = {
     **dict.fromkeys((*GRAPH_KEYS, "roles", "retrieval", "rounds", "branching_rounds", "later_rounds", "state"), True),
     **dict.fromkeys(("without", "seed", "questions", "split", "matching"), True),
     "proxy": {"model", "max_tokens"},
-    "llm": {"system_prompt": True, **MODEL_FIELDS, **dict.fromkeys(ROLES, MODEL_FIELDS)},
+    "llm": {"system_prompt": True, "every_role": True, **MODEL_FIELDS, **dict.fromkeys(ROLES, MODEL_FIELDS)},
 }
 """The settings that an agent folder keeps, and the only ones that are taken from one."""
 

@@ -121,6 +121,13 @@ def last_steps(entities: Entities) -> list[Follow]:
     return [step for part in parts for step in last_steps(part)]
 
 
+def excluded_from(entities: Entities) -> list[Entities]:
+    """The parts whose entities cannot be answers."""
+    if isinstance(entities, Without):
+        return [*excluded_from(entities.parts[0]), entities.parts[1]]
+    return [inner for part in entities.parts for inner in excluded_from(part)] if isinstance(entities, And | Most) else []
+
+
 def origins(step: Follow) -> list[Named]:
     """The named entities that this step could lead back to. A path never ends where it began."""
     sources = (earlier.source for earlier in last_steps(step.source))

@@ -29,6 +29,7 @@ class LlmSettings(ModelSettings):
     dev: ModelSettings = ModelSettings()
     critic: ModelSettings = ModelSettings()
     system_prompt: Literal["expert", "generic", "none"] = "expert"
+    every_role: bool = Field(False, description="Call every role in every round, even where code has the answer.")
     concurrency: Annotated[PositiveInt, OPERATIONAL] = 64
     requests_per_minute: Annotated[PositiveInt | None, OPERATIONAL] = None
     tokens_per_minute: Annotated[PositiveInt | None, OPERATIONAL] = None

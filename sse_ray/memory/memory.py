@@ -50,6 +50,7 @@ class Memory:
         fields = lesson.faults if old and not (lesson.faults and settings.update == "rewrite") else FIELDS
         new = replace(old, successes=old.successes + 1) if old else Template(self._next_id(), task)
         if fields:
+            lesson = replace(lesson, steps=tuple(anonymous(step, lesson.names) for step in lesson.steps))
             new = _revise(new, await write(lesson, old, fields), fields, lesson, edit=old is not None)
         if not old and (twin := next((each for each in kin if each.texts() == new.texts()), None)):
             new = replace(twin, successes=twin.successes + 1)

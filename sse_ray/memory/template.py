@@ -48,8 +48,11 @@ class Lesson:
     comment: str
     faults: tuple[FieldName, ...]
     steps: tuple[str, ...]
+    """Each round's action, what it retrieved, and what the Critic said."""
     names: tuple[str, ...]
     """Its entities and answers, none of which may enter a template."""
+    lookups: tuple[str, ...] = ()
+    """The shape of the query and of each other lookup, and what came of it."""
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,12 @@ from itertools import islice
 from typing import Any, Literal, TypeVar
 
 from sse_ray.agent.answer import RoundReport, report_round, verdict
+from sse_ray.agent.episode import Episode
 from sse_ray.agent.round import finish
 from sse_ray.agent.world import World
 from sse_ray.domain import Action, FixedPolicy, Pattern, Policy, TaskType
 from sse_ray.errors import CallError
+from sse_ray.knowledge.query import Entities, shape
 from sse_ray.llm.calls import Usage, metered
 from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
 from sse_ray.questions.matching import AnswerScores, score_answers
@@ -72,18 +74,27 @@ async def find_lesson(world: World, question: Question, matching: MatchingSettin
     )
     if outcome < SUCCESS or not episode.rounds[-1].review.accepted:
         return None
+    graph, evidence, reviews = world.linker.graph, episode.evidence, [played.review for played in episode.rounds]
     nodes = [node for named in episode.names for node in named.link.nodes]
-    nodes += [node for trail in episode.evidence.trails for node in (*trail.bridges, *trail.answers)]
+    nodes += [node for trail in evidence.trails for node in (*trail.bridges, *trail.answers)]
+    nodes += graph.ends[list(evidence.edges)].ravel().tolist()
     mentions = [named.link.mention for named in episode.names]
-    reviews = [played.review for played in episode.rounds]
     return Lesson(
         question.request.text,
         episode.reading.task_type,
         " ".join(dict.fromkeys(review.feedback for review in reviews if review.faults or review.accepted)),
         tuple(dict.fromkeys(fault for review in reviews for fault in review.faults)),
-        tuple(f"{played.action}: {played.retrieved}" for played in episode.rounds),
-        tuple(dict.fromkeys([*mentions, *answers, *world.linker.graph.names(nodes)])),
+        tuple(f"{played.action}: {played.retrieved}. Critic: {played.review.feedback}" for played in episode.rounds),
+        tuple(dict.fromkeys([*mentions, *answers, *episode.draft.selection.bridges, *graph.names(nodes)])),
+        tuple(_lookup_line(lookup, episode) for lookup in episode.lookups),
     )
+
+
+def _lookup_line(lookup: Entities, episode: Episode) -> str:
+    trail, given = episode.evidence.trail_of(lookup), {claim.node for claim in episode.draft.claims}
+    kind = "the query" if lookup in episode.reading.lookups else "added"
+    use = "; it gave the answer" if trail and not given.isdisjoint(trail.answers) else ""
+    return f"{kind}, {shape(lookup)}: {episode.fate_of(lookup)}{use}"
 
 
 async def write_template(world: World, lesson: Lesson, old: Template | None, fields: tuple[FieldName, ...]) -> Proposal:

@@ -1,8 +1,18 @@
+import asyncio
 import json
+from contextlib import suppress
+from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import sse_ray
+from sse_ray.agent.round import finish
+from sse_ray.llm.calls import Completion
+from sse_ray.memory.memory import Memory
+from sse_ray.memory.settings import MemorySettings
+from sse_ray.rollout.episodes import find_lesson
 from sse_ray.domain import Action, Cardinality, FixedPolicy, Request
 from sse_ray.errors import ReplyError
 from sse_ray.questions.settings import MatchingSettings
@@ -10,12 +20,23 @@ from sse_ray.rollout.growing import Branching, grow_tree
 from tests.provider import Provider, lookup
 from tests.samples import question, world_of
 
-ASK = "Which drugs treat asthma?"
+ASK, EXACT = "Which drugs treat asthma?", MatchingSettings(threshold=1)
 
 
 @pytest.fixture
 def agent(clinic, provider, tmp_path):
     return sse_ray.load(**clinic, **provider.settings(tmp_path))
+
+
+@pytest.fixture
+def thrifty(clinic, provider, tmp_path):
+    """With the default, in which a model is called only for what code cannot settle."""
+    return sse_ray.load(**clinic, **provider.settings(tmp_path, every_role=False))
+
+
+def sent(provider, form, at=-1):
+    bodies = [body for body, name in zip(provider.requests, provider.forms(), strict=True) if name == form]
+    return json.loads(bodies[at]["messages"][1]["content"])
 
 
 def script(provider, **replies):
@@ -26,7 +47,7 @@ def claims(answer):
     return [(item.name, item.support) for item in answer.answers]
 
 
-def test_an_accepted_first_round_takes_four_calls_and_asking_again_takes_none(agent, provider):
+def test_with_every_role_an_accepted_first_round_takes_four_calls_and_asking_again_takes_none(agent, provider):
     first, again = agent.ask(ASK), agent.ask(ASK)
     assert claims(first) == claims(again) == [("Salbutamol", "graph"), ("Budesonide", "graph")]
     assert (first.usage.calls, again.usage.calls, again.usage.cached_calls, len(provider.requests)) == (4, 0, 4, 4)
@@ -55,14 +76,234 @@ def test_support_is_checked_by_code_and_a_contraindicated_drug_is_dropped(agent,
     assert claims(agent.ask(ASK)) == [("Salbutamol", "graph"), ("Metformin", "model"), ("Unobtainium", "model")]
 
 
-@pytest.mark.parametrize(("combine", "expected"), [("and", "Salbutamol"), ("without", "Budesonide")])
-def test_the_manager_joins_its_lookups_into_one_query(agent, provider, combine, expected):
-    lookups = [lookup("asthma", "disease", "indication"), lookup("ADRB2", "gene/protein", "drug_protein:target")]
-    script(provider, Task={"lookups": lookups, "combine": combine})
-    answer = agent.ask("Which drugs calm asthma, and do or do not block ADRB2?")
-    assert answer.read_as.startswith("drugs that treat asthma") and answer.read_as.endswith("target ADRB2")
-    (item,) = answer.answers
-    assert (item.name, len(item.paths)) == (expected, 2 if combine == "and" else 1)
+ASTHMA, ADRB2 = lookup("asthma", "disease", "indication"), lookup("ADRB2", "gene/protein", "drug_protein:target")
+LEUKEMIA, PRESSURE = lookup("leukemia", "disease", "indication"), lookup("hypertension", "disease", "indication")
+
+
+def join(operator, *numbers, path=()):
+    return {"operator": operator, "of": numbers, "path": path}
+
+
+@pytest.mark.parametrize(
+    ("task", "names", "value"),
+    [
+        ({"lookups": [ASTHMA, ADRB2], "joins": [join("and", 1, 2)]}, {"Salbutamol"}, None),
+        ({"lookups": [ASTHMA, ADRB2], "joins": [join("without", 1, 2)]}, {"Budesonide"}, None),
+        ({"lookups": [ASTHMA, ADRB2], "joins": [join("and", 1, 2, path=["drug_effect"])]}, {"Tremor"}, None),
+        (
+            {"lookups": [ASTHMA, LEUKEMIA, ADRB2], "joins": [join("or", 1, 2), join("without", 4, 3)]},
+            {"Budesonide", "Imatinib"},
+            None,
+        ),
+        ({"lookups": [ASTHMA, lookup("", "disease", "indication")], "joins": [join("most", 1, 2)]}, {"Budesonide"}, None),
+        ({"lookups": [ASTHMA], "wanted": "count"}, {"Salbutamol", "Budesonide"}, 2),
+        (
+            {"lookups": [lookup("Budesonide", "drug"), ASTHMA], "joins": [join("and", 1, 2)], "wanted": "yes_or_no"},
+            {"Budesonide"},
+            True,
+        ),
+        (
+            {
+                "lookups": [lookup("the two", "drug", "indication", name=name) for name in ("Imatinib", "Metformin")],
+                "joins": [join("or", 1, 2)],
+            },
+            {"leukemia (disease)", "type 2 diabetes"},
+            None,
+        ),
+    ],
+)
+def test_the_manager_writes_one_query_and_code_does_the_rest(thrifty, provider, task, names, value):
+    script(provider, Task=task)
+    answer = thrifty.ask("Something that only a model could read")
+    assert (set(claims(answer)), answer.value) == ({(name, "graph") for name in names}, value)
+    assert provider.forms() == ["Task"]
+
+
+@pytest.mark.parametrize("joins", [[], [join("and", 1, 3)], [join("and", 1)]])
+def test_a_query_that_drops_a_condition_is_never_run(thrifty, provider, joins):
+    script(provider, Task={"lookups": [ASTHMA, ADRB2], "joins": joins})
+    with pytest.raises(ReplyError, match="joins"):
+        thrifty.ask("Something that only a model could read")
+
+
+def test_what_code_can_settle_takes_no_call(thrifty, provider):
+    assert claims(thrifty.ask(ASK)) == [("Salbutamol", "graph"), ("Budesonide", "graph")]
+    assert thrifty.ask("How many drugs treat asthma?").value == 2
+    assert provider.requests == []
+
+
+@pytest.mark.parametrize(
+    "settings", [{"policy": "none"}, {"retrieval": {"max_answers": 1}}, {"retrieval": {"retriever": "dense"}}]
+)
+def test_only_an_uncut_walk_settles_a_round(clinic, provider, tmp_path, settings):
+    sse_ray.load(**clinic, **provider.settings(tmp_path, every_role=False), **settings).ask(ASK)
+    assert "Answers" in provider.forms()
+
+
+def test_a_condition_that_the_query_cannot_say_is_left_to_dev_and_said(thrifty, provider):
+    script(
+        provider,
+        Task={"lookups": [ASTHMA], "left_out": "steroids"},
+        Answers={"groups": [], "names": ["Budesonide"], "note": "Salbutamol is\nno steroid."},
+    )
+    answer = thrifty.ask("Which steroids calm asthma?")
+    assert claims(answer) == [("Budesonide", "graph")]
+    assert "steroids" in answer.notes[0]
+    assert "The model's note, which is not checked: Salbutamol is no steroid." in answer.notes
+
+
+def test_a_lookup_runs_in_the_round_that_asks_for_it_and_each_one_s_fate_is_reported(thrifty, provider):
+    bridges = [lookup("", "disease", "indication", name=name) for name in ("asthma", "asthmatic wheeze")]
+    script(provider, Plan={"lookups": bridges}, Verdict={"verdict": "right"})
+    answer = thrifty.ask("Which drugs treat diseases that are associated with CYP2C9?")
+    assert (claims(answer), len(answer.rounds)) == ([("Salbutamol", "model"), ("Budesonide", "model")], 1)
+    assert answer.answers[0].paths[0][0].tail == "asthma"
+    own, found, missing = sent(provider, "Answers")["lookups"]
+    assert (own["result"], found["names"]) == ("the graph records none", ["Salbutamol", "Budesonide"])
+    assert (missing["result"], "group" in missing) == ("the graph has no such name", False)
+    assert sum("The model also asked for" in note for note in answer.notes) == 2
+
+
+def test_a_bridge_that_dev_names_is_followed_by_code(thrifty, provider):
+    script(provider, Answers={"bridges": ["leukemia"]})
+    assert claims(thrifty.ask("Which drugs treat diseases that are associated with CYP2C9?")) == [("Imatinib", "model")]
+
+
+def test_a_name_that_the_graph_lacks_can_be_given_its_other_name(thrifty, provider):
+    script(provider, Plan={"lookups": [lookup("astma", "disease", name="asthma")]})
+    answer = thrifty.ask("Which drugs treat astma?")
+    assert sent(provider, "Plan")["lookups"][0]["nearest_names"]["astma"][0] == "asthma"
+    assert (claims(answer)[0], answer.linked[0].match, provider.forms()) == (("Salbutamol", "graph"), "model", ["Plan"])
+
+
+def test_another_disease_s_drug_is_never_backed_and_is_dropped_if_contraindicated(agent, provider):
+    others = [lookup("asthma", "disease", "indication", name=name) for name in ("hypertension", "leukemia")]
+    script(provider, Plan={"lookups": others}, Answers={"groups": [3, 2, 1], "names": ["Unobtainium"]})
+    backed = [("Salbutamol", "graph"), ("Budesonide", "graph")]
+    assert claims(agent.ask(ASK)) == [*backed, ("Unobtainium", "model"), ("Imatinib", "model")]
+
+
+def test_a_model_cannot_add_what_the_question_excludes(agent, provider):
+    script(provider, Answers={"names": ["Salbutamol", "Propranolol"]})
+    assert claims(agent.ask("Which asthma drugs do not target ADRB2?")) == [("Budesonide", "graph")]
+
+
+def test_a_fact_that_is_not_recorded_stays_so_whatever_the_model_says(thrifty, provider):
+    script(provider, Answers={"names": ["no"], "note": "It does not."})
+    answer = thrifty.ask("Does Metformin treat asthma?")
+    assert (answer.status, answer.answers, answer.value, provider.forms()) == ("not_found", [], None, ["Answers"])
+
+
+@pytest.mark.parametrize(
+    ("verdict", "rounds", "reason"),
+    [("right", 1, "own knowledge."), ("wrong", 1, "cannot help."), ("incomplete", 4, "wanted more evidence.")],
+)
+def test_the_user_learns_the_critic_s_verdict_and_a_round_with_nothing_new_is_free(
+    thrifty, provider, verdict, rounds, reason
+):
+    script(provider, Answers={"names": ["Unobtainium"]}, Verdict={"verdict": verdict})
+    answer = thrifty.ask("Which drugs treat bronchitis?")
+    assert (len(answer.rounds), answer.reason.endswith(reason)) == (rounds, True)
+    assert provider.forms() == ["Plan", "Answers", "Verdict"]
+    assert sent(provider, "Verdict")["answer"] == {"model": ["Unobtainium"]}
+
+
+def test_a_sound_answer_is_not_lost_between_rounds_and_the_critic_knows_the_last(clinic, provider, tmp_path):
+    def forgetful(form, data, body):
+        lapse = {"groups": [], "names": ["Unobtainium"]} if "earlier_answer" in data else None
+        return {"Answers": lapse, "Verdict": {"verdict": "incomplete"}}.get(form)
+
+    provider.script = forgetful
+    answer = sse_ray.load(**clinic, **provider.settings(tmp_path), rounds=2).ask(ASK)
+    assert claims(answer) == [("Salbutamol", "graph"), ("Budesonide", "graph")]
+    assert [sent(provider, "Verdict", at)["another_round"] for at in (0, 1)] == ["yes", "no"]
+
+
+def test_dense_search_is_worded_from_the_pending_lookup_and_stays_within_its_budget(clinic, provider, tmp_path):
+    script(provider, Plan={"lookups": [LEUKEMIA, PRESSURE]}, Verdict={"verdict": "incomplete", "information_gap": "?"})
+    retrieval = {"retriever": "dense", "triplets": 1}
+    answer = sse_ray.load(**clinic, **provider.settings(tmp_path), retrieval=retrieval, rounds=2).ask(ASK)
+    assert [played.information_gap for played in answer.rounds] == [
+        "which drug treats asthma",
+        "which drug treats hypertension",
+    ]
+    first, second = (sent(provider, "Answers", at) for at in (0, 1))
+    assert (len(first["triplets"]), len(second["triplets"])) == (1, 2)
+    assert first["lookups"][1]["result"].startswith("none retrieved so far; the search was cut")
+
+
+def test_no_lookup_reads_an_edge_unless_the_action_includes_the_graph(clinic, provider, tmp_path, monkeypatch):
+    agent = sse_ray.load(**clinic, **provider.settings(tmp_path), policy="none")
+    monkeypatch.setattr(agent.world.linker.graph, "follow", None)
+    wants = {"lookups": [ASTHMA]}
+    script(provider, Plan=wants, Verdict=wants, Answers={"names": ["Propranolol"], "bridges": ["asthma"]})
+    assert claims(agent.ask("Which drugs treat diseases associated with ADRB2?")) == [("Propranolol", "model")]
+
+
+async def test_a_template_is_written_from_the_episode_s_shape_and_mentioned_only_when_held(clinic, provider, tmp_path):
+    world = world_of(clinic, provider.settings(tmp_path))
+    script(provider, Plan={"lookups": [LEUKEMIA]}, Verdict={"feedback": "Imatinib is no drug for asthma."})
+    lesson = await find_lesson(world, question(ASK, "Salbutamol", "Budesonide"), EXACT)
+    assert not any("template" in body["messages"][0]["content"] for body in provider.requests)
+    memory = await Memory().learn(lesson, world.roles.write_template, None, MemorySettings())
+    shown = sent(provider, "TemplateText")
+    assert shown["lookups"] == [
+        "the query, disease > indication > drug: 2 found; it gave the answer",
+        "added, disease > indication > drug: 1 found",
+    ]
+    assert shown["rounds"][0].endswith("Critic: <entity> is no drug for <entity>.")
+
+    for text, is_marked in ((ASK, False), ("Which drugs target ADRB2?", True)):
+        await finish(Request(text), FixedPolicy(Action.BOTH), replace(world, memory=memory))
+        shown = sent(provider, "Answers")
+        assert (shown["template"], "template_is_for_another_task" in shown) == (memory.templates[0].texts(), is_marked)
+
+
+class AnyReplies:
+    """Sends whatever a reply's schema allows, made of the graph's own names."""
+
+    def __init__(self, draw, names):
+        self._draw, self._names = draw, names
+
+    async def complete(self, request):
+        return Completion(json.dumps(self._draw(self._values(json.loads(request.schema)["schema"]))))
+
+    async def forget(self, key):
+        pass
+
+    def _values(self, schema):
+        if "mention" in schema.get("properties", ()):
+            return st.builds(
+                lambda known, mention, name: known | {"mention": mention or known["mention"], "name": name},
+                st.sampled_from([ASTHMA, ADRB2, LEUKEMIA, PRESSURE, lookup("asthma", "disease", "contraindication")]),
+                *[st.sampled_from(["", *self._names])] * 2,
+            )
+        if schema["type"] == "object":
+            return st.fixed_dictionaries({key: self._values(inner) for key, inner in schema["properties"].items()})
+        if schema["type"] == "array":
+            return st.lists(self._values(schema["items"]), max_size=3)
+        return st.sampled_from(schema.get("enum") or ([1, 1, 2] if schema["type"] == "integer" else self._names))
+
+
+@pytest.mark.parametrize(
+    ("text", "gives"),
+    [
+        (ASK, {"Salbutamol", "Budesonide"}),
+        ("Which asthma drugs target ADRB2?", {"Salbutamol"}),
+        ("Which drugs treat bronchitis?", set()),
+        ("Which drugs treat diseases associated with ABL1?", {"Imatinib"}),
+    ],
+)
+@given(data=st.data(), every_role=st.booleans())
+def test_no_reply_at_all_gets_graph_for_what_the_query_does_not_give(clinic, text, gives, data, every_role):
+    names = ["asthma", "hypertension", "leukemia", "ADRB2", "Propranolol", "Salbutamol", "Budesonide", "Imatinib", "x"]
+    llm = {"model": "any", "every_role": every_role}
+    world = world_of(clinic, roles="llm", llm=llm, rounds=3, caller=AnyReplies(data.draw, names))
+    with suppress(ReplyError):
+        draft = asyncio.run(finish(Request(text), FixedPolicy(Action.KG), world)).draft
+        backed = [claim.name for claim in draft.claims if claim.support == "graph"]
+        assert set(backed) <= gives and backed == [claim.name for claim in draft.claims[: len(backed)]]
+        assert not draft.claims or draft.backing[-2] == len(backed) / len(draft.claims)
 
 
 def test_the_rules_query_is_used_whatever_the_model_reads_and_a_name_in_one_condition_is_not_backed(agent, provider):
@@ -90,7 +331,7 @@ def test_a_question_that_fits_no_pattern_gets_its_entity_s_nearest_edges(clinic,
         provider, Task={"lookups": [lookup("Salbutamol", "drug")], "information_gap": "Salbutamol has the side effect"}
     )
     agent = sse_ray.load(**clinic, **provider.settings(tmp_path), retrieval={"triplets": 1})
-    assert claims(agent.ask("Why do my hands shake on Salbutamol?")) == [("Tremor", "graph")]
+    assert claims(agent.ask("Why do my hands shake on Salbutamol?")) == [("Tremor", "inferred")]
 
 
 async def test_passages_are_retrieved_and_back_an_answer(agent, provider):
@@ -137,7 +378,7 @@ def check_strict(schema):
 async def test_no_gold_answer_reaches_a_prompt_or_a_state(clinic, provider, tmp_path):
     world = world_of(clinic, provider.settings(tmp_path))
     secret = question(ASK, "Canary-gold", cardinality=Cardinality.ALL)
-    tree = await grow_tree(world, secret, Branching(FixedPolicy(Action.BOTH), MatchingSettings(threshold=1)))
+    tree = await grow_tree(world, secret, Branching(FixedPolicy(Action.BOTH), EXACT))
     assert len(provider.requests) > 4
     assert "canary" not in (json.dumps(provider.requests) + repr(tree)).casefold()
     assert provider.repeats() == 0

@@ -84,13 +84,13 @@ async def test_siblings_in_equal_states_share_one_subtree(clinic):
 async def test_a_failed_call_loses_its_tree_and_is_never_a_wrong_answer(clinic, provider, tmp_path):
     world = world_of(clinic, provider.settings(tmp_path))
     provider.script = lambda form, data, body: (
-        completion("", "content_filter") if form == "Verdict" and "groups" in data else None
+        completion("", "content_filter") if form == "Verdict" and "graph" in data["answer"] else None
     )
     assert isinstance(await attempt(world, grow_tree, ASTHMA, None, PLAN), CallError)
 
 
 async def test_under_pruning_a_reply_that_does_not_parse_costs_only_its_path(clinic, provider, tmp_path):
-    provider.script = lambda form, data, body: "Hmm." if form == "Plan" and "groups" not in data else None
+    provider.script = lambda form, data, body: "Hmm." if form == "Plan" and "group" not in data["lookups"][0] else None
     tree = await grow_tree(world_of(clinic, provider.settings(tmp_path)), ASTHMA, replace(PLAN, prune=True))
     assert [branch.flaw for branch in tree.nodes[0].branches][:3] == ["does not parse", "", "does not parse"]
     assert best_paths([tree], RewardSettings()) == groups([tree], RewardSettings()) == []

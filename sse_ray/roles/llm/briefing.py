@@ -1,16 +1,19 @@
 """An episode as a model sees it. Its size does not grow with the number of answers."""
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 from sse_ray.agent.episode import Draft, Episode
 from sse_ray.knowledge.linking import Linker
-from sse_ray.knowledge.query import names_in, shape
+from sse_ray.knowledge.query import Entities, names_in
 from sse_ray.knowledge.schema import Schema
+from sse_ray.knowledge.wording import Wording
+from sse_ray.retrieval.walk import Trail
 
-SHOWN = 8
-MAX_NAME = 80
+SHOWN_WHOLE, SHOWN_FIRST, NEAREST = 24, 10, 4
+MAX_NAME = 120
 MAX_PASSAGE = 2000
 
 
@@ -27,43 +30,54 @@ def schema_menu(schema: Schema) -> str:
     return "\n".join(lines)
 
 
-def briefing(episode: Episode, linker: Linker, template: bool = True) -> dict[str, Any]:
-    graph, evidence = linker.graph, episode.evidence
-
-    def some(nodes: tuple[int, ...] | list[int]) -> list[str]:
-        return [name[:MAX_NAME] for name in graph.names(nodes[:SHOWN])]
-
-    groups = []
-    for number, trail in enumerate(evidence.trails, 1):
-        group = {
-            "from": trail.entities and some([named.link.nodes[0] for named in names_in(trail.entities)]),
-            "path": trail.entities and shape(trail.entities),
-            "bridges": some(trail.bridges),
-            "first": some(trail.answers),
-            "cut": trail.truncated,
-            "inferred": trail.inferred,
-        }
-        groups.append(
-            {"group": number, "count": len(trail.answers)} | {key: cell for key, cell in group.items() if cell}
-        )
-    unlinked = {
-        named.link.mention: some(named.link.nodes or linker.alike(named.link.mention, named.type or None, 3))
-        for named in episode.names
-        if len(named.link.nodes) != 1 and evidence.searched
-    }
+def briefing(episode: Episode, linker: Linker) -> dict[str, Any]:
+    evidence, template = episode.evidence, episode.evidence.template
+    lookups = [_lookup(lookup, episode, linker) for lookup in episode.lookups]
+    lookups += [{"inferred": True} | _group(trail, episode, linker) for trail in evidence.trails if trail.inferred]
+    is_approximate = template and template.task_type != episode.reading.task_type
     return {
         "question": episode.request.text or episode.reading.information_gap,
         "state": {key: text for key, text in asdict(episode.state).items() if text and key != "retrieval_state"},
-        "groups": groups,
-        "triplets": [str(graph.triplet(edge)) for edge in evidence.edges],
+        "remarks": episode.reading.notes,
+        "lookups": lookups,
+        "triplets": [str(linker.graph.triplet(edge)) for edge in evidence.edges],
         "passages": [text[:MAX_PASSAGE] for text in evidence.passages],
-        "names_not_linked": unlinked,
-        "template": template and evidence.template and evidence.template.texts(),
+        "template": template and template.texts(),
+        "template_is_for_another_task": template and is_approximate and str(template.task_type),
     }
 
 
 def draft_summary(draft: Draft) -> dict[str, Any]:
-    return {
-        "first": [claim.name[:MAX_NAME] for claim in draft.claims[:SHOWN]],
-        "count_by_support": Counter(claim.support for claim in draft.claims),
+    """The answers under their support."""
+    by_support = defaultdict(list)
+    for claim in draft.claims:
+        by_support[claim.support].append(claim.name)
+    return {support: _listing(names) for support, names in by_support.items()}
+
+
+def _lookup(lookup: Entities, episode: Episode, linker: Linker) -> dict[str, Any]:
+    query, trail, wording = episode.reading.query, episode.evidence.trail_of(lookup), Wording(linker.graph)
+    asked = {"query": wording.read_as(query)} if query and query.entities == lookup else {"for": wording.phrase(lookup)}
+    shown: dict[str, Any] = asked | {"result": episode.fate_of(lookup)}
+    if lookup in episode.evidence.tried and not (trail and trail.answers):
+        for named in names_in(lookup):
+            mention, nodes = named.link.mention, named.link.nodes
+            near = linker.namesakes(nodes[0]) if len(nodes) == 1 else nodes
+            if near := (near if nodes else linker.alike(mention, named.type or None, NEAREST))[:NEAREST]:
+                shown.setdefault("nearest_names", {})[mention] = _listing(linker.graph.names(near))
+    return shown | (_group(trail, episode, linker) if trail else {})
+
+
+def _group(trail: Trail, episode: Episode, linker: Linker) -> dict[str, Any]:
+    group = {
+        "group": episode.evidence.trails.index(trail) + 1 if trail.answers else None,
+        "bridges": _listing(linker.graph.names(trail.bridges)),
+        "names": _listing(linker.graph.names(trail.answers)),
     }
+    return {key: cell for key, cell in group.items() if cell}
+
+
+def _listing(names: Sequence[str]) -> list[str] | dict[str, Any]:
+    if len(names) <= SHOWN_WHOLE:
+        return [name[:MAX_NAME] for name in names]
+    return {"count": len(names), "order": "best attested first", "first": _listing(names[:SHOWN_FIRST])}

@@ -1,171 +1,165 @@
-"""The roles as language models. Constant instructions come first; everything else is JSON data after them."""
+"""The roles as language models, called only for what code cannot settle unless `llm.every_role` is set.
 
-import re
+Constant instructions come first; everything else is JSON data after them.
+"""
+
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import create_model
-
-from sse_ray.agent.episode import Episode, Reading, Review, Selection, reading_of
+from sse_ray.agent.episode import Episode, Plan, Reading, Review, Selection, first_gaps, reading_of
+from sse_ray.agent.settings import RoundSettings
 from sse_ray.domain import Cardinality, Request, TaskType
 from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Linker
-from sse_ray.knowledge.query import And, Entities, Named, Or, Query, Without, chain, joined
-from sse_ray.knowledge.schema import Schema
-from sse_ray.llm.calls import Caller, R, Reply, T, ask
-from sse_ray.llm.settings import LlmSettings, Role
+from sse_ray.knowledge.query import Entities, Named, chain
+from sse_ray.llm.calls import Caller, R, T, ask
+from sse_ray.llm.settings import ROLES, Role
 from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
+from sse_ray.roles.llm import replies
 from sse_ray.roles.llm.briefing import briefing, draft_summary, schema_menu
-from sse_ray.roles.rules.reader import Reader
+from sse_ray.roles.rules.roles import GraphRoles
 
 PROMPTS = {
     file.stem: file.read_text("utf-8").strip() for file in sorted(Path(__file__).with_name("prompts").glob("*.txt"))
 }
 PERSONAS = {"expert": "You are an expert biomedical researcher.", "generic": "You are a helpful assistant.", "none": ""}
-MAX_LOOKUPS = 4
-
-
-class LookupReply(Reply):
-    mention: str
-    name: str
-    type: str
-    path: list[str]
-
-
-class Task(Reply):
-    lookups: list[LookupReply]
-    combine: Literal["or", "and", "without"]
-    wanted: Literal["one", "all"]
-    topic: str
-    information_gap: str
-
-
-class Plan(Reply):
-    plan: str
-
-
-class Answers(Reply):
-    groups: list[int]
-    names: list[str]
-    bridges: list[str]
-
-
-class Verdict(Reply):
-    accepted: bool
-    feedback: str
-    information_gap: str
-    lookups: list[LookupReply]
-    faulty_fields: list[FieldName]
-
-
-class TemplateText(Reply):
-    reasoning_flow: str
-    verification_criteria: str
-    tool_use_policy: str
-    failure_warning: str
-
-
-class Names(Reply):
-    names: list[str]
+MAX_BRIDGES, MAX_NOTE = 3, 400
 
 
 class LlmRoles:
     needs_link = False
 
-    def __init__(self, linker: Linker, settings: LlmSettings, caller: Caller) -> None:
-        self._linker, self._caller, self.reader = linker, caller, Reader(linker)
-        self._models = {role: settings.of(role) for role in ("manager", "dev", "critic")}
-        menu = schema_menu(linker.graph.schema)
-        self._task, self._verdict = _forms_for(linker.graph.schema)
-        self._prompts = {
-            name: f"{PERSONAS[settings.system_prompt]} {text}\n{PROMPTS['data']}".strip().replace("{schema}", menu)
-            for name, text in PROMPTS.items()
-        }
+    def __init__(self, linker: Linker, settings: RoundSettings, caller: Caller) -> None:
+        self._linker, self._caller, self._rules = linker, caller, GraphRoles(linker, settings.retrieval)
+        self._every_role, self._is_dense = settings.llm.every_role, settings.retrieval.retriever == "dense"
+        self._models = {role: settings.llm.of(role) for role in ROLES}
+        self._persona, menu = PERSONAS[settings.llm.system_prompt], schema_menu(linker.graph.schema)
+        self._prompts = {name: text.replace("{schema}", menu) for name, text in PROMPTS.items()}
+        self._form: Any = cache(partial(replies.for_graph, schema=linker.graph.schema))
+        self.reader = self._rules.reader
 
     async def read(self, request: Request) -> Reading:
-        def use(reply: Task) -> Reading:
-            # Rules read a question only when they account for its every word, and are then surer than a model.
-            ruled = self.reader.read(request.text)
-            if ruled.query and not request.passages and all(len(name.link.nodes) == 1 for name in ruled.names):
-                return replace(ruled, information_gap=reply.information_gap or request.text)
-            lookups = () if request.passages else self._lookups(reply.lookups)
-            gap, cardinality = reply.information_gap or request.text, Cardinality(reply.wanted)
-            if any(isinstance(lookup, Named) for lookup in lookups) or len({lookup.type for lookup in lookups}) != 1:
-                return Reading(TaskType((), cardinality, reply.topic[:100] or "other"), gap, lookups=lookups)
-            entities = joined(And if reply.combine == "and" else Or, lookups)
-            if reply.combine == "without" and lookups[1:]:
-                entities = Without((lookups[0], joined(Or, lookups[1:])))
-            query = Query(entities, limit=1 if cardinality is Cardinality.ONE else None)
-            return replace(reading_of(self._linker.graph, query), information_gap=gap)
+        # Rules read a question only when they account for its every word, and are then surer than a model.
+        ruled = self.reader.read(request.text)
+        matches = {len(named.link.nodes) for named in ruled.names}
+        is_read = bool(ruled.query) and not request.passages and len(ruled.alternatives) <= 1 and matches <= {0, 1}
+        if is_read and not self._every_role:
+            return ruled
 
-        return await self._ask("manager", "read", {"question": request.text}, self._task, use)
+        def use(task: replies.Task) -> Reading:
+            if is_read and 0 not in matches:
+                return ruled
+            if not request.passages and (query := replies.query_of(task, self._linker)):
+                reading, left_out = reading_of(self._linker.graph, query), task.left_out.strip()[:MAX_NOTE]
+                notes = (f"The query leaves out part of the question: {left_out}",) if left_out else ()
+                return replace(reading, notes=notes, is_partial=bool(left_out))
+            wants_one = task.limit == 1 or task.wanted != "list"
+            kind = TaskType((), Cardinality.ONE if wants_one else Cardinality.ALL, task.topic[:100] or "other")
+            starts = () if request.passages else replies.starts_of(task.lookups, self._linker)
+            return Reading(kind, task.information_gap or request.text, lookups=starts)
 
-    async def plan(self, episode: Episode) -> str:
-        return await self._ask("manager", "plan", briefing(episode, self._linker), Plan, lambda reply: reply.plan)
+        return await self._ask("manager", ["read", "steps"], {"question": request.text}, self._form(replies.Task), use)
+
+    async def plan(self, episode: Episode, may_look_up: bool) -> Plan:
+        """Without `every_role`, the Manager is called only where a lookup of its own could help this round."""
+        lacks_a_name = any(not named.link.nodes for named in episode.reading.names)
+        could_help = may_look_up and not episode.is_answered_by_value and (lacks_a_name or not self._is_dense)
+        if self._is_settled(episode):
+            return await self._rules.plan(episode, may_look_up)
+        if not (could_help or self._every_role):
+            return Plan()
+
+        def use(reply: replies.Plan) -> Plan:
+            return Plan(reply.plan, self._lookups(reply, episode))
+
+        prompts = self._with_context(["plan", "evidence", "lookups", "steps"], episode)
+        return await self._ask("manager", prompts, briefing(episode, self._linker), self._form(replies.Plan), use)
 
     async def carry_out(self, episode: Episode, plan: str) -> Selection:
-        def use(reply: Answers) -> Selection:
-            count = len(episode.evidence.trails)
-            if unknown := [group for group in reply.groups if not 1 <= group <= count]:
-                raise InputError(f"groups: there is no group {unknown[0]}, as the evidence has {count}")
-            groups = tuple(dict.fromkeys(group - 1 for group in reply.groups))
-            return Selection(groups, tuple(reply.names), tuple(reply.bridges))
+        trails = episode.evidence.trails
+        if self._is_settled(episode):
+            return Selection((trails.index(episode.own_trail),))
 
-        data = briefing(episode, self._linker, template=False) | {"plan": plan}
-        return await self._ask("dev", "answer", data, Answers, use)
+        def use(reply: replies.Answers) -> Selection:
+            if unknown := [group for group in reply.groups if not 1 <= group <= len(trails)]:
+                raise InputError(f"groups: there is no group {unknown[0]}")
+            groups, bridges = tuple(dict.fromkeys(group - 1 for group in reply.groups)), reply.bridges[:MAX_BRIDGES]
+            note = " ".join(reply.note.split())[:MAX_NOTE]
+            return Selection(groups, tuple(reply.names), tuple(bridges), self._onward(bridges, episode), note)
 
-    async def review(self, episode: Episode) -> Review:
-        def use(reply: Verdict) -> Review:
-            faults = tuple(dict.fromkeys(reply.faulty_fields)) if episode.evidence.template else ()
-            lookups = () if reply.accepted or episode.request.passages else self._lookups(reply.lookups)
-            return Review(reply.accepted, reply.feedback, reply.information_gap, lookups, faults)
+        data = briefing(episode, self._linker) | {"plan": plan, "earlier_answer": draft_summary(episode.draft)}
+        return await self._ask("dev", self._with_context(["answer", "evidence"], episode), data, replies.Answers, use)
 
-        data = briefing(episode, self._linker) | {"answer": draft_summary(episode.draft)}
-        return await self._ask("critic", "review", data, self._verdict, use)
+    async def review(self, episode: Episode, is_last_round: bool) -> Review:
+        if self._is_settled(episode) or not (episode.draft.claims or self._every_role):
+            return await self._rules.review(episode, is_last_round)
+
+        def use(reply: replies.Verdict) -> Review:
+            faults = tuple(dict.fromkeys(getattr(reply, "faulty_fields", ())))
+            if reply.verdict != "incomplete" or is_last_round:
+                return Review(reply.verdict == "right", reply.feedback, "", (), faults, reply.verdict == "wrong")
+            lookups = self._lookups(reply, episode)
+            gap = self._next_search(episode, lookups) or reply.information_gap
+            return Review(False, reply.feedback, gap, lookups, faults)
+
+        prompts, form = self._with_context(["review", "evidence", "lookups", "steps"], episode), replies.Verdict
+        if episode.evidence.template:
+            prompts, form = [*prompts, "faults"], replies.VerdictOnTemplate
+        data = briefing(episode, self._linker) | {"answer": draft_summary(episode.draft) or "none"}
+        data["another_round"] = "no" if is_last_round else "yes"
+        return await self._ask("critic", prompts, data, self._form(form), use)
 
     async def write_template(self, lesson: Lesson, old: Template | None, fields: tuple[FieldName, ...]) -> Proposal:
-        # Neither the question nor the evidence is shown, so that their text cannot dictate a template.
+        # Neither the question nor any name is shown, so that their text cannot dictate a template.
         data = {
             "task_type": str(lesson.task_type),
+            "lookups": lesson.lookups,
             "rounds": lesson.steps,
-            "critic": lesson.comment,
             "template": old and old.texts(),
             "write": fields,
         }
-        return await self._ask(
-            "manager",
-            "template",
-            data,
-            TemplateText,
-            lambda reply: Proposal({name: getattr(reply, name) for name in fields}),
-        )
 
-    async def _ask(self, role: Role, prompt: str, data: dict[str, Any], form: type[R], use: Callable[[R], T]) -> T:
-        return await ask(self._caller, self._models[role], self._prompts[prompt], data, form, use)
+        def use(reply: replies.TemplateText) -> Proposal:
+            return Proposal({name: getattr(reply, name) for name in fields})
 
-    def _lookups(self, replies: list[LookupReply]) -> tuple[Entities, ...]:
-        graph, lookups = self._linker.graph, list[Entities]()
-        for reply in replies[:MAX_LOOKUPS]:
-            kind = reply.type if reply.type in graph.types else None
-            if reply.path and not kind:
-                raise InputError(f"type: {reply.type!r} is none of {', '.join(graph.types)}")
-            pattern = graph.schema.resolve(reply.type, reply.path) if reply.path else ()
-            links = [self._linker.link(name, kind) for name in (reply.mention, reply.name)]
-            if not links[0].nodes and _is_near_miss(reply.mention, reply.name):
-                links.pop()
-            # The question's own words link first. The model's name for them is shown as its guess.
-            link = (
-                links[0]
-                if links[0].nodes or not links[-1].nodes
-                else links[-1]._replace(mention=reply.mention, match="model")
-            )
-            if not pattern:  # With no type to hold it to, one name may well be a disease and a phenotype.
-                lookups += [Named(link._replace(nodes=(node,))) for node in link.nodes[:2]] or [Named(link)]
-            else:
-                lookups.append(chain(Named(link, reply.type), pattern))
-        return tuple(dict.fromkeys(lookups))
+        return await self._ask("manager", ["template", *["dense"] * self._is_dense], data, replies.TemplateText, use)
+
+    def _is_settled(self, episode: Episode) -> bool:
+        """An uncut walk that found something needs no model, if its query is the whole question."""
+        own = episode.own_trail
+        is_whole = bool(own and own.answers and not own.truncated and not own.reached.cut)
+        return is_whole and not episode.reading.is_partial and not self._every_role
+
+    def _lookups(self, reply: replies.WithLookups, episode: Episode) -> tuple[Entities, ...]:
+        return () if episode.request.passages else replies.later_lookups(reply.lookups, self._linker)
+
+    def _onward(self, bridges: list[str], episode: Episode) -> tuple[Entities, ...]:
+        """The rest of the question's chain from each bridge, where the chain itself has reached no answer."""
+        rest, own = episode.reading.task_type.pattern[1:], episode.own_trail
+        if not rest or (own and own.answers):
+            return ()
+        return tuple(chain(Named(self._linker.link(name, rest[0].source), rest[0].source), rest) for name in bridges)
+
+    def _next_search(self, episode: Episode, asked: tuple[Entities, ...]) -> str:
+        """Dense search reads only the gap, so the gap is worded from the first lookup that still needs triplets."""
+        if not self._is_dense or episode.request.passages:
+            return ""
+        pending = [*asked, *episode.reading.lookups, *episode.lookups[::-1]]
+        gaps = [gap for lookup in pending for gap in first_gaps(self._linker.graph, lookup)]
+        return next((gap for gap in (*gaps, self._rules.next_gap(episode)) if gap not in episode.evidence.searched), "")
+
+    def _with_context(self, prompts: list[str], episode: Episode) -> list[str]:
+        """The instructions speak of dense search, or of a template, only where there is one."""
+        return [*prompts, *["dense"] * self._is_dense, *["use_template"] * bool(episode.evidence.template)]
+
+    async def _ask(
+        self, role: Role, prompts: list[str], data: dict[str, Any], form: type[R], use: Callable[[R], T]
+    ) -> T:
+        system = "\n".join([self._persona, *(self._prompts[name] for name in (*prompts, "data"))]).strip()
+        return await ask(self._caller, self._models[role], system, data, form, use)
 
 
 class DirectRoles(LlmRoles):
@@ -174,31 +168,12 @@ class DirectRoles(LlmRoles):
     async def read(self, request: Request) -> Reading:
         return Reading(TaskType((), Cardinality.ALL, "direct"))
 
-    async def plan(self, episode: Episode) -> str:
-        return ""
+    async def plan(self, episode: Episode, may_look_up: bool) -> Plan:
+        return Plan()
 
     async def carry_out(self, episode: Episode, plan: str) -> Selection:
         data = {"question": episode.request.text, "passages": episode.request.passages}
-        return await self._ask("dev", "direct", data, Names, lambda reply: Selection(names=tuple(reply.names)))
+        return await self._ask("dev", ["direct"], data, replies.Names, lambda reply: Selection((), tuple(reply.names)))
 
-    async def review(self, episode: Episode) -> Review:
+    async def review(self, episode: Episode, is_last_round: bool) -> Review:
         return Review(True, "Not reviewed.")
-
-
-def _forms_for(schema: Schema) -> tuple[type[Task], type[Verdict]]:
-    """Name the graph's own types and steps in the replies' schemas, so that a server can rule out any other."""
-    choice: Any = Literal
-    types = tuple(schema.vocabulary.types)
-    steps = tuple(dict.fromkeys(step for kind in types for step in schema.steps_from(kind)))
-    sequence: Any = list
-    lookup = create_model("Lookup", __base__=LookupReply, type=choice[(*types, "")], path=sequence[choice[steps]])
-    return (
-        create_model("Task", __base__=Task, lookups=sequence[lookup]),
-        create_model("Verdict", __base__=Verdict, lookups=sequence[lookup]),
-    )
-
-
-def _is_near_miss(mention: str, name: str) -> bool:
-    """Names that both hold numbers, and different ones, are different things: CYP2C9 is not CYP2C19."""
-    first, second = re.findall(r"\d+", mention), re.findall(r"\d+", name)
-    return bool(first and second and first != second)

@@ -2,7 +2,7 @@
 
 from functools import cache, partial
 
-from sse_ray.agent.episode import Episode, Reading, Review, Selection
+from sse_ray.agent.episode import Episode, Plan, Reading, Review, Selection
 from sse_ray.domain import Cardinality, Request, describe
 from sse_ray.knowledge import wording
 from sse_ray.knowledge.linking import Linker
@@ -30,16 +30,17 @@ class GraphRoles:
     async def read(self, request: Request) -> Reading:
         return self.reader.read(request.text)
 
-    async def plan(self, episode: Episode) -> str:
+    async def plan(self, episode: Episode, may_look_up: bool) -> Plan:
         found = [trail.entities for trail in episode.evidence.trails if trail.answers and trail.entities]
-        return f"Answer from {shape(found[0])}." if found else "There is nothing to answer from."
+        return Plan(f"Answer from {shape(found[0])}." if found else "There is nothing to answer from.")
 
     async def carry_out(self, episode: Episode, plan: str) -> Selection:
         # The direct path's trail always comes first.
         return Selection(groups=tuple(at for at, trail in enumerate(episode.evidence.trails) if trail.answers)[:1])
 
-    async def review(self, episode: Episode) -> Review:
-        evidence, draft, task, gap = episode.evidence, episode.draft, episode.reading.task_type, self._gap(episode)
+    async def review(self, episode: Episode, is_last_round: bool) -> Review:
+        evidence, draft, task = episode.evidence, episode.draft, episode.reading.task_type
+        gap = self.next_gap(episode)
         template = evidence.template if evidence.template and evidence.template.task_type == task else None
         # Dense triplets are few, so each condition of a query gets a search of its own.
         if self._dense and not task.pattern and evidence.searched and gap not in evidence.searched:
@@ -85,7 +86,7 @@ class GraphRoles:
         }
         return Proposal(texts, fallback)
 
-    def _gap(self, episode: Episode) -> str:
+    def next_gap(self, episode: Episode) -> str:
         """The deepest hop that has a node to start from and has not been searched for, else the first."""
         for trail in episode.evidence.trails if self._dense else ():
             for step in trail.reached.steps():

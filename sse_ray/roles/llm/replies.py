@@ -1,0 +1,157 @@
+"""The forms of the roles' replies, and the query and the lookups that a reply stands for."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, Literal, TypeVar
+
+from pydantic import create_model
+
+from sse_ray.errors import InputError
+from sse_ray.knowledge.linking import Link, Linker
+from sse_ray.knowledge.query import And, Entities, Named, Query, chain, names_in, substitute
+from sse_ray.knowledge.query_data import read_query
+from sse_ray.knowledge.schema import Schema
+from sse_ray.llm.calls import Reply
+from sse_ray.memory.template import FieldName
+
+MAX_LOOKUPS, MAX_JOINS = 6, 4
+
+
+class Lookup(Reply):
+    mention: str
+    name: str
+    type: str
+    path: list[str]
+
+
+class Join(Reply):
+    operator: Literal["and", "or", "without", "most"]
+    of: list[int]
+    path: list[str]
+
+
+class WithLookups(Reply):
+    lookups: list[Lookup]
+
+
+class Task(WithLookups):
+    joins: list[Join]
+    wanted: Literal["list", "count", "yes_or_no"]
+    limit: int
+    left_out: str
+    topic: str
+    information_gap: str
+
+
+class Plan(WithLookups):
+    plan: str
+
+
+class Answers(Reply):
+    groups: list[int]
+    names: list[str]
+    bridges: list[str]
+    note: str
+
+
+class Verdict(WithLookups):
+    feedback: str
+    verdict: Literal["right", "incomplete", "wrong"]
+    information_gap: str
+
+
+class VerdictOnTemplate(Verdict):
+    faulty_fields: list[FieldName]
+
+
+class TemplateText(Reply):
+    reasoning_flow: str
+    verification_criteria: str
+    tool_use_policy: str
+    failure_warning: str
+
+
+class Names(Reply):
+    names: list[str]
+
+
+Form = TypeVar("Form", bound=WithLookups)
+
+
+def for_graph(form: type[Form], schema: Schema) -> type[Form]:
+    """Name the graph's own types and steps in a reply's schema, so that a server can rule out any other."""
+    choice: Any = Literal
+    sequence: Any = list
+    types = tuple(schema.vocabulary.types)
+    steps = tuple(dict.fromkeys(step for kind in types for step in schema.steps_from(kind)))
+    lookup = create_model("Lookup", __base__=Lookup, type=choice[(*types, "")], path=sequence[choice[steps]])
+    return create_model(form.__name__, __base__=form, lookups=sequence[lookup])
+
+
+def query_of(task: Task, linker: Linker) -> Query | None:
+    """Lookups and joins are numbered in turn, and the last is the query. With no path at all there is none."""
+    if not any(part.path for part in (*task.lookups, *task.joins)):
+        return None
+    if len(task.lookups) > MAX_LOOKUPS or len(task.joins) > MAX_JOINS or not all(one.type for one in task.lookups):
+        raise InputError(f"a query has at most {MAX_LOOKUPS} lookups, each with its type, and {MAX_JOINS} joins")
+    # Each name stands in the data as its lookup's place, and is linked afterwards.
+    parts: list[dict[str, Any]] = [
+        {"entity": str(at), "type": lookup.type, "path": lookup.path}
+        if lookup.mention or lookup.name
+        else {"every": lookup.type, "path": lookup.path}
+        for at, lookup in enumerate(task.lookups)
+    ]
+    for join in task.joins:
+        if not all(1 <= number <= len(parts) for number in join.of):
+            raise InputError(f"joins: `of` takes the numbers of earlier lookups and joins, here 1 to {len(parts)}")
+        parts.append({join.operator: [parts[number - 1] for number in join.of], "path": join.path})
+    if unused := set(range(1, len(parts))).difference(*(join.of for join in task.joins)):
+        raise InputError(f"joins: number {min(unused)} is joined to nothing")
+
+    entities = read_query(parts[-1], linker)[0].entities
+    for named in names_in(entities):
+        link = _link_of(task.lookups[int(named.link.mention)], linker)
+        entities = substitute(entities, named, Named(link, named.type))
+    if task.wanted == "list":
+        return Query(entities, limit=task.limit if task.limit > 0 else None)
+    if task.wanted == "count":
+        return Query(entities, "count")
+    is_claim = isinstance(entities, And) and isinstance(entities.parts[0], Named)
+    return Query(entities, "holds" if is_claim else "exists")
+
+
+def starts_of(lookups: Sequence[Lookup], linker: Linker) -> tuple[Entities, ...]:
+    """The entities of a question that fits no query. With no type, one name may be a disease and a phenotype."""
+    starts = []
+    for link in (_link_of(lookup, linker) for lookup in lookups[:MAX_LOOKUPS]):
+        starts += [Named(link._replace(nodes=(node,))) for node in link.nodes[:2]] or [Named(link)]
+    return tuple(dict.fromkeys(starts))
+
+
+def later_lookups(lookups: Sequence[Lookup], linker: Linker) -> tuple[Entities, ...]:
+    """Each starts from its `name`, whatever its mention links to."""
+    found = []
+    for lookup in (lookup for lookup in lookups[:MAX_LOOKUPS] if lookup.name or lookup.mention):
+        if lookup.path and not lookup.type:
+            raise InputError("lookups: one with a path needs its type")
+        link = linker.link(lookup.name or lookup.mention, lookup.type or None)
+        if lookup.mention and len(link.nodes) == 1 and not _is_near_miss(lookup.mention, lookup.name):
+            link = link._replace(mention=lookup.mention, match="model")
+        pattern = linker.graph.schema.resolve(lookup.type, lookup.path) if lookup.path else ()
+        found.append(chain(Named(link, lookup.type), pattern))
+    return tuple(found)
+
+
+def _link_of(lookup: Lookup, linker: Linker) -> Link:
+    """The question's own words link first. The model's name for them is shown as its guess."""
+    kind = lookup.type or None
+    own, guess = linker.with_rivals(linker.link(lookup.mention or lookup.name, kind)), linker.link(lookup.name, kind)
+    if len(own.nodes) == 1 or not guess.nodes or _is_near_miss(lookup.mention, lookup.name):
+        return own
+    return guess._replace(mention=own.mention, match="model")
+
+
+def _is_near_miss(mention: str, name: str) -> bool:
+    """Names that both hold numbers, and different ones, are different things: CYP2C9 is not CYP2C19."""
+    said, named = set(re.findall(r"\d+", mention)), set(re.findall(r"\d+", name))
+    return bool(said and named - said)
