@@ -10,7 +10,17 @@ from sse_ray.agent.settings import RoundSettings
 from sse_ray.domain import Action, Pattern
 from sse_ray.knowledge.graph import Crossing
 from sse_ray.knowledge.linking import Linker
-from sse_ray.knowledge.query import Entities, Named, chain, excluded_from, hops_in, last_steps, names_in, origins, pattern_of
+from sse_ray.knowledge.query import (
+    Entities,
+    Named,
+    chain,
+    excluded_from,
+    hops_in,
+    last_steps,
+    names_in,
+    origins,
+    pattern_of,
+)
 from sse_ray.memory.memory import Memory
 from sse_ray.retrieval.dense import TripletIndex
 from sse_ray.retrieval.encoder import encoder_named

@@ -16,7 +16,7 @@ def check(selection: Selection, episode: Episode, world: World) -> Draft:
     if own and episode.is_answered_by_value:  # A count or a yes is the query's own, whatever Dev chose.
         selection = Selection((episode.evidence.trails.index(own),), note=selection.note)
     wants_one = task.cardinality is Cardinality.ONE
-    limit = 1 if wants_one else query and query.limit
+    limit = 1 if wants_one else query.limit if query else None
     if not (claims := tuple(_claims(selection, episode, world)[:limit])):
         return Draft(value=episode.value, selection=selection)
 
@@ -43,9 +43,9 @@ def _claims(selection: Selection, episode: Episode, world: World) -> list[Claim]
     chosen = [trails[at] for at in selection.groups]
     if not (own and own.answers):
         chosen += [trail for trail in trails if trail.entities in selection.lookups]
-    nodes, own_names = [], {}
+    query, nodes, own_names = episode.reading.query, [], dict[str, tuple[str, tuple[int, ...]]]()
     for name in filter(name_key, selection.names):
-        linked = linker.link(name, episode.reading.query and episode.reading.query.entities.type).nodes
+        linked = linker.link(name, query.entities.type if query else None).nodes
         if retrieved := [node for node in linked if node in supports]:
             nodes.append(min(retrieved, key=lambda node: STRONGEST_FIRST.index(supports[node])))
         else:

@@ -90,7 +90,7 @@ def for_graph(form: type[Form], schema: Schema) -> type[Form]:
 
 def query_of(task: Task, linker: Linker) -> Query | None:
     """Lookups and joins are numbered in turn, and the last is the query. With no path at all there is none."""
-    if not any(part.path for part in (*task.lookups, *task.joins)):
+    if not any(lookup.path for lookup in task.lookups) and not any(join.path for join in task.joins):
         return None
     if len(task.lookups) > MAX_LOOKUPS or len(task.joins) > MAX_JOINS or not all(one.type for one in task.lookups):
         raise InputError(f"a query has at most {MAX_LOOKUPS} lookups, each with its type, and {MAX_JOINS} joins")

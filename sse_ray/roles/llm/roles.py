@@ -105,9 +105,9 @@ class LlmRoles:
             gap = self._next_search(episode, lookups) or reply.information_gap
             return Review(False, reply.feedback, gap, lookups, faults)
 
-        prompts, form = self._with_context(["review", "evidence", "lookups", "steps"], episode), replies.Verdict
-        if episode.evidence.template:
-            prompts, form = [*prompts, "faults"], replies.VerdictOnTemplate
+        has_template = bool(episode.evidence.template)
+        prompts = self._with_context(["review", *["faults"] * has_template, "evidence", "lookups", "steps"], episode)
+        form = replies.VerdictOnTemplate if has_template else replies.Verdict
         data = briefing(episode, self._linker) | {"answer": draft_summary(episode.draft) or "none"}
         data["another_round"] = "no" if is_last_round else "yes"
         return await self._ask("critic", prompts, data, self._form(form), use)
