@@ -60,4 +60,4 @@ def measure(scratch: Path) -> dict[str, Any]:
 
 def _demanding_critic(form: str, data: dict[str, Any], body: object) -> dict[str, Any] | None:
     """A real Critic's words differ with what it saw, so that a later round's calls are new ones."""
-    return {"feedback": f"Review {crc32(json.dumps(data).encode()) % 7}."} if form == "Verdict" else None
+    return {"feedback": f"Review {crc32(json.dumps(data).encode()) % 7}."} if "Verdict" in form else None

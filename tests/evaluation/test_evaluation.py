@@ -173,7 +173,7 @@ async def test_medhop_is_answered_from_its_abstracts(shared, clinic, provider, t
     )
     (question, *_) = choose_questions(config, None, "all", False)
     provider.script = lambda form, data, body: {
-        "Task": {"wanted": "one"},
+        "Task": {"limit": 1},
         "Answers": {"names": ["DB00072", "DB00294"]},
     }.get(form)
     assert (await evaluate(config, None, [question], tmp_path / "out"))["unpaired"]["accuracy"] == 100

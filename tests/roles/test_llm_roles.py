@@ -295,7 +295,7 @@ class AnyReplies:
         (ASK, {"Salbutamol", "Budesonide"}),
         ("Which asthma drugs target ADRB2?", {"Salbutamol"}),
         ("Which drugs treat bronchitis?", set()),
-        ("Which drugs treat diseases that are associated with ABL1?", {"Imatinib"}),
+        ("Which drugs treat diseases that are associated with ADRB2?", {"Salbutamol", "Budesonide"}),
     ],
 )
 @given(data=st.data(), every_role=st.booleans())

@@ -42,7 +42,9 @@ async def collect(config, folder, provider, learner_step):
         [],
     )
     # The feedback differs with what the Critic saw, so that another action leads to other calls.
-    provider.script = lambda form, data, body: {"feedback": str(data), "accepted": False} if form == "Verdict" else None
+    provider.script = lambda form, data, body: (
+        {"feedback": str(data), "verdict": "incomplete"} if "Verdict" in form else None
+    )
     async with start_workers(config, Memory()) as pool, relayed(weights.score_states) as tail:
         stored = [tree(id=each.id) for each in questions]
         dataset, by_id = write_dataset(folder, config.reward, train=stored), {each.id: each for each in questions}
