@@ -2,6 +2,7 @@
 
 import json
 import math
+from itertools import zip_longest
 from pathlib import Path
 from string import Template
 
@@ -13,11 +14,12 @@ from sse_ray.evaluation.results import (
     StoredResults,
     compare_policies,
     read_about,
+    read_path_rewards,
     read_shown,
     read_templates,
     takeaway,
 )
-from sse_ray.rollout.reward import has_reward, rewarded
+from sse_ray.rollout.reward import path_rewards
 from sse_ray.rollout.settings import RewardSettings
 from sse_ray.rollout.tree import Path as TreePath
 from sse_ray.rollout.tree import Tree
@@ -33,6 +35,10 @@ def write_report(run: StoragePath) -> None:
     lines = (run / "metrics.jsonl").read().splitlines() if (run / "metrics.jsonl").exists() else []
     chances = {stage: iter(shown.probabilities.get(stage, ())) for stage in (BEFORE, AFTER)}
     reward = RewardSettings(**about["reward"]).model_copy(update={"outcome": "own"})
+    if reward.function:
+        earned = read_path_rewards(run, [tree.id for tree in shown.trees])
+    else:
+        earned = {tree.id: path_rewards(tree, None, reward) for tree in shown.trees}
     trees = []
     for tree in shown.trees:
         seen = {
@@ -40,7 +46,8 @@ def write_report(run: StoragePath) -> None:
             for node in range(len(tree.nodes))
             if tree.branches_at(node)
         }
-        trees.append({"question": tree.question, "root": _unrolled(tree, list(tree.paths()), 0, seen, reward)})
+        paths = list(zip_longest(tree.paths(), earned.get(tree.id, ())))
+        trees.append({"question": tree.question, "root": _unrolled(tree, paths, 0, seen)})
     data = {
         "name": run.uri.rstrip("/").rsplit("/", 1)[-1],
         "about": about,
@@ -72,16 +79,16 @@ def write_report(run: StoragePath) -> None:
 
 
 def _unrolled(
-    tree: Tree, paths: list[TreePath], depth: int, chances: dict[int, dict[str, Scores | None]], reward: RewardSettings
+    tree: Tree, paths: list[tuple[TreePath, float | None]], depth: int, chances: dict[int, dict[str, Scores | None]]
 ) -> dict[str, object]:
     """A node for the viewer. Siblings that share a subtree each get a copy, since their prices differ."""
-    node, branches = paths[0][depth].node, []
+    node, branches = paths[0][0][depth].node, []
     for branch in tree.nodes[node].branches:
-        below = [path for path in paths if path[depth].branch.action is branch.action]
-        earned = [rewarded(path, tree, None, reward).reward for path in below if has_reward(path, None, reward)]
+        below = [(path, reward) for path, reward in paths if path[depth].branch.action is branch.action]
+        earned = [reward for _, reward in below if reward is not None]
         branches.append(
             {key: getattr(branch, key) for key in ("action", "evidence", "feedback", "answers", "answer_count")}
             | {"reward": max(earned, default=None)}
-            | {"next": None if branch.child is None else _unrolled(tree, below, depth + 1, chances, reward)}
+            | {"next": None if branch.child is None else _unrolled(tree, below, depth + 1, chances)}
         )
     return {"state": vars(tree.nodes[node].state), "chances": chances.get(node, {}), "branches": branches}

@@ -6,18 +6,24 @@ from functools import cache
 from itertools import chain, zip_longest
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from pydantic import BaseModel, TypeAdapter
 
 from sse_ray.domain import ACTIONS, Scores
 from sse_ray.evaluation.comparison import ComparedRow, compare
 from sse_ray.evaluation.metrics import averages
 from sse_ray.memory.memory import Memory
+from sse_ray.rollout.dataset import PathRewards, TreeDataset
 from sse_ray.rollout.replay import Result
+from sse_ray.rollout.settings import RewardSettings
 from sse_ray.rollout.tree import Tree
 from sse_ray.storage import StoragePath
 
 BEFORE, SFT, AFTER, PPO, BEST = "untrained", "sft", "grpo", "ppo", "best"
 SHOWN_TREES = 24
+NOT_SHOWN = {"trees": {"__all__": {"gold", "answer_lists"}}}
 TITLES = {BEFORE: "Untrained Proxy", SFT: "SFT", AFTER: "GRPO", PPO: "PPO, no LLM"}
 TITLES |= {action.value: f"Fixed {action}" for action in ACTIONS} | {BEST: "Per-state best"}
 
@@ -59,7 +65,22 @@ class StoredResults(Mapping[str, list[Result]]):
 
 
 def write_shown(run: StoragePath, shown: Shown) -> None:
-    (run / "results" / "shown.json").write(shown.model_dump_json(by_alias=True))
+    (run / "results" / "shown.json").write(shown.model_dump_json(by_alias=True, exclude=NOT_SHOWN))
+
+
+def write_path_rewards(run: StoragePath, dataset: TreeDataset, reward: RewardSettings) -> None:
+    """What the user's function gives every path, so that the run can be read later without running that function."""
+    schema = pa.schema({"id": pa.string(), "rewards": pa.list_(pa.float64())})
+    with (run / "results" / "path_rewards.parquet").writing() as file, pq.ParquetWriter(file, schema) as writer:
+        for batch in chain.from_iterable(split.in_order() for split in dataset.splits.values()):
+            rewards = batch.path_rewards(reward)
+            writer.write_table(pa.table([list(rewards), list(rewards.values())], schema=schema))
+
+
+def read_path_rewards(run: StoragePath, ids: Iterable[str]) -> PathRewards:
+    with (run / "results" / "path_rewards.parquet").reading() as file:
+        table = pq.read_table(file, filters=pc.field("id").isin(pa.array(ids, pa.string())))
+    return dict(zip(*table.to_pydict().values(), strict=True))
 
 
 def read_shown(run: StoragePath) -> Shown:

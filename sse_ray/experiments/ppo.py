@@ -11,6 +11,7 @@ from sse_ray.domain import Scores, State
 from sse_ray.experiments.environment import TreeEnvironment
 from sse_ray.retrieval.encoder import Vectors, encoder_named
 from sse_ray.rollout.replay import ScoreStates
+from sse_ray.rollout.reward import groups
 from sse_ray.rollout.tree import Tree
 from sse_ray.training.progress import say
 
@@ -25,8 +26,9 @@ def train_ppo(config: ReplayStage, trees: Sequence[Tree]) -> ScoreStates:
     # States differ by a few words, so their embeddings are standardised to bring the differences out.
     raw = encode(states)
     centre, spread = raw.mean(axis=0), raw.std(axis=0) + 1e-6
-    vectors, reward = dict(zip(states, (raw - centre) / spread, strict=True)), config.reward
-    register_env("trees", lambda _: TreeEnvironment(trees, vectors, reward))
+    vectors = dict(zip(states, (raw - centre) / spread, strict=True))
+    unpruned = groups(trees, config.reward.model_copy(update={"prune": False}))
+    register_env("trees", lambda _: TreeEnvironment(unpruned, vectors))
     algorithm = (
         PPOConfig()
         .environment("trees")

@@ -91,7 +91,8 @@ def _trees_of(run: StoragePath, config: Config) -> StoragePath:
 
 
 def _notes(config: Config, dataset: TreeDataset, part: Part) -> list[str]:
-    reward = ", ".join(f"{key}={value}" for key, value in config.reward.model_dump().items())
+    unused = {"source_price", "round_price"} if config.reward.function else {"function"}
+    reward = ", ".join(f"{key}={value}" for key, value in config.reward.model_dump(exclude=unused).items())
     own = ["This run's own results let each policy play the later rounds."] if config.is_proxy_led else []
     return [f"{about_line(dataset.about)}; split: {part}", f"Reward: {reward}", *dataset.caveats(False), *own]
 

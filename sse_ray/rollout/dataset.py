@@ -18,15 +18,17 @@ from sse_ray.questions.question import key_of
 from sse_ray.questions.settings import MatchingSettings
 from sse_ray.questions.splits import count_seen
 from sse_ray.rollout.replay import Result, ScoreStates, best_paths, replay
-from sse_ray.rollout.reward import Group, groups
+from sse_ray.rollout.reward import Group, groups, path_rewards, usable
 from sse_ray.rollout.settings import RewardSettings
-from sse_ray.rollout.store import FORMAT, SCHEMA, Provenance, read_table, trees_of
+from sse_ray.rollout.store import FORMAT, SCHEMA, WITHOUT_ANSWERS, Provenance, read_table, trees_of
 from sse_ray.rollout.tree import Tree
 from sse_ray.storage import StoragePath, check_format
 
 MANIFEST, TEMPLATES = "trees.json", "templates.json"
 WINDOW, CHUNK = 1024, 256
 """About how many trees are held at once: as Arrow's compact rows, and as Python objects."""
+PathRewards = dict[str, list[float | None]]
+"""By a tree's id, the reward of each of its paths in order."""
 Growth = list[tuple[int, int, int]]
 """After each wave of the memory's evolution: the questions so far, the templates, and the fields edited."""
 
@@ -70,6 +72,10 @@ class TreeBatch(NamedTuple):
     def best_paths(self, reward: RewardSettings) -> list[Result]:
         return self._own(best_paths(self.trees + self.partners, reward))
 
+    def path_rewards(self, reward: RewardSettings) -> PathRewards:
+        pairs, own = usable(self.trees + self.partners, reward, whole=False), self.ids
+        return {tree.id: path_rewards(tree, partner, reward) for tree, partner in pairs if tree.id in own}
+
     def _own(self, results: list[Result]) -> list[Result]:
         own = self.ids
         return [result for result in results if result.id in own]
@@ -81,8 +87,10 @@ Batches = AsyncGenerator[TreeBatch, None]
 class TreeSplit:
     """The training, validation or held-out trees. Each is known by its row, counted across the shards."""
 
-    def __init__(self, shards: Sequence[StoragePath], provenance: Provenance, with_partners: bool) -> None:
-        self._shards, self._provenance = shards, provenance
+    def __init__(
+        self, shards: Sequence[StoragePath], provenance: Provenance, with_partners: bool, with_answers: bool
+    ) -> None:
+        self._shards, self._provenance, self._columns = shards, provenance, None if with_answers else WITHOUT_ANSWERS
         self.failures: dict[str, str] = {}
         sizes, links = [0], [SCHEMA.empty_table().select(["id", "partner"])]
         for shard in shards:
@@ -98,7 +106,7 @@ class TreeSplit:
 
     def __iter__(self) -> Iterator[Tree]:
         for shard in self._shards:
-            yield from trees_of(read_table(shard, self._provenance)[0])
+            yield from trees_of(read_table(shard, self._provenance, self._columns)[0])
 
     def question_keys(self) -> list[str]:
         tables = (read_table(shard, self._provenance, ["question"])[0] for shard in self._shards)
@@ -123,19 +131,20 @@ class TreeSplit:
         shard_of_row = self._starts.searchsorted(rows, side="right") - 1
 
         def read(shard: int) -> pa.Table:
-            table, _ = read_table(self._shards[shard], self._provenance)
+            table, _ = read_table(self._shards[shard], self._provenance, self._columns)
             return table.take(rows[shard_of_row == shard] - self._starts[shard])
 
         return pa.concat_tables(map(read, np.unique(shard_of_row))).combine_chunks()
 
 
 class TreeDataset:
-    def __init__(self, folder: StoragePath, reward: RewardSettings) -> None:
+    def __init__(self, folder: StoragePath, reward: RewardSettings, with_answers: bool = False) -> None:
         self.manifest = read_manifest(folder)
         self.memory = (folder / TEMPLATES).parsed(Memory.from_json)
         provenance = self.manifest.provenance | {"memory": self.memory.fingerprint}
+        with_partners, with_answers = reward.outcome == "pair", with_answers or bool(reward.function)
         self.splits = {
-            part: TreeSplit([folder / name for name in names], provenance, with_partners=reward.outcome == "pair")
+            part: TreeSplit([folder / name for name in names], provenance, with_partners, with_answers)
             for part, names in self.manifest.shards.items()
         }
         self.train, self.held_out = self.splits["train"], self.splits["held_out"]
@@ -186,7 +195,8 @@ def read_manifest(folder: StoragePath) -> TreesManifest:
     if not (folder / MANIFEST).exists():
         raise InputError(f"trees: {folder} holds no finished collection of trees")
     stored = (folder / MANIFEST).parsed(json.loads)
-    check_format(folder, stored.get("format"), FORMAT)
+    if stored.get("format") != 1:
+        check_format(folder, stored.get("format"), FORMAT)
     return TreesManifest(**stored)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, starmap
 from typing import TypeVar
 
 from sse_ray.agent.episode import Episode
@@ -32,7 +32,7 @@ class Branching:
 
 @dataclass(frozen=True, eq=False)
 class PendingNode:
-    """A node before it is numbered."""
+    """A node before it is numbered. Its branches still hold their whole answers."""
 
     state: State
     branches: list[tuple[Branch, "PendingNode | None"]]
@@ -43,7 +43,8 @@ async def grow_tree(world: World, question: Question, plan: Branching) -> Tree:
         episode = await begin(question.request, world)
     root = await grow(episode, question, world, plan)
     facts = question.cluster, question.pattern, question.hops, question.partner, usage.tokens + usage.cached_tokens
-    return Tree(question.id, question.request.text, question.cardinality, _numbered(root), *facts)
+    nodes, answer_lists = _numbered(root)
+    return Tree(question.id, question.request.text, question.cardinality, nodes, *facts, question.answers, answer_lists)
 
 
 async def grow(episode: Episode | None, question: Question, world: World, plan: Branching) -> PendingNode | None:
@@ -93,7 +94,7 @@ async def _branch(
         tokens=usage.tokens + usage.cached_tokens,
         evidence=tuple(islice(evidence_lines(child, world), SHOWN)),
         feedback=review.feedback,
-        answers=names[:SHOWN],
+        answers=names,
         answer_count=len(names),
     )
     return branch, child
@@ -116,14 +117,14 @@ async def _all(work: Iterable[Awaitable[T]]) -> list[T]:
     return results  # type: ignore[return-value]
 
 
-def _numbered(root: PendingNode | None) -> tuple[Node, ...]:
-    pending = [root] if root else []
+def _numbered(root: PendingNode | None) -> tuple[tuple[Node, ...], tuple[tuple[str, ...], ...]]:
+    """The tree's nodes, and the distinct answers that their branches refer to."""
+    pending, lists = [root] if root else [], dict[tuple[str, ...], int]()
     for node in pending:
         pending += dict.fromkeys(child for _, child in node.branches if child)
-    return tuple(
-        Node(
-            node.state,
-            tuple(replace(branch, child=pending.index(child) if child else None) for branch, child in node.branches),
-        )
-        for node in pending
-    )
+
+    def linked(branch: Branch, child: PendingNode | None) -> Branch:
+        number, answer_list = pending.index(child) if child else None, lists.setdefault(branch.answers, len(lists))
+        return replace(branch, child=number, answers=branch.answers[:SHOWN], answer_list=answer_list)
+
+    return tuple(Node(node.state, tuple(starmap(linked, node.branches))) for node in pending), tuple(lists)

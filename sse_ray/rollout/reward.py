@@ -1,15 +1,44 @@
-"""R = 0.8 outcome + 0.2 support - price, and the paper's pruning."""
+"""A path's reward, by our function or the user's, and the paper's pruning."""
 
+import reprlib
 from collections.abc import Iterable
+from math import isfinite
+from numbers import Real
 from statistics import fmean
 from typing import NamedTuple
 
 from sse_ray.domain import ACTIONS, Action, Cardinality
+from sse_ray.errors import PluginError
+from sse_ray.plugins import Plugin
 from sse_ray.questions.matching import AnswerScores
-from sse_ray.rollout.settings import RewardSettings
+from sse_ray.rollout.settings import PRICE, RewardSettings
 from sse_ray.rollout.tree import UNPARSED, Path, Step, Tree
 
 SUCCESS = 0.5
+NOT_STORED = "the reward reads path.{}, which trees from release 0.2.0 do not hold; collect them again in a new run_dir"
+
+
+class RewardPath:
+    """What a reward function is given: one way through a question's rounds. See docs/python.md."""
+
+    def __init__(self, outcome: float, support: float, steps: Path, tree: Tree) -> None:
+        self.outcome, self.support, self.question = outcome, support, tree.question
+        self.actions = tuple(step.branch.action for step in steps)
+        self.rounds, self.sources = len(steps), sum(action.sources for action in self.actions)
+        self.tokens = tree.tokens + sum(step.branch.tokens for step in steps)
+        self._steps, self._tree = steps, tree
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        if self._tree.answer_lists is None:
+            raise PluginError(NOT_STORED.format("answers"))
+        return self._tree.answer_lists[self._steps[-1].branch.answer_list] if self._steps else ()
+
+    @property
+    def gold(self) -> tuple[str, ...]:
+        if self._tree.gold is None:
+            raise PluginError(NOT_STORED.format("gold"))
+        return self._tree.gold
 
 
 class Rewarded(NamedTuple):
@@ -41,18 +70,40 @@ def has_reward(path: Path, partner: Tree | None, settings: RewardSettings) -> bo
 def rewarded(path: Path, tree: Tree, partner: Tree | None, settings: RewardSettings) -> Rewarded:
     if not has_reward(path, partner, settings):
         raise ValueError(f"this path of {tree.id} has no reward, since a reply did not parse")
-    if not path:
-        return Rewarded(path, 0.0, 0.0, 0.0)
-    scores = path[-1].branch.reward_scores
+    scores = path[-1].branch.reward_scores if path else AnswerScores()
     if settings.outcome == "own":
         outcome = own_outcome(scores, tree.cardinality)
     else:
         other = _paired_path(path, partner, settings)
         outcome = float(bool(other) and min(scores.precision, other[-1].branch.reward_scores.precision) >= SUCCESS)
-    backed = support(path, settings)
-    price = sum(settings.round_price + settings.source_price * step.branch.action.sources for step in path)
+    seen = RewardPath(outcome, support(path, settings), path, tree)
+    if settings.function:
+        reward = _users_reward(settings.function, seen)
+    else:
+        reward = default_reward(seen, settings.source_price, settings.round_price)
     # Rounding lets equal rewards tie, whatever order their parts were added in.
-    return Rewarded(path, outcome, backed, round(0.8 * outcome + 0.2 * backed - price, 9))
+    return Rewarded(path, outcome, seen.support, round(reward, 9))
+
+
+def default_reward(path: RewardPath, source_price: float = PRICE, round_price: float = PRICE) -> float:
+    return 0.8 * path.outcome + 0.2 * path.support - source_price * path.sources - round_price * path.rounds
+
+
+def _users_reward(plugin: Plugin, path: RewardPath) -> float:
+    with plugin.running() as function:
+        reward = function(path)
+        if not (isinstance(reward, Real) and isfinite(reward)):
+            shown = " ".join(reprlib.repr(reward).split())
+            raise PluginError(f"{plugin.name} returned {shown}, and a reward must be a finite number")
+        return float(reward)
+
+
+def path_rewards(tree: Tree, partner: Tree | None, settings: RewardSettings) -> list[float | None]:
+    """For each of the tree's paths in order, pruned or not."""
+    return [
+        rewarded(path, tree, partner, settings).reward if has_reward(path, partner, settings) else None
+        for path in tree.paths()
+    ]
 
 
 def own_outcome(scores: AnswerScores, cardinality: Cardinality) -> float:
@@ -61,7 +112,7 @@ def own_outcome(scores: AnswerScores, cardinality: Cardinality) -> float:
 
 
 def support(path: Path, settings: RewardSettings) -> float:
-    if not (steps := list(path[-1].branch.backing)):
+    if not (path and (steps := list(path[-1].branch.backing))):
         return 0.0
     for _, branch in path if settings.support == "paper" else ():
         if branch.action.uses_memory and branch.had_template:

@@ -14,7 +14,7 @@ from sse_ray.errors import InputError
 from sse_ray.rollout.tree import Tree
 from sse_ray.storage import StoragePath, check_format
 
-FORMAT = 1
+FORMAT = 2
 Provenance = dict[str, str]
 """Hashes of the memory, graph, rules, prompts and settings that made a tree."""
 
@@ -29,13 +29,17 @@ BRANCH = pa.struct(
         "feedback": TEXT,
         "answers": TEXTS,
         "answer_count": pa.int32(),
+        "answer_list": pa.int32(),
     }
 )
 NODE = pa.struct({"state": pa.struct({field.name: TEXT for field in fields(State)}), "branches": pa.list_(BRANCH)})
 SCHEMA = pa.schema(
     dict.fromkeys(("id", "question", "cardinality", "cluster", "pattern", "partner"), TEXT)
     | {"hops": pa.int32(), "tokens": pa.int32(), "nodes": pa.list_(NODE)}
+    | {"gold": TEXTS, "answer_lists": pa.list_(TEXTS)}
 )
+WITHOUT_ANSWERS = [name for name in SCHEMA.names if name not in ("gold", "answer_lists")]
+"""The columns of format 1. They are all that the built-in reward needs, and much the faster to read."""
 
 
 class Shard(NamedTuple):
@@ -63,7 +67,8 @@ def read_table(
         about, table = json.loads(file.schema_arrow.metadata[b"sse_ray"]), file.read(columns, use_threads=False)
     except (pa.ArrowException, KeyError, TypeError) as error:
         raise InputError(f"{place} is not a file of trees: {error}") from None
-    check_format(place, about["format"], FORMAT)
+    if about["format"] != 1:
+        check_format(place, about["format"], FORMAT)
     if differences := [name for name, value in provenance.items() if about["provenance"].get(name) != value]:
         raise InputError(f"{place} was made with other {' and '.join(differences)} than the trees beside it")
     return table, about["failures"]

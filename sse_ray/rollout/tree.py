@@ -1,7 +1,7 @@
 """Every action tried in a question's early rounds, and what came of each."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
@@ -32,7 +32,10 @@ class Branch:
     evidence: tuple[str, ...] = ()
     feedback: str = ""
     answers: tuple[str, ...] = ()
+    """The first few, for people to read."""
     answer_count: int = 0
+    answer_list: int = field(default=0, repr=False)
+    """Which of its tree's `answer_lists` is the whole answer."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,9 @@ class Tree:
     partner: str = ""
     tokens: int = 0
     """What reading the question took."""
+    gold: tuple[str, ...] | None = field(default=None, repr=False)
+    answer_lists: tuple[tuple[str, ...], ...] | None = field(default=None, repr=False)
+    """Each distinct answer once. Format 1 has neither these nor the gold, and they are read only when asked for."""
 
     def paths(self, node: int = 0) -> Iterator[Path]:
         for branch in self.nodes[node].branches if self.nodes else ():

@@ -60,6 +60,7 @@ def problems_in(checks: Iterable[Check]) -> list[str]:
 def offline_checks(config: Config, collects: bool, trains: bool) -> Iterator[Check]:
     """The checks that need no download."""
     yield partial(_check_policy, config)
+    yield partial(_check_reward, config)
     if collects:
         yield from (partial(_check_file, source) for source in input_files(CollectStage, config).values())
         yield from (partial(check_role, config, role, config.budget.usd is not None) for role in roles_called(config))
@@ -103,6 +104,11 @@ def _check_cluster(config: Config) -> None:
 def _check_policy(config: Config) -> None:
     if config.policy:
         raise InputError("policy= is for ask, eval and serve; a run reports every fixed action by itself")
+
+
+def _check_reward(config: Config) -> None:
+    if (function := config.reward.function) and not callable(function.target):
+        raise InputError(f"reward.function: {function.name} is not a function")
 
 
 def _check_file(source: str) -> None:

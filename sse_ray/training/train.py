@@ -12,7 +12,7 @@ from sse_ray.actors.relay import relayed
 from sse_ray.actors.workers import start_workers
 from sse_ray.config.stages import TrainStage
 from sse_ray.domain import ACTIONS, FixedPolicy
-from sse_ray.evaluation.results import AFTER, BEST, Shown, sample_trees, write_results, write_shown
+from sse_ray.evaluation.results import AFTER, BEST, Shown, sample_trees, write_path_rewards, write_results, write_shown
 from sse_ray.llm.budget import SPEND
 from sse_ray.rollout.dataset import TreeDataset, replay_all
 from sse_ray.rollout.replay import fixed
@@ -43,9 +43,9 @@ async def train(run: Run, stop: Event) -> TreeDataset:
         await retry_stage(run, lambda: complete_index(config, say, gpus, list(chain(*splits))))
         await retry_stage(run, lambda: collect(config, splits, run.folder))
     dataset = TreeDataset(run.trees, config.reward)
-    _describe(run, dataset)
     if not Checkpoints(run.folder).latest() and not (run.folder / "agent").exists():
         await retry_stage(run, lambda: _baselines(run, dataset))
+    _describe(run, dataset)
     if run.trains:
         schedule = plan_schedule(dataset.train, config.reward, config.seed)
         say(
@@ -110,6 +110,8 @@ async def _recollector(run: Run, dataset: TreeDataset) -> AsyncIterator[Recollec
 async def _baselines(run: Run, dataset: TreeDataset) -> None:
     """The results that need no Proxy, and so no GPU."""
     reward, folder, stored = run.config.reward, run.folder, StoredSource(dataset)
+    if reward.function:
+        write_path_rewards(folder, dataset, reward)
     async with _recollector(run, dataset) as recollector:
         for action in ACTIONS:
             trees = recollector.split("held_out", FixedPolicy(action)) if recollector else stored.split("held_out")
@@ -124,7 +126,9 @@ def _describe(run: Run, dataset: TreeDataset) -> None:
     notes, progress = dataset.caveats(run.config.is_proxy_led), Checkpoints(run.folder).latest()
     if progress and progress.sft_is_best:
         notes.append(SFT_IS_BEST)
-    about = dataset.about | {"reward": run.config.reward.model_dump(), "notes": notes}
+    if function := run.config.reward.function:
+        notes.append(f"Rewards are those of {function.name}.")
+    about = dataset.about | {"reward": run.config.reward.model_dump(mode="json"), "notes": notes}
     (run.folder / "results" / "about.json").write(json.dumps(about))
     (run.folder / "results" / "templates.json").write(dataset.memory.to_json())
 

@@ -9,7 +9,7 @@ from sse_ray.evaluation.report import _unrolled
 from sse_ray.experiments.environment import TreeEnvironment
 from sse_ray.learner.objectives import Terms, grpo_loss
 from sse_ray.rollout.advantages import expected_terms, labels, zscore_terms
-from sse_ray.rollout.reward import groups
+from sse_ray.rollout.reward import groups, path_rewards
 from sse_ray.rollout.settings import RewardSettings
 from sse_ray.rollout.tree import UNPARSED
 from tests.trees import SHARED, leaf, to, tree
@@ -64,12 +64,12 @@ def test_an_unparsed_reply_earns_nothing_in_ppo_or_on_the_report():
     broken = tree([leaf(0.0, flaw=UNPARSED)] + [leaf(1.0)] * 3, id="broken", partner="its partner")
     trees = [broken, tree([leaf(0.0)] * 4, id="its partner", partner="broken"), tree([leaf(1.0)] * 4)]
     vectors = {one.nodes[0].state: np.zeros(1, np.float32) for one in trees}
-    environment, earned = TreeEnvironment(trees, vectors, FREE.model_copy(update={"outcome": "pair"})), set()
+    environment, earned = TreeEnvironment(groups(trees, FREE.model_copy(update={"outcome": "pair"})), vectors), set()
     for seed in range(20):
         environment.reset(seed=seed)
         earned.add(environment.step(0)[1])
     assert earned == {0.8}
-    shown = _unrolled(broken, list(broken.paths()), 0, {}, FREE)
+    shown = _unrolled(broken, list(zip(broken.paths(), path_rewards(broken, None, FREE), strict=True)), 0, {})
     assert [branch["reward"] for branch in shown["branches"]] == [None, 0.8, 0.8, 0.8]
 
 

@@ -118,7 +118,7 @@ def test_trees_survive_parquet_and_those_made_otherwise_are_not_mixed(tmp_path):
 @pytest.mark.filterwarnings("ignore:.*infinity")
 def test_the_environment_pays_a_path_s_reward_at_its_last_decision():
     environment = TreeEnvironment(
-        [SHARED], {node.state: at * ones(2, float32) for at, node in enumerate(SHARED.nodes)}, RewardSettings()
+        groups([SHARED], RewardSettings()), {node.state: at * ones(2, float32) for at, node in enumerate(SHARED.nodes)}
     )
     check_env(environment, skip_render_check=True)
     environment.reset()
