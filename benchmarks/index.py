@@ -29,7 +29,7 @@ def one_worker(config: Config, edges: range) -> bytes:
 
 def measure(scratch: Path) -> dict[str, Any]:
     config = load_config({"graph": "hpo", "retrieval": {"retriever": "dense"}})
-    relations = [kind.relation for kind in open_graph(config).graph.schema.kinds]
+    relations = [kind.relation for kind in open_graph(config).graph.schema.groups]
     file = triplets_of(config).file(relations.index("underlies"))
     question = Question("q", Request("What causes Marfan syndrome?"), ("FBN1",), Cardinality.ALL, "q", "q")
     said: list[float] = []

@@ -23,7 +23,7 @@ def measure(scratch: Path) -> dict[str, Any]:
     drawn = write_primekg_like(file := scratch / "kg.csv")
     linker, dice = open_graph(GraphSettings(graph=str(file))), random.Random(0)
     graph, reader = linker.graph, Reader(linker)
-    walker, hops = Walker(graph, RetrievalSettings()), list(graph.schema.lanes)
+    walker, hops = Walker(graph, RetrievalSettings()), list(graph.schema.hops)
 
     treating, barred = ({*pairs[pairs[:, 1] == 0, 0]} for pairs in (drawn["indication"], drawn["contraindication"]))
     text = f"Which drugs treat {name('disease', 0)} and are not contraindicated in {name('disease', 0)}?"

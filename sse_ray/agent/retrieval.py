@@ -123,7 +123,7 @@ class Retriever:
 
     def _can_follow(self, pattern: Pattern) -> bool:
         """A template may have been learnt on another graph."""
-        return all(hop in self._graph.schema.lanes for hop in pattern)
+        return all(hop in self._graph.schema.hops for hop in pattern)
 
     def _triplets(self, gap: str, pattern: Pattern, held: list[int]) -> list[int]:
         noise = random.Random(gap).choices(range(len(self._graph.ends)), k=self._budget.noise)

@@ -74,7 +74,7 @@ def _nearest_first(episode: Episode, world: World) -> Iterator[list[Query]]:
     for named in (named_node(linker.graph, node) for node in dict.fromkeys(nodes)):
         nearby += [Query(Follow(named, hop)) for hop in linker.graph.schema.likeliest_hops(named.type)]
     yield [query for query in nearby if query != reading.query]
-    yield [_example(linker.graph, hop) for hop in islice(linker.graph.schema.lanes, OFFERED) if not hop.subtype]
+    yield [_example(linker.graph, hop) for hop in islice(linker.graph.schema.hops, OFFERED) if not hop.subtype]
 
 
 def _settled(query: Query, linker: Linker) -> Iterator[Query]:

@@ -133,7 +133,7 @@ def show_graph(graph: "Graph") -> None:
     show(f"{graph.name}: {len(graph.nodes):,} entities, {len(graph.ends):,} edges", "")
     show_table(["Type", "Entities"], ([name, f"{len(nodes):,}"] for name, nodes in graph.types.items()))
     rows = []
-    for kind in graph.schema.kinds:
+    for kind in graph.schema.groups:
         ends = (kind.tail, kind.head) if graph.schema.is_turned(kind) else (kind.head, kind.tail)
         subtype = kind.subtype if kind.subtype in graph.schema.vocabulary.relations[kind.relation].subtypes else ""
         rows.append([kind.relation + (f":{subtype}" if subtype else ""), *ends, f"{kind.stop - kind.start:,}"])

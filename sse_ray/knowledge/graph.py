@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from sse_ray.domain import Entity, Hop, Triplet
 from sse_ray.knowledge.arrays import Ints, map_array, map_table
-from sse_ray.knowledge.schema import Kind, Schema
+from sse_ray.knowledge.edges import EdgeGroup
+from sse_ray.knowledge.schema import Schema
 from sse_ray.knowledge.vocabulary import vocabulary_for
 
 
@@ -36,8 +37,8 @@ class Graph:
         self.folder, self.name, self.fingerprint = folder, name, fingerprint
         stored = json.loads((folder / "schema.json").read_text())
         self.types = {name: range(*bounds) for name, bounds in stored["types"].items()}
-        kinds = [Kind(*kind) for kind in stored["kinds"]]
-        self.schema = Schema(kinds, vocabulary_for(self.types, kinds, vocabulary))
+        groups = [EdgeGroup(*group) for group in stored["kinds"]]
+        self.schema = Schema(groups, vocabulary_for(self.types, groups, vocabulary))
         self.nodes, self._attributes = map_table(folder / "nodes.arrow"), map_table(folder / "attributes.arrow")
         self.ends, self._attribute_edges, self._slots, self._offsets, self._neighbours, self._through = (
             map_array(folder, name) for name in ("ends", "attribute_edges", "slots", "offsets", "neighbours", "through")
@@ -47,7 +48,7 @@ class Graph:
         self.entity = lru_cache(1 << 17)(self._entity)
         self._cells = {name: self._attributes[name].chunk(0) for name in self._attributes.column_names}
         self.has_sources = bool(self._cells)
-        self._starts = [kind.start for kind in kinds]
+        self._starts = [group.start for group in groups]
 
     def _entity(self, node: int) -> Entity:
         return Entity(*[column[node].as_py() for column in self._columns])
@@ -60,16 +61,16 @@ class Graph:
         return self.nodes["name"].to_pylist()
 
     def triplet(self, edge: int) -> Triplet:
-        kind = self.schema.kinds[bisect_right(self._starts, edge) - 1]
-        head, tail = self.ends[edge].tolist()[:: -1 if self.schema.is_turned(kind) else 1]
+        group = self.schema.groups[bisect_right(self._starts, edge) - 1]
+        head, tail = self.ends[edge].tolist()[:: -1 if self.schema.is_turned(group) else 1]
         rows = range(*self._attribute_edges.searchsorted(np.array([edge, edge + 1], np.int32)).tolist())
         attributes = {
             name: text
             for name, cells in self._cells.items()
             if (text := "; ".join(dict.fromkeys(filter(None, [cells[row].as_py() for row in rows]))))
         }
-        subtype = kind.subtype if kind.subtype in self.schema.vocabulary.relations[kind.relation].subtypes else ""
-        return Triplet(self.entity(head), kind.relation, self.entity(tail), subtype, attributes)
+        subtype = group.subtype if group.subtype in self.schema.vocabulary.relations[group.relation].subtypes else ""
+        return Triplet(self.entity(head), group.relation, self.entity(tail), subtype, attributes)
 
     def source_counts(self, edges: Ints) -> Ints:
         """How many rows of the file state each edge. It is known only if the file has columns such as a PMID."""
@@ -82,18 +83,18 @@ class Graph:
 
     def _runs(self, nodes: Ints, hop: Hop) -> tuple[Ints, Ints, Ints]:
         """The node, start and size of each run of neighbours."""
-        lanes = np.array(self.schema.lanes[hop])
-        slots = (lanes[:, None] * len(self.nodes) + nodes).ravel()
+        lists = np.array(self.schema.hops[hop])
+        slots = (lists[:, None] * len(self.nodes) + nodes).ravel()
         places = np.minimum(self._slots.searchsorted(slots), len(self._slots) - 1)
         found = self._slots[places] == slots
-        sources, places = np.tile(nodes, len(lanes))[found], places[found]
+        sources, places = np.tile(nodes, len(lists))[found], places[found]
         return sources, self._offsets[places], self._offsets[places + 1] - self._offsets[places]
 
     def follow(self, nodes: Ints, hop: Hop, limit: int | None = None) -> tuple[Crossing, bool]:
         """Return the edges from `nodes` along `hop`, and whether `limit` cut them. Hubs are cut first."""
         sources, starts, sizes = self._runs(nodes, hop)
         if cut := limit is not None and bool(sizes.sum() > limit):
-            order = np.argsort(sizes, kind="stable")
+            order = np.argsort(sizes, group="stable")
             sources, starts, sizes = sources[order], starts[order], sizes[order]
             sizes = np.diff(np.minimum(sizes.cumsum(), limit or 0), prepend=0)
         entries = np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())

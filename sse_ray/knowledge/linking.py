@@ -37,12 +37,12 @@ def index_names(graph: Graph, aliases: Iterable[tuple[str, str, str]], folder: P
     named: dict[str, list[int]] = {}
     for node, name in enumerate(names):
         named.setdefault(fold(name), []).append(node)
-    called = {kind: {"", fold(kind), *nouns} for kind, nouns in graph.schema.vocabulary.types.items()}
+    called = {type_name: {"", fold(type_name), *nouns} for type_name, nouns in graph.schema.vocabulary.types.items()}
     others = [
         (node, alias)
-        for kind, name, alias in aliases
+        for type_name, name, alias in aliases
         for node in named.get(fold(name), ())
-        if alias and fold(kind) in called[types[node]]
+        if alias and fold(type_name) in called[types[node]]
     ]
     others += [(row["node"], row["name"]) for row in map_table(graph.folder / "other_names.arrow").to_pylist()]
     codes = [(node, alias) for node, alias in others if PREFIXED_ID.fullmatch(alias)]
@@ -74,9 +74,9 @@ class Linker:
         """Whether `link` would find anything, of any type."""
         return bool(self._lookup(" ".join(words)) or self._common(words))
 
-    def link(self, mention: str, kind: str | None = None) -> Link:
-        """Link among entities of type `kind`, in the order of `MATCHES`, and the closest spelling first."""
-        wanted, key = self.graph.types[kind] if kind else range(len(self.graph.nodes)), name_key(mention)
+    def link(self, mention: str, type_name: str | None = None) -> Link:
+        """Link among entities of type `type_name`, in the order of `MATCHES`, and the closest spelling first."""
+        wanted, key = self.graph.types[type_name] if type_name else range(len(self.graph.nodes)), name_key(mention)
         found = [(node, rank) for node, rank in self._lookup(key) if node in wanted]
         found = found or [(node, rank) for node, rank in self._common(key.split()) if node in wanted]
         if not found:
@@ -98,9 +98,9 @@ class Linker:
         """Entities of the same type that have this one's name as an alias: COX2 is a gene, and a name for PTGS2."""
         if link.match != "name" or not link.nodes:
             return []
-        kind = self.graph.types[self.graph.entity(link.nodes[0]).type]
+        peers = self.graph.types[self.graph.entity(link.nodes[0]).type]
         found = self._lookup(name_key(link.mention))
-        return [node for node, rank in found if MATCHES[rank] == "alias" and node in kind and node not in link.nodes]
+        return [node for node, rank in found if MATCHES[rank] == "alias" and node in peers and node not in link.nodes]
 
     def with_rivals(self, link: Link) -> Link:
         """A name gives way to doubt when the graph holds at least as much on an entity that has it as an alias."""
@@ -113,20 +113,20 @@ class Linker:
         }
         return link._replace(nodes=(*link.nodes, *(node for node in others if sizes[node] >= sizes[link.nodes[0]])))
 
-    def alike(self, mention: str, kind: str | None, most: int) -> list[int]:
+    def alike(self, mention: str, type_name: str | None, most: int) -> list[int]:
         """The entities whose names are spelt most like an unknown one, or hold all its words."""
-        nodes = self.graph.types[kind] if kind else range(len(self.graph.nodes))
+        nodes = self.graph.types[type_name] if type_name else range(len(self.graph.nodes))
         return self._closest(TUMOUR.sub("cancer", name_key(mention)), nodes, 70)[:most]
 
     def namesakes(self, node: int) -> list[int]:
         """Entities of the same type with nearly the same name. Each shares one of its two rarest words."""
-        kind = self.graph.entity(node).type
-        if kind not in self._by_word:
-            self._by_word[kind] = defaultdict(list)
-            for each in self.graph.types[kind]:
-                for word in self._keys[each].split():
-                    self._by_word[kind][word].append(each)
-        rarest = sorted((self._by_word[kind][word] for word in self._keys[node].split()), key=len)[:2]
+        type_name = self.graph.entity(node).type
+        if type_name not in self._by_word:
+            self._by_word[type_name] = defaultdict(list)
+            for other in self.graph.types[type_name]:
+                for word in self._keys[other].split():
+                    self._by_word[type_name][word].append(other)
+        rarest = sorted((self._by_word[type_name][word] for word in self._keys[node].split()), key=len)[:2]
         return self._closest(self._keys[node], sorted(set(chain(*rarest)) - {node}), 90)
 
     def _closest(self, key: str, nodes: Sequence[int], cutoff: int) -> list[int]:

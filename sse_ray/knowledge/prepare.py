@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from sse_ray.errors import InputError
 from sse_ray.knowledge.arrays import Ints, save_arrays, save_table
+from sse_ray.knowledge.edges import EdgeGroup
 from sse_ray.knowledge.formats.readers import UNTYPED, EdgeBatch
-from sse_ray.knowledge.schema import Kind
 from sse_ray.knowledge.vocabulary import is_shipped
 
 
@@ -62,18 +62,18 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
     types = nodes["type"].combine_chunks().dictionary_encode()
     type_names, type_of = types.dictionary.to_pylist(), types.indices.to_numpy()
 
-    kinds, edges, edge_of_row = [], [], np.empty(len(heads), np.int32)
+    groups, edges, edge_of_row = [], [], np.empty(len(heads), np.int32)
     label_names, count = label_numbers.rows().to_pylist(), 0
-    groups = [
+    row_groups = [
         part
-        for rows in _rows_by_kind(labels, type_of[heads], type_of[tails], len(type_names))
+        for rows in _rows_by_group(labels, type_of[heads], type_of[tails], len(type_names))
         for part in (
             [rows]
             if is_shipped(label_names[labels[rows[0]]]["relation"])
             else _by_direction(rows, heads, tails, type_of)
         )
     ]
-    for rows in groups:
+    for rows in row_groups:
         head, tail = heads[rows], tails[rows]
         head_type, tail_type = type_of[head[0]], type_of[tail[0]]
         flipped = type_of[head] != head_type
@@ -83,7 +83,7 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
         edge_of_row[rows] = count + inverse
         label = label_names[labels[rows[0]]]
         pair = type_names[head_type], type_names[tail_type]
-        kinds.append(Kind(label["relation"], label["subtype"], *pair, mirrored, count, count + len(first)))
+        groups.append(EdgeGroup(label["relation"], label["subtype"], *pair, mirrored, count, count + len(first)))
         count += len(first)
 
     save_table(folder / "nodes.arrow", nodes)
@@ -91,25 +91,25 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
     save_table(
         folder / "other_names.arrow", pa.table({"node": place[others["node"].to_numpy()], "name": others["name"]})
     )
-    by_edge = np.argsort(edge_of_row, kind="stable") if attributes[0].num_columns else np.empty(0, np.int64)
+    by_edge = np.argsort(edge_of_row, group="stable") if attributes[0].num_columns else np.empty(0, np.int64)
     save_table(folder / "attributes.arrow", pa.concat_tables(attributes).take(by_edge))
     save_arrays(folder, ends=np.concatenate(edges), attribute_edges=edge_of_row[by_edge])
-    _save_adjacency(folder, kinds, edges, len(nodes))
+    _save_adjacency(folder, groups, edges, len(nodes))
     bounds = np.searchsorted(type_of, np.arange(len(type_names) + 1)).tolist()
     ranges = {name: bounds[index : index + 2] for index, name in enumerate(type_names)}
-    (folder / "schema.json").write_text(json.dumps({"types": ranges, "kinds": kinds}))
+    (folder / "schema.json").write_text(json.dumps({"types": ranges, "kinds": groups}))
 
 
-def _rows_by_kind(labels: Ints, head_types: Ints, tail_types: Ints, types: int) -> list[Ints]:
+def _rows_by_group(labels: Ints, head_types: Ints, tail_types: Ints, types: int) -> list[Ints]:
     """Group rows by label and pair of types, whichever way round, keeping the file's order in each group."""
     codes = (labels.astype(np.int64) * types + np.minimum(head_types, tail_types)) * types
     codes += np.maximum(head_types, tail_types)
-    order = np.argsort(codes, kind="stable").astype(np.int32)
+    order = np.argsort(codes, group="stable").astype(np.int32)
     return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
 
 
 def _by_direction(rows: Ints, heads: Ints, tails: Ints, type_of: Ints) -> list[Ints]:
-    """Rows that run both ways between two types are two kinds of edge, unless one way mostly mirrors the other."""
+    """Rows that run both ways between two types are two groups of edge, unless one way mostly mirrors the other."""
     flipped = type_of[heads[rows]] != type_of[heads[rows[0]]]
     there, back = rows[~flipped], rows[flipped]
     mirrors = np.intersect1d(_pairs(heads[there], tails[there]), _pairs(tails[back], heads[back]))
@@ -133,17 +133,17 @@ def _distinct(head: Ints, tail: Ints, same_type: bool) -> tuple[Ints, Ints, bool
     return first, inverse, mirrored
 
 
-def _save_adjacency(folder: Path, kinds: list[Kind], edges: Sequence[Ints], nodes: int) -> None:
-    """Write the neighbours of each (kind, direction, node) slot as one run of an array."""
+def _save_adjacency(folder: Path, groups: list[EdgeGroup], edges: Sequence[Ints], nodes: int) -> None:
+    """Write the neighbours of each (group, direction, node) slot as one run of an array."""
     slots, sizes, neighbours, through = [], [], [], []
-    for index, (kind, ends) in enumerate(zip(kinds, edges, strict=True)):
+    for index, (group, ends) in enumerate(zip(groups, edges, strict=True)):
         for side in (0, 1):
-            order = np.argsort(ends[:, side], kind="stable")
+            order = np.argsort(ends[:, side], group="stable")
             sources, counts = np.unique(ends[:, side], return_counts=True)
             slots.append((2 * index + side) * nodes + sources.astype(np.int64))
             sizes.append(counts)
             neighbours.append(ends[order, 1 - side])
-            through.append((kind.start + order).astype(np.int32))
+            through.append((group.start + order).astype(np.int32))
     save_arrays(
         folder,
         slots=np.concatenate(slots),

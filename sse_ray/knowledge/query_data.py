@@ -93,12 +93,12 @@ def _entities(data: EntitiesData, linker: Linker) -> list[Entities]:
     types, operands = linker.graph.types, {And: data.all_of, Or: data.any_of, Without: data.without, Most: data.most}
     if sum(map(bool, (data.entity, data.every, *operands.values()))) != 1:
         raise InputError("each part of a query has one of entity, every, and, or, without and most")
-    if unknown := [kind for kind in (data.type, data.every) if kind and kind not in types]:
+    if unknown := [type_name for type_name in (data.type, data.every) if type_name and type_name not in types]:
         raise InputError(f"there is no type {unknown[0][:60]!r}; the types are: {', '.join(types)}")
     starts: list[Entities] = [Every(data.every)] if data.every else []
     if data.entity:
-        links = {kind: linker.link(data.entity, kind) for kind in ([data.type] if data.type else types)}
-        names = [Named(link if data.type else linker.with_rivals(link), kind) for kind, link in links.items()]
+        links = {type_name: linker.link(data.entity, type_name) for type_name in ([data.type] if data.type else types)}
+        names = [Named(link if data.type else linker.with_rivals(link), type_name) for type_name, link in links.items()]
         starts += sorted(names, key=_rank)
     for operator in (operator for operator, parts in operands.items() if parts):
         for parts in product(*(_entities(part, linker)[:2] for part in data.parts)):

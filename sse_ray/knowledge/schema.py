@@ -2,52 +2,40 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from sse_ray.domain import Hop, Pattern
 from sse_ray.errors import InputError
+from sse_ray.knowledge.edges import EdgeGroup
 from sse_ray.knowledge.vocabulary import Vocabulary, is_shipped
 
 MAX_HOPS = 3
 
 
-class Kind(NamedTuple):
-    """The edges `start` to `stop`, which share a relation, a subtype and their two types."""
-
-    relation: str
-    subtype: str
-    head: str
-    tail: str
-    mirrored: bool
-    start: int
-    stop: int
-
-
 class Schema:
-    def __init__(self, kinds: Sequence[Kind], vocabulary: Vocabulary) -> None:
-        self.kinds, self.vocabulary = kinds, vocabulary
-        lanes: dict[Hop, list[int]] = defaultdict(list)
+    def __init__(self, groups: Sequence[EdgeGroup], vocabulary: Vocabulary) -> None:
+        self.groups, self.vocabulary = groups, vocabulary
+        hops: dict[Hop, list[int]] = defaultdict(list)
         ways = {
-            (kind.relation, kind.head, kind.tail)
-            for kind in kinds
-            if not is_shipped(kind.relation) or kind.head == kind.tail
+            (group.relation, group.head, group.tail)
+            for group in groups
+            if not is_shipped(group.relation) or group.head == group.tail
         }
         self._directed = {
             (name, head, tail)
             for name, head, tail in ways
             if (name, tail, head) in ways and not vocabulary.relations[name].symmetric
         }
-        for index, kind in enumerate(kinds):
-            directed = (kind.relation, kind.head, kind.tail) in self._directed
-            subtypes = {"", kind.subtype} & {"", *vocabulary.relations[kind.relation].subtypes}
+        for index, group in enumerate(groups):
+            directed = (group.relation, group.head, group.tail) in self._directed
+            subtypes = {"", group.subtype} & {"", *vocabulary.relations[group.relation].subtypes}
             for subtype in subtypes:
-                lanes[Hop(kind.head, kind.relation, kind.tail, subtype)].append(2 * index)
-                lanes[Hop(kind.tail, kind.relation, kind.head, subtype, directed)].append(2 * index + 1)
-        self.lanes = dict(sorted(lanes.items()))
-        """For each hop, the kinds that it follows: twice the kind's index, plus one from tail to head."""
+                hops[Hop(group.head, group.relation, group.tail, subtype)].append(2 * index)
+                hops[Hop(group.tail, group.relation, group.head, subtype, directed)].append(2 * index + 1)
+        self.hops = dict(sorted(hops.items()))
+        """For each hop, the adjacency lists that it follows: twice a group's index, plus one from tail to head."""
 
     def hops_from(self, source: str) -> list[Hop]:
-        return [hop for hop in self.lanes if hop.source == source]
+        return [hop for hop in self.hops if hop.source == source]
 
     def likeliest_hops(self, source: str) -> list[Hop]:
         """Those of default relations come first."""
@@ -55,7 +43,7 @@ class Schema:
 
     def patterns(self, length: int, hops: Sequence[Hop] | None = None) -> Iterator[Pattern]:
         """Yield every chain of `length` of the given hops: by default, of whole relations."""
-        hops = [hop for hop in self.lanes if not hop.subtype] if hops is None else hops
+        hops = [hop for hop in self.hops if not hop.subtype] if hops is None else hops
         for before in self.patterns(length - 1, hops) if length > 1 else [()]:
             yield from ((*before, hop) for hop in hops if not before or hop.source == before[-1].target)
 
@@ -69,12 +57,12 @@ class Schema:
     def leads_to_head(self, hop: Hop) -> bool:
         if self.is_directed(hop) or hop.source == hop.target:
             return hop.backward
-        kind = self.kinds[self.lanes[hop][0] // 2]
-        return hop.target == (kind.tail if self.is_turned(kind) else kind.head)
+        group = self.groups[self.hops[hop][0] // 2]
+        return hop.target == (group.tail if self.is_turned(group) else group.head)
 
-    def is_turned(self, kind: Kind) -> bool:
+    def is_turned(self, group: EdgeGroup) -> bool:
         """Whether the file happened to list these edges tail first."""
-        return kind.head != self.vocabulary.relations[kind.relation].head == kind.tail
+        return group.head != self.vocabulary.relations[group.relation].head == group.tail
 
     def resolve(self, source: str, path: Sequence[str]) -> Pattern:
         """Turn steps such as `indication`, `drug_protein:target`, `~regulates` or `binds>gene` into a pattern."""

@@ -4,17 +4,14 @@ import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import yaml
 from pydantic import Field, ValidationError
 
 from sse_ray.errors import InputError, first_fault
+from sse_ray.knowledge.edges import EdgeGroup
 from sse_ray.knowledge.words import stem, words
 from sse_ray.settings import Settings
-
-if TYPE_CHECKING:
-    from sse_ray.knowledge.schema import Kind
 
 SHIPPED = ("primekg", "hetionet", "hpo")
 GUIDE = """\
@@ -64,20 +61,20 @@ def read_vocabulary(path: Path) -> Vocabulary:
         raise InputError(f"{path}: {error}") from None
 
 
-def vocabulary_for(types: Iterable[str], kinds: "list[Kind]", path: Path | None) -> Vocabulary:
+def vocabulary_for(types: Iterable[str], groups: list[EdgeGroup], path: Path | None) -> Vocabulary:
     """Give each type and relation the user's words, else shipped ones, else those of its own name."""
     own = read_vocabulary(path) if path else Vocabulary()
     nouns = {name: own.types.get(name) or _nouns(name) for name in types}
-    names = sorted({kind.relation for kind in kinds})
+    names = sorted({group.relation for group in groups})
     if unknown := (own.types.keys() - nouns.keys()) | (own.relations.keys() - set(names)):
         raise InputError(f"{path}: the graph has no type or relation {min(unknown)!r}")
     relations = {}
     for name in names:
-        its = [kind for kind in kinds if kind.relation == name]
+        its = [group for group in groups if group.relation == name]
         relation = own.relations.get(name) or _relation(
             name, borrow=not any(a.head == b.tail for a in its for b in its)
         )
-        present = sorted({kind.subtype for kind in its} - {""})
+        present = sorted({group.subtype for group in its} - {""})
         named = _phrases(name)
         nouns_from = named if set(named.forward) <= set(relation.forward or named.forward) else relation
         relations[name] = relation.model_copy(
@@ -86,7 +83,7 @@ def vocabulary_for(types: Iterable[str], kinds: "list[Kind]", path: Path | None)
                 "backward": relation.backward or named.backward,
                 "heads": relation.heads or nouns_from.heads,
                 "tails": relation.tails or nouns_from.tails,
-                "symmetric": any(kind.mirrored for kind in its) if relation.symmetric is None else relation.symmetric,
+                "symmetric": any(group.mirrored for group in its) if relation.symmetric is None else relation.symmetric,
                 "subtypes": {
                     subtype: relation.subtypes.get(subtype) or _phrases(subtype)
                     for subtype in present

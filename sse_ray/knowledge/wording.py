@@ -25,8 +25,8 @@ from sse_ray.knowledge.query import (
 from sse_ray.knowledge.schema import Schema
 
 
-def noun(schema: Schema, kind: str) -> str:
-    return schema.vocabulary.types[kind][0]
+def noun(schema: Schema, entity_type: str) -> str:
+    return schema.vocabulary.types[entity_type][0]
 
 
 def verb(schema: Schema, hop: Hop, from_source: bool = True) -> str:
@@ -59,8 +59,8 @@ def with_article(phrase: str) -> str:
     return f"{'an' if phrase[0] in 'aeiou' else 'a'} {phrase}"
 
 
-def plural(schema: Schema, kind: str) -> str:
-    return re.sub(r"(?<![aeiou])ys$", "ies", re.sub(r"(s|x|ch|sh)s$", r"\1es", noun(schema, kind) + "s"))
+def plural(schema: Schema, entity_type: str) -> str:
+    return re.sub(r"(?<![aeiou])ys$", "ies", re.sub(r"(s|x|ch|sh)s$", r"\1es", noun(schema, entity_type) + "s"))
 
 
 def name_of(graph: Graph, named: Named) -> str:

@@ -84,7 +84,7 @@ def draw_kind(linker: Linker, kind: Kind, count: int, seed: int) -> list[Questio
 
 def _draw_query(graph: Graph, kind: Kind, random: np.random.Generator) -> Query | None:
     """Both conditions are taken from the edges of one answer, so that they meet."""
-    edges = graph.schema.kinds[int(random.integers(len(graph.schema.kinds)))]
+    edges = graph.schema.groups[int(random.integers(len(graph.schema.groups)))]
     answer = int(random.choice(graph.ends[random.integers(edges.start, edges.stop)]))
     hops = [hop for hop in graph.schema.hops_from(graph.entity(answer).type) if not hop.subtype]
     ways = [(hop, sorted(others)) for hop in hops if (others := graph.neighbours(answer, hop))]

@@ -26,7 +26,7 @@ class VectorsMissing(SseRayError):
 
 def kinds_searched(schema: Schema, pattern: Pattern) -> set[int]:
     """The kinds of edge that `pattern` follows, or every kind if it is empty."""
-    return {lane // 2 for hop in pattern for lane in schema.lanes[hop]} or set(range(len(schema.kinds)))
+    return {number // 2 for hop in pattern for number in schema.hops[hop]} or set(range(len(schema.groups)))
 
 
 class TripletIndex:
@@ -70,7 +70,7 @@ class TripletIndex:
                 bar.update(len(block))
 
     def _search_kind(self, gap: str, kind: int, most: int) -> list[tuple[float, int]]:
-        query, start = self._encoder.encode([gap]).astype(np.float32), self._graph.schema.kinds[kind].start
+        query, start = self._encoder.encode([gap]).astype(np.float32), self._graph.schema.groups[kind].start
         if kind not in self._searches:
             self._searches[kind] = self._open(self._vectors.file(kind))
         cosines, rows = self._searches[kind](query, most)

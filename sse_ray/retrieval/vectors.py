@@ -54,7 +54,7 @@ class TripletVectors:
         self._graph, self._linker, self._encoder = linker.graph, linker, encoder
 
     def file(self, number: int) -> VectorFile:
-        kind = self._graph.schema.kinds[number]
+        kind = self._graph.schema.groups[number]
         key = digest(BLOCK, self._linker.fingerprint, self._encoder.name, kind, self.text(kind.start))
         return VectorFile(cache_dir().resolve() / "indexes" / key, number, range(kind.start, kind.stop))
 

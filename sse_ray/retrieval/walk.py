@@ -220,7 +220,7 @@ def ruled_out(graph: Graph, start: int, asked: Pattern, followed: Pattern = ()) 
     A drug that is contraindicated in a disease must never be guessed to treat it.
     """
     own = asked[0] if len(asked) == 1 else followed[0] if len(followed) == 1 else None
-    lanes, tied = graph.schema.lanes, set[int]()
+    lanes, tied = graph.schema.hops, set[int]()
     for hop in graph.schema.hops_from(asked[0].source):
         if hop.target == asked[-1].target and not (own and set(lanes[hop]) & set(lanes[own])):
             tied |= graph.neighbours(start, hop)

@@ -49,7 +49,7 @@ def test_encoding_goes_on_from_the_blocks_that_were_stored_and_a_worker_leaves_i
     monkeypatch.setattr(vectors, "BLOCK", 25)
     linker = linker_of(generated)
     pattern, triplets = linker.graph.schema.resolve("gene", ["underlies"]), TripletVectors(linker, ENCODER)
-    file = triplets.file(linker.graph.schema.lanes[pattern[0]][0] // 2)
+    file = triplets.file(linker.graph.schema.hops[pattern[0]][0] // 2)
     first, second, last = file.missing()
     file.write(last, marked := np.full((10, 384), 0.5, np.float32).tobytes())
     file.write(first, b"cut short by a kill")
@@ -70,7 +70,7 @@ def test_rules_need_only_the_relations_that_their_questions_name(clinic):
     def needed(*texts, roles="graph"):
         config = load_config(clinic, {"roles": roles})
         linker = open_graph(config)
-        return {linker.graph.schema.kinds[at].relation for at in _kinds_needed(config, linker, [*map(question, texts)])}
+        return {linker.graph.schema.groups[at].relation for at in _kinds_needed(config, linker, [*map(question, texts)])}
 
     asked = "Which proteins do drugs that treat asthma target?"
     assert needed(asked, "What is the capital of France?") == {"indication", "drug_protein"}
@@ -109,7 +109,7 @@ def test_the_cluster_s_index_survives_a_kill_and_reaches_a_worker_with_another_c
     # This process shares the worker's cache.
     hop = linker.graph.schema.resolve("disease", ["presents"])[0]
     triplets = TripletVectors(linker, ENCODER)
-    file = triplets.file(linker.graph.schema.lanes[hop][0] // 2)
+    file = triplets.file(linker.graph.schema.hops[hop][0] // 2)
     expected = ENCODER.encode([triplets.text(edge) for edge in file.edges[::100]])
     np.testing.assert_allclose(file.mapped()[::100], expected, atol=1e-5)
     agent = sse_ray.load(graph=graph, retrieval={"retriever": "dense"})

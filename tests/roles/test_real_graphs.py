@@ -54,7 +54,7 @@ def load(request):
 def edges_of(graph):
     """For each relation and each of its ends, the names at the other end. No walk is used."""
     found = defaultdict(set)
-    for kind in graph.schema.kinds:
+    for kind in graph.schema.groups:
         label = kind.subtype if kind.relation == "drug_protein" else kind.relation
         for ends in graph.ends[kind.start : kind.stop].tolist():
             for one, other in (ends, ends[::-1]):

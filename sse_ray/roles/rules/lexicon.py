@@ -75,7 +75,7 @@ class Lexicon:
             for noun in nouns:
                 self.nouns[noun_key(words(noun))].append(Noun(kind))
         roles: dict[tuple[Key, str], set[Role]] = defaultdict(set)
-        for hop in schema.lanes:
+        for hop in schema.hops:
             relation = schema.vocabulary.relations[hop.relation]
             phrases_of_hop = relation.subtypes.get(hop.subtype, relation)
             self._add_verbs(phrases_of_hop, Role(hop.relation, hop.subtype, True))

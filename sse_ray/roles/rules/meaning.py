@@ -149,7 +149,7 @@ class Meaning:
         for name in {verb.agent.relation for verb in verbs if not verb.is_passive} if len(conditions) == 1 else ():
             if isinstance(step, Follow) and self._schema.vocabulary.relations[name].narrows == step.hop.relation:
                 narrow = Follow(step.source, step.hop._replace(relation=name))
-                yield from [(conditions[0]._replace(entities=narrow),)] * (narrow.hop in self._schema.lanes)
+                yield from [(conditions[0]._replace(entities=narrow),)] * (narrow.hop in self._schema.hops)
 
     def _fitting(self, hops: list[Hop], roles: frozenset[Role]) -> list[Hop]:
         """The hops whose target has one of these roles."""
