@@ -94,7 +94,7 @@ class Graph:
         """Return the edges from `nodes` along `hop`, and whether `limit` cut them. Hubs are cut first."""
         sources, starts, sizes = self._runs(nodes, hop)
         if cut := limit is not None and bool(sizes.sum() > limit):
-            order = np.argsort(sizes, group="stable")
+            order = np.argsort(sizes, kind="stable")
             sources, starts, sizes = sources[order], starts[order], sizes[order]
             sizes = np.diff(np.minimum(sizes.cumsum(), limit or 0), prepend=0)
         entries = np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())

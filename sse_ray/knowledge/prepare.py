@@ -91,7 +91,7 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
     save_table(
         folder / "other_names.arrow", pa.table({"node": place[others["node"].to_numpy()], "name": others["name"]})
     )
-    by_edge = np.argsort(edge_of_row, group="stable") if attributes[0].num_columns else np.empty(0, np.int64)
+    by_edge = np.argsort(edge_of_row, kind="stable") if attributes[0].num_columns else np.empty(0, np.int64)
     save_table(folder / "attributes.arrow", pa.concat_tables(attributes).take(by_edge))
     save_arrays(folder, ends=np.concatenate(edges), attribute_edges=edge_of_row[by_edge])
     _save_adjacency(folder, groups, edges, len(nodes))
@@ -104,7 +104,7 @@ def _rows_by_group(labels: Ints, head_types: Ints, tail_types: Ints, types: int)
     """Group rows by label and pair of types, whichever way round, keeping the file's order in each group."""
     codes = (labels.astype(np.int64) * types + np.minimum(head_types, tail_types)) * types
     codes += np.maximum(head_types, tail_types)
-    order = np.argsort(codes, group="stable").astype(np.int32)
+    order = np.argsort(codes, kind="stable").astype(np.int32)
     return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
 
 
@@ -138,7 +138,7 @@ def _save_adjacency(folder: Path, groups: list[EdgeGroup], edges: Sequence[Ints]
     slots, sizes, neighbours, through = [], [], [], []
     for index, (group, ends) in enumerate(zip(groups, edges, strict=True)):
         for side in (0, 1):
-            order = np.argsort(ends[:, side], group="stable")
+            order = np.argsort(ends[:, side], kind="stable")
             sources, counts = np.unique(ends[:, side], return_counts=True)
             slots.append((2 * index + side) * nodes + sources.astype(np.int64))
             sizes.append(counts)
