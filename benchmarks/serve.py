@@ -1,6 +1,7 @@
 """The service under load, beside an empty Ray Serve app."""
 
 import asyncio
+import shutil
 import time
 from collections import Counter
 from itertools import cycle, islice
@@ -47,7 +48,7 @@ def measure(scratch: Path) -> dict[str, Any]:
         Manifest(settings={"rounds": 1}, graph_name="hpo", graph_fingerprint="", trained_on=[]),
         memory,
     )
-    (scratch / "agent" / MODEL).symlink_to(model_folder(ProxySettings().model))
+    shutil.copytree(model_folder(ProxySettings().model), scratch / "agent" / MODEL)
     trained = Path("runs/quickstart/agent")
     agent = {"agent": str(trained if trained.exists() else scratch / "agent")}
 

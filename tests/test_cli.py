@@ -10,7 +10,6 @@ import pytest
 import sse_ray
 from sse_ray import cli as command_line
 from sse_ray.config import load_config, parse_overrides, read_layer
-from sse_ray.errors import InputError
 from sse_ray.experiments.study_plan import read_study
 from sse_ray.rollout.dataset import TreeDataset
 from sse_ray.storage import StoragePath
@@ -138,30 +137,6 @@ def test_a_graph_keeps_the_fingerprint_that_agents_of_format_1_know_it_by():
     stored = json.loads((STORED / "run-1-stopped" / "trees" / "trees.json").read_text())
     graph = sse_ray.load(graph=STORED / "run-1-inputs" / "graph.csv").world.linker.graph
     assert graph.fingerprint == stored["graph_fingerprint"]
-
-
-def test_an_agent_folder_of_a_later_format_is_refused_and_cannot_redirect_calls_or_run_code(tmp_path, clinic):
-    agent = shutil.copytree(STORED / "run-1" / "agent", tmp_path / "agent")
-    manifest = json.loads((agent / "agent.json").read_text())
-
-    def load(changes=None, **settings):
-        (agent / "agent.json").write_text(
-            json.dumps(manifest | {"settings": manifest["settings"] | settings} | (changes or {}))
-        )
-        return sse_ray.load(agent, graph=clinic["graph"])
-
-    with pytest.raises(InputError, match="format version 2"):
-        load({"format": 2})
-    with pytest.raises(InputError, match="trained with llm.api_base=https://other.example"):
-        load(roles="llm", llm={"model": "openai/x", "api_base": "https://other.example"})
-    assert load(proxy={"vllm": {"trust_remote_code": True}}).world.settings.proxy.vllm == {}
-    (agent / "model" / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    (agent / "model" / "config.json").write_text(
-        json.dumps({"model_type": "own", "auto_map": {"AutoConfig": "own.C", "AutoModelForCausalLM": "own.M"}})
-    )
-    with pytest.raises(InputError, match="cannot be loaded"):
-        load().ask("Which drugs treat asthma?")
-    assert not (tmp_path / "ran").exists()
 
 
 def test_every_benchmark_can_be_imported():

@@ -39,11 +39,14 @@ def export(
 
 
 def _memory(folder: str) -> "Memory":
+    """A run's templates have their history, which an agent folder leaves behind."""
+    from sse_ray.agent.folder import HUB, TEMPLATES, open_folder
     from sse_ray.memory.memory import Memory
 
-    for file in (
-        StoragePath.named(folder) / name for name in ("templates.json", "agent/templates.json", "trees/templates.json")
-    ):
+    if folder.startswith(HUB):
+        return open_folder(folder).memory
+    place = StoragePath.named(folder)
+    for file in (each / TEMPLATES for each in (place / "results", place / "trees", place / "agent", place)):
         if file.exists():
-            return Memory.from_json(file.read())
+            return file.parsed(Memory.from_json)
     raise InputError(f"{folder} is not an agent folder, a run or a folder of trees")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Job = Annotated[Path, typer.Argument(help="A YAML file of settings, or a shipped job's name such as quickstart.")]
 Overrides = Annotated[list[str] | None, typer.Argument(help="Settings, as key=value.", metavar="[KEY=VALUE]...")]
 AgentDir = Annotated[
-    str | None, typer.Option("--agent", help="A trained agent's folder. Without one, the policy is fixed at kg.")
+    str | None, typer.Option("--agent", help="An agent's folder, or hf://OWNER/NAME. Without one, the policy is kg.")
 ]
 GraphName = Annotated[str | None, typer.Option("--graph", help="An edge table, or hpo or primekg.")]
 Split = Annotated[

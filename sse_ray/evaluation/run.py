@@ -35,6 +35,8 @@ PREDICTIONS = TypeAdapter(Prediction)
 
 
 def choose_questions(config: Config, folder: AgentFolder | None, part: Part, allow_trained: bool) -> list[Question]:
+    if folder and "questions" not in config.model_fields_set and (own := folder.manifest.settings.get("questions")):
+        raise InputError(f"the agent's questions, {Path(own).name}, are not in its folder; pass --questions FILE")
     questions = load_questions(config.questions, config, config.split, config.seed)
     held_out_from = None
     if part != "all":

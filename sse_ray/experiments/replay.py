@@ -8,8 +8,9 @@ from pathlib import Path
 
 import yaml
 
-from sse_ray.config import Config, Layer, flatten, load_config
-from sse_ray.config.agents import configure
+from sse_ray.agent.folder import open_folder
+from sse_ray.config import Config, Layer, flatten, load_config, nest_all
+from sse_ray.config.agents import brought_settings
 from sse_ray.domain import ACTIONS, Scores, State
 from sse_ray.errors import InputError
 from sse_ray.evaluation.comparison import Comparison
@@ -53,8 +54,8 @@ def replay_run(
     policies: dict[str, Callable[[], ScoreStates]] = {action.value: partial(fixed, action) for action in ACTIONS}
     notes = _notes(config, dataset, part)
     for name in agents:
-        settings, folder = configure(name, overrides)
-        assert folder
+        folder = open_folder(name)
+        settings = load_config(overrides, stored=nest_all(brought_settings(folder)[0]))
         check(folder.manifest.trained_on)
         if folder.memory.fingerprint != dataset.memory.fingerprint:
             notes.append(f"{name} has other templates. This is its Proxy with the templates that made these trees.")

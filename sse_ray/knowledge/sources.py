@@ -38,10 +38,15 @@ def open_graph(settings: GraphSettings, hidden: float = 0, seed: int = 0) -> Lin
 
         index_names(graph, chain.from_iterable(map(read_aliases, aliases)), folder)
 
-    key = digest(FINGERPRINT_VERSION, file_digest(edges), nodes and file_digest(nodes), settings.columns.model_dump())
+    key = file_fingerprint(settings, edges)
     folder = cached("graphs", digest(LAYOUT_VERSION, key), build_graph)
     graph = Graph(folder, Path(settings.graph).name, key, settings.vocabulary, hidden, seed)
     return Linker(graph, cached("names", digest(folder.name, *map(file_digest, aliases)), build_names))
+
+
+def file_fingerprint(settings: GraphSettings, edges: Path) -> str:
+    nodes = node_table(settings, edges)
+    return digest(FINGERPRINT_VERSION, file_digest(edges), nodes and file_digest(nodes), settings.columns.model_dump())
 
 
 def node_table(settings: GraphSettings, edges: Path) -> Path | None:

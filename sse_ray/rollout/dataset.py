@@ -139,7 +139,7 @@ class TreeSplit:
 
 class TreeDataset:
     def __init__(self, folder: StoragePath, reward: RewardSettings, with_answers: bool = False) -> None:
-        self.manifest = read_manifest(folder)
+        self.folder, self.manifest = folder, read_manifest(folder)
         self.memory = (folder / TEMPLATES).parsed(Memory.from_json)
         provenance = self.manifest.provenance | {"memory": self.memory.fingerprint}
         with_partners, with_answers = reward.outcome == "pair", with_answers or bool(reward.function)

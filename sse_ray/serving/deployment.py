@@ -27,7 +27,6 @@ from sse_ray.serving.guard import api_key
 from sse_ray.serving.http import build_api
 from sse_ray.serving.metrics import Meter, Observation
 from sse_ray.serving.service import Service
-from sse_ray.storage import StoragePath
 
 REPLICA_CPUS = 0.25
 FLUSH_S = 1
@@ -121,12 +120,12 @@ def run_server(location: str | None, layer: Layer) -> None:
 
 
 def _configure(location: str | None, *layers: Layer) -> tuple[Config, str | None]:
-    config, _ = configure(location, *layers)
+    config, folder = configure(location, *layers)
     if config.budget.usd is not None:
         raise InputError("budget.usd caps a run or an evaluation, and would not hold across a service's replicas")
     if config.proxy.scorer == "learner":
         raise InputError("proxy.scorer=learner is for training alone")
-    return config, location and StoragePath.named(location).uri
+    return config, folder.place.uri if folder else None
 
 
 def _bind(config: Config, agent: str | None, keyed: bool) -> Any:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 
 from sse_ray.actors.workers import WorkerPool, start_workers, together
+from sse_ray.agent.folder import carry
 from sse_ray.agent.world import fingerprints, setting_name
 from sse_ray.config.agents import stored_settings
 from sse_ray.config.stages import CollectStage
@@ -29,6 +30,8 @@ SHARD = 256
 SHARDS_AT_ONCE = 2
 TOLERATED_FAILURES = 4
 EVOLVING = "evolving.json"
+CARRIED = "carried"
+"""The folder of files that every agent trained on these trees will carry."""
 
 
 async def collect(config: CollectStage, splits: Splits, run: StoragePath) -> None:
@@ -56,6 +59,7 @@ async def collect(config: CollectStage, splits: Splits, run: StoragePath) -> Non
         growth=growth,
         shards=shards,
     )
+    carry(manifest.settings, folder / CARRIED)
     (folder / MANIFEST).write(manifest.model_dump_json(indent=1))
     (folder / EVOLVING).delete()
 

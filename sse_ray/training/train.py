@@ -89,7 +89,7 @@ async def _train_proxy(run: Run, dataset: TreeDataset, schedule: Schedule, stop:
         if recollector:
             source = LiveSource(recollector, trainer, await stack.enter_async_context(relayed(trainer.score_states)))
         await fit(run.config, run.folder, dataset, schedule, source, trainer, stop)
-        await export_agent(run.config, dataset, trainer, run.folder / "agent")
+        await export_agent(run.config, dataset, trainer, run.folder)
 
 
 @asynccontextmanager

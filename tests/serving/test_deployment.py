@@ -90,6 +90,7 @@ def test_clients_that_leave_a_killed_replica_and_a_new_agent_cost_nobody_else(
     with Provider({"graph": generated}, delay=0.5) as provider, deployments(cluster, tmp_path) as (deploy, url):
         args = {
             "agent": str(trained[0] / "agent"),
+            "graph": str(generated),
             "policy": "kg",
             "serve": {"replicas": 2},
             **provider.settings(tmp_path),

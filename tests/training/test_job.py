@@ -42,9 +42,9 @@ def test_a_submitted_job_shows_its_progress_and_leaves_a_whole_run(trained):
     )
 
 
-def test_the_agent_folder_stands_alone_and_does_live_what_replay_said(trained, tmp_path):
+def test_the_agent_folder_stands_alone_and_does_live_what_replay_said(trained, generated, tmp_path):
     agent = shutil.copytree(trained[0] / "agent", tmp_path / "moved")
-    summary = json.loads(cli("eval", "--agent", agent, "--json", "hidden_edges=0.3").stdout)
+    summary = json.loads(cli("eval", "--agent", agent, "--graph", generated, "--json", "hidden_edges=0.3").stdout)
     replayed = StoredResults(StoragePath(str(trained[0])))["grpo"]
     with open(summary["predictions"]) as lines:  # noqa: PTH123
         live = {
@@ -52,7 +52,12 @@ def test_the_agent_folder_stands_alone_and_does_live_what_replay_said(trained, t
         }
     assert live == {each.id: (list(each.actions), list(each.scores)) for each in replayed}
     assert (summary["policy"], summary["setting"], summary["split"]) == ("proxy", "hidden edges (30%)", "held_out")
-    assert "trained on" in cli("eval", "--agent", agent, "--split", "all", status=1).stderr
+    assert "trained on" in cli("eval", "--agent", trained[0] / "agent", "--split", "all", status=1).stderr
+
+
+def test_the_agent_folder_holds_no_path_and_no_question(trained):
+    stored = b"".join(file.read_bytes() for file in (trained[0] / "agent").rglob("*") if file.is_file())
+    assert [text for text in (str(trained[0].parents[1]), "Syndrome") if text.encode() in stored] == []
 
 
 def test_an_agent_says_when_it_is_used_with_another_graph(trained, clinic):
@@ -73,7 +78,7 @@ def test_an_agent_says_when_it_is_used_with_another_graph(trained, clinic):
 
 def test_memory_is_listed_shown_and_exported(trained):
     templates = json.loads(cli("memory", "export", trained[0]).stdout)
-    assert templates[0]["history"][0]["question"] in cli("memory", "history", trained[0] / "agent", 1).stdout
+    assert templates[0]["history"][0]["question"] in cli("memory", "history", trained[0], 1).stdout
     assert len(cli("memory", "list", trained[0]).stdout.strip().splitlines()) == 2 + len(templates)
 
 
