@@ -26,13 +26,13 @@ class Interrupted(SseRayError):
 class CallError(SseRayError):
     """A model call that failed for good. It is never a wrong answer."""
 
+    def __init__(self, message: str, maybe_charged: bool = False, wait_s: float = 0) -> None:
+        super().__init__(message)
+        self.maybe_charged, self.wait_s = maybe_charged, wait_s
+
 
 class OutageError(CallError):
-    """The provider was busy or down, so the same call may succeed later. After a time-out it may have charged."""
-
-    def __init__(self, message: str, wait_s: float = 0, maybe_charged: bool = False) -> None:
-        super().__init__(message)
-        self.wait_s, self.maybe_charged = wait_s, maybe_charged
+    """The provider was busy or down, so the same call may succeed later. It may have asked for `wait_s` first."""
 
 
 class ReplyError(CallError):
@@ -40,7 +40,7 @@ class ReplyError(CallError):
 
 
 class AccessError(SseRayError):
-    """A key or model name that the provider rejects. No other call would fare better."""
+    """The provider rejects the key or the model's name, or the credit is gone. No other call would fare better."""
 
 
 class BudgetError(SseRayError):

@@ -1,11 +1,12 @@
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
 from sse_ray.domain import Action
 from sse_ray.knowledge.settings import GraphSettings, RetrievalSettings
-from sse_ray.llm.settings import LlmSettings
+from sse_ray.llm.settings import BudgetSettings, LlmSettings
 from sse_ray.proxy.settings import ProxySettings
+from sse_ray.settings import OPERATIONAL
 
 
 class RoundSettings(GraphSettings):
@@ -13,6 +14,7 @@ class RoundSettings(GraphSettings):
 
     roles: Literal["graph", "llm", "direct"] = "graph"
     llm: LlmSettings = LlmSettings()
+    budget: Annotated[BudgetSettings, OPERATIONAL] = BudgetSettings()
     retrieval: RetrievalSettings = RetrievalSettings()
     rounds: int = Field(4, ge=1, le=16)
     branching_rounds: PositiveInt = Field(2, le=3, description="The rounds in which training tries every action.")

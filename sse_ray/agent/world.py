@@ -8,6 +8,7 @@ from sse_ray.agent.settings import RoundSettings
 from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.sources import open_graph
+from sse_ray.llm.budget import Budget
 from sse_ray.llm.calls import Caller
 from sse_ray.llm.settings import ROLES, Role
 from sse_ray.memory.memory import Memory
@@ -38,8 +39,9 @@ def open_world(settings: RoundSettings, memory: Memory | None = None, caller: Ca
         if caller is None:
             from sse_ray.llm.ledger import Ledger
 
-            check_models(settings)
-            caller = Ledger(settings.llm, [shared_calls(settings)])
+            check_models(settings, needs_price=settings.budget.usd is not None)
+            budget = Budget(settings.budget.model_copy(update={"evaluation_share": 0}))
+            caller = Ledger(settings.llm, [shared_calls(settings)], budget)
         roles = (LlmRoles if settings.roles == "llm" else DirectRoles)(linker, settings, caller)
     return World(settings, linker, Retriever(linker, settings), roles, memory or Memory())
 

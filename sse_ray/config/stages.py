@@ -10,7 +10,6 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 
 from sse_ray.agent.settings import AgentSettings, RoundSettings
 from sse_ray.learner.settings import GrpoSettings, LearnerSettings, SftSettings
-from sse_ray.llm.settings import BudgetSettings
 from sse_ray.memory.settings import MemorySettings
 from sse_ray.proxy.settings import ProxySettings
 from sse_ray.questions.settings import MatchingSettings, SplitSettings
@@ -37,7 +36,6 @@ class RolloutSettings(RoundSettings):
 
     matching: MatchingSettings = MatchingSettings()
     oracle: Literal["triplets", "template", "both"] | None = None
-    budget: Annotated[BudgetSettings, OPERATIONAL] = BudgetSettings()
     cluster: Annotated[ClusterSettings, OPERATIONAL] = ClusterSettings()
 
 

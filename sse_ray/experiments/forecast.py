@@ -167,7 +167,7 @@ def folder_bytes(folder: Path) -> int:
 def _assumed_price(config: Config) -> float | None:
     if not (models := [config.llm.of(role) for role in roles_called(config)]):
         return 0.0
-    from sse_ray.llm.provider import price, thinks
+    from sse_ray.llm.prices import price, thinks
 
     prices = [
         price(model, INPUT_TOKENS, min(OUTPUT_TOKENS + THINKING_TOKENS * thinks(model), model.max_tokens))

@@ -13,9 +13,12 @@ from typing import Any, Protocol, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sse_ray.errors import InputError, ReplyError
+from sse_ray.llm.replies import reply_in
 from sse_ray.llm.settings import ModelSettings
 
 T = TypeVar("T")
+QUOTED = 2000
+"""The most characters of a reply that are sent back for repair."""
 
 
 @dataclass(frozen=True)
@@ -148,10 +151,9 @@ async def ask(
         if (keys := _KEYS.get(None)) is not None:
             keys.append(request.key)
         try:
-            text = completion.text
-            return use(form.model_validate_json(text[max(text.find("{"), 0) : text.rfind("}") + 1]))
+            return use(form.model_validate_json(reply := reply_in(completion.text, form.model_fields.keys())))
         except ValidationError as error:
-            fault = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:3])
+            fault = "; ".join(f"{'.'.join(map(str, wrong['loc']))}: {wrong['msg']}" for wrong in error.errors()[:3])
         except InputError as error:
             fault = str(error)
         if request is not first:
@@ -160,8 +162,9 @@ async def ask(
                 await caller.forget(failed.key)
             raise ReplyError(f"{model.model} gave no valid {form.__name__} after one repair: {fault}")
         usage.repairs += 1
+        quoted = reply if reply and len(completion.text) > QUOTED else completion.text
         repair = (
-            ("assistant", text[:2000]),
+            ("assistant", quoted[:QUOTED]),
             ("user", f"That reply is not valid: {fault}. Send the corrected JSON alone."),
         )
         request = replace(first, messages=first.messages + repair)

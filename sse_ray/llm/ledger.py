@@ -11,9 +11,10 @@ from aiolimiter import AsyncLimiter
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_before_delay, wait_exponential_jitter
 
 from sse_ray.errors import AccessError, CallError, OutageError
-from sse_ray.llm import provider
 from sse_ray.llm.budget import Budget
 from sse_ray.llm.calls import PURPOSE, Completion, Guesses, ModelRequest, Purpose, Usage
+from sse_ray.llm.prices import highest_price
+from sse_ray.llm.provider import Client
 from sse_ray.llm.settings import BudgetSettings, LlmSettings
 from sse_ray.storage import StoragePath
 
@@ -29,7 +30,7 @@ class Ledger:
     ) -> None:
         self._settings, self._cache_dirs = settings, cache_dirs
         self.budget, self.usage = budget or Budget(BudgetSettings()), Usage()
-        self.guesses = Guesses()
+        self.guesses, self._client = Guesses(), Client(settings.timeout_s)
         self._closed = False
         self._flying: dict[str, asyncio.Task[Completion]] = {}
         self._waiters = Counter[asyncio.Task[Completion]]()
@@ -66,7 +67,7 @@ class Ledger:
     async def close(self) -> None:
         """Start no more calls, and let those that are being paid for finish and be kept."""
         self._closed = True
-        await self.budget.all_settled()
+        await self.budget.wait_for_calls()
 
     async def _find_or_call(self, request: ModelRequest, key: str) -> Completion:
         if self._cache_dirs and (found := await asyncio.to_thread(self._find, key)):
@@ -84,40 +85,39 @@ class Ledger:
         return completion
 
     async def _call(self, request: ModelRequest, key: str) -> Completion:
-        most = provider.price(request.model, request.most_input_tokens, request.model.max_tokens) or 0.0
+        model, purpose = request.model, PURPOSE.get()
+        limit_usd = highest_price(model, request.most_input_tokens, model.max_tokens)
         async with self._slots:
             if self._requests:
                 await self._requests.acquire()
             if self._tokens:  # Four bytes a token, and a reply as long as the prompt.
                 await self._tokens.acquire(min(request.most_input_tokens / 2, self._tokens.max_rate))
-            await self.budget.reserve(most, PURPOSE.get() is Purpose.EVALUATION)
-            if self._closed:
-                self.budget.settle(most, 0.0)
-                raise CallError("the run is stopping")
-            cost = most  # What a call that is abandoned or times out is taken to have cost.
+            reservation = await self.budget.reserve(model.model, limit_usd, purpose is Purpose.EVALUATION)
+            usd = None  # It stays unknown if the call is abandoned.
             try:
-                completion = await provider.send(request, self._settings.timeout_s)
-                cost = completion.usd
+                if self._closed:
+                    raise CallError("the run is stopping")
+                completion = await self._client.send(request)
+                usd = completion.usd
                 self.usage.add(completion)
-                if PURPOSE.get() is Purpose.GUESS:
+                if purpose is Purpose.GUESS:
                     self.guesses.calls += 1
-                    self.guesses.wasted[key] = cost
+                    self.guesses.wasted[key] = usd
                 if self._cache_dirs and not completion.fault:
                     await asyncio.to_thread(self._keep, key, completion)
                 return completion
             except (CallError, AccessError) as error:
-                cost = most if getattr(error, "maybe_charged", False) else 0.0
+                usd = None if isinstance(error, CallError) and error.maybe_charged else 0.0
                 raise
             finally:
-                self.budget.settle(most, cost)
-                await self.budget.write()
+                await self.budget.charge(reservation, usd)
 
     def _entries(self, key: str) -> list[StoragePath]:
         return [folder / key[:2] / f"{key}.json" for folder in self._cache_dirs]
 
     def _find(self, key: str) -> Completion | None:
         for entry in self._entries(key):
-            with suppress(FileNotFoundError, json.JSONDecodeError):
+            with suppress(FileNotFoundError, ValueError, TypeError):
                 return Completion(**json.loads(entry.read()) | {"cached": True})
         return None
 

@@ -1,17 +1,34 @@
-"""The one place that talks to litellm."""
+"""Sending a request through litellm, and reading what comes back."""
 
 import json
 import os
 import re
 from typing import Any
 
+import httpx
 import litellm
 
 from sse_ray.errors import AccessError, CallError, InputError, OutageError
 from sse_ray.llm.calls import Completion, ModelRequest
+from sse_ray.llm.prices import highest_price, price
 from sse_ray.llm.settings import ModelSettings
 
 litellm.suppress_debug_info = True
+
+FORMATS = ("json_schema", "json_object", None)
+"""The values of `response_format`, from the strictest."""
+FORMAT_REFUSED = re.compile(r"response.?format|json.?(schema|object|mode)|structured.output", re.IGNORECASE)
+WAIT_ASKED = re.compile(r'^(\d+)[.\d]*$|"retryDelay": *"(\d+)')
+ACCESS_GONE = re.compile(
+    r"""api.?key.(is.)?(invalid|not.valid|expired) | (invalid|incorrect).api.?key
+    | (insufficient|not.enough|out.of).(quota|balance|credit|funds) | credit.balance | credits.are.depleted | arrearage
+    | spend(ing)?.(cap|limit) | API.usage.limits | billing.(hard.limit|not.active) | budget.(has.been.)?exceeded
+    | PerDayPer | exceeded_current_quota
+    | ^(?!.*(RESOURCE_EXHAUSTED|retry)).*exceeded.your.current.quota  # Gemini says this of a minute's limit too.
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+"""How providers say, under a status such as 400 or 429, that the key, the credit or the day's quota is gone."""
 
 
 def check(model: ModelSettings, needs_price: bool) -> None:
@@ -44,48 +61,72 @@ def check(model: ModelSettings, needs_price: bool) -> None:
         raise InputError(f"budget.usd cannot hold: {model.model} has no known price; set llm.usd_per_million=[IN,OUT]")
 
 
-def price(model: ModelSettings, input_tokens: int, output_tokens: int) -> float | None:
-    if model.usd_per_million:
-        return (model.usd_per_million[0] * input_tokens + model.usd_per_million[1] * output_tokens) / 1e6
-    entry = _entry(model)
-    if not entry.get("output_cost_per_token"):
-        return None
-    return entry.get("input_cost_per_token", 0) * input_tokens + entry["output_cost_per_token"] * output_tokens
+class Client:
+    """Remembers which of the `FORMATS` each model's server takes, since litellm's table is wrong for some."""
+
+    def __init__(self, timeout_s: float) -> None:
+        self._timeout_s, self._formats = timeout_s, dict[ModelSettings, tuple[str | None, ...]]()
+
+    async def send(self, request: ModelRequest) -> Completion:
+        model = request.model
+        formats = self._formats.get(model) or _formats_of(model)
+        while True:
+            try:
+                response = await litellm.acompletion(
+                    **_prompt(request, formats[0]),
+                    api_key=_key(model),
+                    timeout=self._timeout_s,
+                    max_retries=0,
+                    drop_params=True,
+                    **model.model_dump(exclude={"api_key_env", "usd_per_million"}, exclude_none=True),
+                )
+            except Exception as error:
+                failure, formats = _translate(model, error), formats[1:]
+                is_refused = FORMAT_REFUSED.search(f"{error} {getattr(error, 'body', '')}")
+                if not (is_refused and formats) or getattr(failure, "maybe_charged", False):
+                    raise failure from None
+            else:
+                self._formats[model] = formats
+                return _completion(request, response)
 
 
-def thinks(model: ModelSettings) -> bool:
-    """Whether replies are billed for thinking too. Claude alone, of the models that can think, waits to be asked."""
-    entry = _entry(model)
-    if entry.get("thinking_always_on"):
-        return True
-    if effort := model.reasoning_effort or entry.get("default_reasoning_effort"):
-        return effort not in ("none", "disable")
-    return bool(entry.get("thinking_on_by_default" if "claude" in (model.model or "") else "supports_reasoning"))
+def _formats_of(model: ModelSettings) -> tuple[str | None, ...]:
+    """Where litellm knows of no `response_format`, it would drop the schema in silence."""
+    name, provider, *_ = litellm.get_llm_provider(model.model or "", api_base=model.api_base)
+    return FORMATS if "response_format" in (litellm.get_supported_openai_params(name, provider) or ()) else (None,)
 
 
-def _entry(model: ModelSettings) -> dict[str, Any]:
-    name = model.model or ""
-    return litellm.model_cost.get(name) or litellm.model_cost.get(name.partition("/")[2]) or {}
+def _prompt(request: ModelRequest, reply_format: str | None) -> dict[str, Any]:
+    """The schema is also said in words where the server does not take it, and in a repair, in case it ignored it."""
+    messages, schema = [{"role": role, "content": text} for role, text in request.messages], json.loads(request.schema)
+    if reply_format != "json_schema" or len(messages) > 2:
+        messages[0]["content"] += f"\n\nReply with one JSON object of this schema: {json.dumps(schema['schema'])}"
+    formats = {"json_schema": {"type": "json_schema", "json_schema": schema}, "json_object": {"type": "json_object"}}
+    return {"messages": messages, "response_format": formats.get(reply_format or "")}
 
 
-async def send(request: ModelRequest, timeout_s: float) -> Completion:
-    model = request.model
-    try:
-        response = await litellm.acompletion(
-            messages=[{"role": role, "content": text} for role, text in request.messages],
-            response_format={"type": "json_schema", "json_schema": json.loads(request.schema)},
-            api_key=_key(model),
-            timeout=timeout_s,
-            max_retries=0,
-            drop_params=True,
-            **model.model_dump(exclude={"api_key_env", "usd_per_million"}, exclude_none=True),
-        )
-    except Exception as error:
-        raise _translate(model, error) from None
-    choice, tokens = response.choices[0], (response.usage.prompt_tokens, response.usage.completion_tokens)
-    faults = {"length": "was cut off; raise llm.max_tokens", "content_filter": "was refused"}
-    fault = faults.get(choice.finish_reason, "" if choice.message.content else "was refused or empty")
-    return Completion(choice.message.content or "", *tokens, price(model, *tokens) or 0.0, fault)
+def _completion(request: ModelRequest, response: Any) -> Completion:
+    text, fault = "", "was empty"
+    for choice in response.choices[:1]:
+        # A server that splits off the thinking takes the whole reply for it, if the model closes no tag.
+        text = (choice.message.content or "").strip() or getattr(choice.message, "reasoning_content", None) or ""
+        if choice.finish_reason == "length":
+            fault = "was cut off; raise llm.max_tokens"
+        elif choice.finish_reason == "content_filter" or getattr(choice.message, "refusal", None):
+            fault = "was refused"
+        elif text:
+            fault = ""
+
+    model, usage = request.model, getattr(response, "usage", None) or litellm.Usage()
+    sent = usage.prompt_tokens
+    written = max(usage.completion_tokens, usage.total_tokens - sent)  # Some count thinking only in the total.
+    if sent > 0 and (written > 0 or not text):
+        details = usage.model_dump(include={"prompt_tokens_details", "completion_tokens_details"})
+        usd = price(model, sent, written, **details) or 0.0
+    else:  # The server did not count.
+        usd = highest_price(model, request.most_input_tokens, max(model.max_tokens, written, len(text) // 4))
+    billed = getattr(usage, "cost", None)  # A router knows which of its providers served the call.
+    return Completion(text, sent, written, max(usd, billed) if isinstance(billed, float) else usd, fault)
 
 
 def _key(model: ModelSettings) -> str | None:
@@ -96,15 +137,22 @@ def _key(model: ModelSettings) -> str | None:
 
 
 def _translate(model: ModelSettings, error: Any) -> Exception:
+    """litellm reports a broken connection and an unreadable reply as a 500, so its causes tell what was charged."""
+    causes = [error]
+    while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
+        causes.append(cause)
+    refusal = next((cause.response for cause in causes if isinstance(cause, httpx.HTTPStatusError)), None)
+    said = " ".join(f"{error} {refusal.text if refusal else ''}".split())
     message = f"{model.model}: {_without_secrets(' '.join(str(error).split()), model)[:300]}"
-    status = getattr(error, "status_code", 500)
-    if status in (401, 403, 404):
+    status = error.status_code if isinstance(getattr(error, "status_code", None), int) else 500
+    if status in (401, 402, 403, 404) or ACCESS_GONE.search(said):
         return AccessError(message)
+    is_unsent = any(isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout) for cause in causes)
+    maybe_charged = refusal.status_code in (408, 504, 524) if refusal else not is_unsent
     if status in (408, 409, 429) or status >= 500:
-        headers = getattr(error, "litellm_response_headers", None) or {}
-        asked = re.search(r'^(\d+)$|"retryDelay": *"(\d+)', headers.get("retry-after") or str(error))
-        return OutageError(message, float(asked[1] or asked[2]) if asked else 0, isinstance(error, litellm.Timeout))
-    return CallError(message)
+        asked = WAIT_ASKED.search(refusal.headers.get("retry-after", said) if refusal else said)
+        return OutageError(message, maybe_charged, float(asked[1] or asked[2]) if asked else 0)
+    return CallError(message, maybe_charged)
 
 
 def _without_secrets(text: str, model: ModelSettings) -> str:

@@ -13,7 +13,7 @@ from sse_ray.errors import InputErrors
 from sse_ray.experiments import forecast
 from sse_ray.experiments.dry_run import dry_run_report
 from sse_ray.experiments.forecast import Figures, Pace, Sizes, assumed_collection, assumed_training, call_range
-from sse_ray.llm.provider import thinks
+from sse_ray.llm.prices import thinks
 from sse_ray.llm.settings import ModelSettings
 from sse_ray.proxy.models import ModelShape
 from sse_ray.training.preflight import KNOWN_MODELS, check_job, problems_in

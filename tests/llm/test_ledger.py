@@ -1,25 +1,32 @@
 import asyncio
 import json
 from contextlib import nullcontext
-from itertools import chain, repeat
 
 import pytest
 
 from sse_ray.errors import AccessError, BudgetError, CallError, InputError
 from sse_ray.llm import provider as litellm_provider
 from sse_ray.llm.budget import Budget
-from sse_ray.llm.calls import ModelRequest, Purpose, _schema, calls_for
+from sse_ray.llm.calls import ModelRequest, Purpose, Reply, _schema, calls_for
 from sse_ray.llm.ledger import Ledger
 from sse_ray.llm.settings import BudgetSettings, LlmSettings, ModelSettings
-from sse_ray.roles.llm.roles import Task
 from sse_ray.storage import StoragePath
 from tests.provider import completion, failure
 from tests.samples import KEY
 
 
+class Part(Reply):
+    mention: str
+
+
+class Note(Reply):
+    text: str
+    parts: list[Part]
+
+
 def request(provider, text="a", **model):
     settings = ModelSettings(**{"model": "openai/local", "api_base": provider.url} | model)
-    return ModelRequest(settings, (("system", "s"), ("user", json.dumps({"question": text}))), _schema(Task))
+    return ModelRequest(settings, (("system", "s"), ("user", json.dumps({"question": text}))), _schema(Note))
 
 
 def ledger(folder, budget=None, **settings):
@@ -27,16 +34,25 @@ def ledger(folder, budget=None, **settings):
 
 
 def replies(provider, *first):
-    queue = chain(first, repeat(None))
-    provider.script = lambda *_: next(queue)
+    queue = iter(first)
+    provider.script = lambda *_: next(queue, "{}")
 
 
 async def test_equal_requests_are_made_once_in_flight_and_across_restarts(provider, tmp_path):
+    replies(provider)
     provider.delay, first = 0.05, ledger(tmp_path, concurrency=3)
     done = await asyncio.gather(*(first.complete(request(provider, str(at % 10))) for at in range(30)))
     assert (len(provider.requests), sum(not each.cached for each in done), provider.most_in_flight) == (10, 10, 3)
     assert (await ledger(tmp_path).complete(request(provider, "3", max_tokens=9999))).cached
     assert not (await ledger(tmp_path).complete(request(provider, "3", temperature=1))).cached
+
+
+def test_a_request_has_the_key_under_which_release_0_2_0_stored_it():
+    model = ModelSettings(model="openai/a", temperature=0, max_tokens=9)
+    assert (
+        ModelRequest(model, (("system", "s"), ("user", "é")), _schema(Note)).key
+        == "9895c2c9751afb27c62881198d32cede644f0f581a51e66cc6035c8d6ea6e22a"
+    )
 
 
 async def test_rate_limits_outages_and_time_outs_are_retried(provider, tmp_path):
@@ -50,6 +66,7 @@ async def test_rate_limits_outages_and_time_outs_are_retried(provider, tmp_path)
 
 
 async def test_the_rate_limit_holds_calls_back(provider, tmp_path):
+    replies(provider)
     limited = ledger(tmp_path, requests_per_minute=1)
     done, waiting = await asyncio.wait(
         [asyncio.create_task(limited.complete(request(provider, str(at)))) for at in range(3)],
@@ -163,5 +180,5 @@ async def test_litellm_hands_each_provider_the_whole_schema(provider, tmp_path, 
     with pytest.raises(CallError):
         await ledger(tmp_path).complete(request(provider, model=model, api_key_env="MY_SECRET"))
     sent = json.dumps(provider.requests[0])
-    assert all(f'"{name}"' in sent for name in ("lookups", "mention", "wanted", "information_gap"))
+    assert all(f'"{name}"' in sent for name in ("text", "parts", "mention"))
     assert "$ref" not in sent

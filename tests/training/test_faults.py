@@ -58,7 +58,7 @@ def test_a_paid_collection_survives_its_faults_within_its_cap_and_leaks_no_key(j
         with collect("run", provider) as refused:
             assert "bad key <TEST_API_KEY>" in refused.finish(status=1)
         assert len(provider.requests) <= 12
-        provider.script = lambda *_: completion("", "length", tokens=(0, 0))
+        provider.script = lambda *_: completion("", "length", tokens=(1, 0))
         with collect("run", provider) as cut:
             assert "can be resumed" in cut.finish(status=1)
         provider.requests.clear()
