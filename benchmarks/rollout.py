@@ -12,7 +12,7 @@ from sse_ray.actors.workers import start_workers
 from sse_ray.domain import Action, FixedPolicy, Request
 from sse_ray.storage import StoragePath
 from sse_ray.training.collect import grow_trees
-from tests.provider import CHATTY, Provider
+from tests.provider import CHATTY, Provider, guessing_dev
 
 IN_FLIGHT, TREES = 64, 192
 BOTH = FixedPolicy(Action.BOTH)
@@ -20,7 +20,7 @@ BOTH = FixedPolicy(Action.BOTH)
 
 def measure(scratch: Path) -> dict[str, Any]:
     with connected(), Provider({"graph": "hpo"}) as provider:
-        provider.script = _guessing_dev
+        provider.script = guessing_dev
         return asyncio.run(_measure(scratch, provider))
 
 
@@ -49,9 +49,3 @@ async def _measure(scratch: Path, provider: Provider) -> dict[str, Any]:
         "calls_per_s": calls / seconds,
         "most_in_flight": provider.most_in_flight,
     }
-
-
-def _guessing_dev(form: str, data: dict[str, Any], body: object) -> dict[str, Any] | None:
-    """A real Dev answers from its own knowledge when it has no evidence, and the Critic must then be called."""
-    has_evidence = any("group" in shown for shown in data.get("lookups", ()))
-    return {"names": ["A guess"]} if form == "Answers" and not has_evidence else None

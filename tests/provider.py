@@ -111,6 +111,12 @@ class Provider:
         return {name: f"The {name} for {data['task_type']}." for name in FIELDS}
 
 
+def guessing_dev(form, data, body):
+    """A script. A real Dev answers from its own knowledge when it has no evidence, and the Critic is then called."""
+    has_evidence = any("group" in shown for shown in data.get("lookups", ()))
+    return {"names": ["A guess"]} if form == "Answers" and not has_evidence else None
+
+
 def lookup(mention, kind, *path, name=None):
     return {"mention": mention, "name": name or mention, "type": kind, "path": list(path)}
 

@@ -1,7 +1,7 @@
 import json
 import random
 from dataclasses import replace
-from statistics import median
+from statistics import fmean
 from types import SimpleNamespace
 
 import pytest
@@ -20,7 +20,7 @@ from sse_ray.questions.settings import MatchingSettings
 from sse_ray.questions.splits import split
 from sse_ray.rollout.episodes import predict
 from sse_ray.rollout.replay import Result
-from tests.provider import Provider, completion
+from tests.provider import Provider, completion, guessing_dev
 from tests.samples import cli, world_of
 
 
@@ -196,7 +196,7 @@ async def test_the_direct_baseline_gets_abstracts_only_when_its_setting_says_so(
     assert (summary["setting"], len(sent.get("passages", ()))) == (setting, given)
 
 
-async def test_a_biohopr_question_accepted_at_once_takes_four_calls_and_under_3000_tokens(shared, tmp_path):
+async def test_biohopr_takes_a_tenth_of_the_paper_s_tokens(shared, tmp_path):
     from litellm import token_counter
 
     graph, questions = (
@@ -204,9 +204,7 @@ async def test_a_biohopr_question_accepted_at_once_takes_four_calls_and_under_30
         read_questions(shared / "data" / "biohopr.json.gz")[::47],
     )
     with Provider(graph, count_tokens=lambda text: token_counter(text=text)) as provider:
-        world = world_of(graph, provider.settings(tmp_path), rounds=1)
+        provider.script, world = guessing_dev, world_of(graph, provider.settings(tmp_path, every_role=False))
         made = [await predict(world, each, FixedPolicy(Action.KG), MatchingSettings(threshold=1)) for each in questions]
-    usages = [each.usage for each in made if each.rounds[0].accepted]
-    tokens = median(each.tokens + each.cached_tokens for each in usages)
-    print(f"{len(usages)} questions, median {tokens} tokens")
-    assert (len(usages) > 50, {each.calls + each.cached_calls for each in usages}, tokens <= 3000) == (True, {4}, True)
+    assert 0 < fmean(each.usage.calls + each.usage.cached_calls for each in made) <= 1.6
+    assert fmean(each.usage.tokens + each.usage.cached_tokens for each in made) <= 1200
