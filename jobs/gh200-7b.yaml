@@ -3,7 +3,6 @@ run_dir: runs/gh200-7b
 graph: primekg
 questions: biohopr
 retrieval: {retriever: dense, encoder: bisectgroup/BiCA-base}  # With walk, BioHopR on the whole of PrimeKG is a look-up.
-matching: {encoder: FremyCompany/BioLORD-2023-C}
 split: {max_train: 4000, max_held_out: 2000}
 
 roles: llm

@@ -4,6 +4,7 @@ run_dir: runs/paper
 
 # The paper's Gemini 2.5 Pro and Claude Sonnet 4.5 are retired. Their successors stand in, from gh200-7b.yaml.
 retrieval: {retriever: dense, encoder: bisectgroup/BiCA-base, triplets: 5}
+matching: {encoder: FremyCompany/BioLORD-2023-C, threshold: 0.9}  # BioHopR's rule, which also accepts near names.
 split: {by: row, held_out: 0.3, validation: 0, max_train: null, max_held_out: null}
 later_rounds: policy
 memory: {share: 1, edit_threshold: 0.75, capacity: 512}

@@ -1,13 +1,14 @@
 # A whole run on a laptop: no GPU, no key, and a graph that comes with the install.
 run_dir: runs/quickstart
 graph: hpo
-hidden_edges: 0.3  # On a whole graph, always choosing kg is best, and there would be nothing to decide.
+
+# On a whole graph, always choosing kg is best, and there would be nothing to decide. With questions=, none is hidden.
+for_drawn_questions: {hidden_edges: 0.3}
 
 # Every round is the policy's own. In later rounds `both` would rescue any policy, and leave only prices to compare.
 rounds: 2
 
 split: {drawn: 2400, max_train: 640, max_held_out: 400}
-matching: {threshold: 1}  # Rule-based roles answer with the graph's own names.
 memory: {share: 1, wave: 160}
 sft: {batch: 32, max_steps: 36, learning_rate: 1.0e-4}
 grpo: {batch: 16, max_steps: 10, learning_rate: 2.0e-5, entropy: 0.01}

@@ -81,6 +81,26 @@ def test_a_graph_is_described_and_an_edited_vocabulary_is_never_overwritten(run,
     assert [run("data", "vocabulary", clinic["graph"], "--out", "words.yaml")[0] for _ in range(2)] == [0, 1]
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed: 1\nsplit: {drawn: 10}\nsplit: {max_train: 5}", "job.yaml: line 3: split is given twice"),
+        pytest.param("seed: " + "[" * 2000 + "]" * 2000, "job.yaml: it is nested too deeply", id="deep"),
+        ("seed: 1\n\trounds: 2", "job.yaml: line 2: "),
+    ],
+)
+def test_a_faulty_job_file_is_refused_in_one_line(run, tmp_path, text, message):
+    (tmp_path / "job.yaml").write_text(text)
+    (line,) = run("train", "job.yaml")[2].splitlines()
+    assert message in line
+
+
+def test_no_edge_is_hidden_from_a_user_s_own_questions_unless_they_ask(tmp_path):
+    quickstart, own = read_layer(ROOT / "jobs" / "quickstart.yaml"), {"questions": "q.csv"}
+    cases = [], [own], [own, {"hidden_edges": 0.3}], [{"hidden_edges": 0.1}, own], [{"hidden_edges": 0}]
+    assert [load_config(quickstart, *layers).hidden_edges for layers in cases] == [0.3, 0, 0.3, 0.1, 0]
+
+
 def test_values_that_look_like_other_things_stay_text():
     config = load_config(
         parse_overrides(["columns.head=no", "columns.tail=007", "policy=none", "llm.usd_per_million=[1, 2]", "seed=3"])

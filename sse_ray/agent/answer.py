@@ -112,6 +112,11 @@ def report_round(played: Round) -> RoundReport:
     )
 
 
+def report_links(episode: Episode, graph: Graph) -> list[Linked]:
+    links = dict.fromkeys(named.link for named in episode.names if len(named.link.nodes) == 1)
+    return [Linked(mention=link.mention, match=link.match, **graph.entity(link.nodes[0])._asdict()) for link in links]
+
+
 def report(episode: Episode, world: World, usage: Usage, policy: str, notes: list[str]) -> Answer:
     linker, graph, draft = world.linker, world.linker.graph, episode.draft
     query, own, (status, reason) = episode.reading.query, episode.own_trail, verdict(episode, linker)
@@ -140,9 +145,7 @@ def report(episode: Episode, world: World, usage: Usage, policy: str, notes: lis
         roles=world.settings.roles,
         policy=policy,
         task_type=str(episode.reading.task_type),
-        linked=[
-            Linked(mention=link.mention, match=link.match, **graph.entity(link.nodes[0])._asdict()) for link in links
-        ],
+        linked=report_links(episode, graph),
         candidates=[Named(**graph.entity(node)._asdict()) for node in _candidates(episode, linker)],
         similar=[Similar(edges=count, **graph.entity(node)._asdict()) for _, node, count in namesakes(episode, world)],
         answers=[_item(claim, episode, graph) for claim in draft.claims],

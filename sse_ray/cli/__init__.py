@@ -193,21 +193,20 @@ def evaluate(
     split: Split = None,
     allow_trained: AllowTrained = False,
     out: Annotated[Path | None, typer.Option(help="The folder for predictions. By default, one in the cache.")] = None,
+    by: Annotated[list[str] | None, typer.Option(help="A column to group the scores by. Repeat for more.")] = None,
+    worst: Annotated[int, typer.Option(min=0, help="How many of the worst cases to show.")] = 5,
     as_json: Json = False,
 ) -> None:
     """Score an agent, or a fixed policy, on a set of questions."""
     import asyncio
 
-    from sse_ray.config.agents import configure
-    from sse_ray.evaluation.run import choose_questions, evaluate
+    from sse_ray.evaluation.run import run_evaluation
 
     layer = settings_of(overrides, graph=graph, questions=questions)
-    config, folder = configure(agent, layer)
-    part = split or ("held_out" if folder and "questions" not in layer else "all")
     with redirect_stdout(sys.stderr):
         summary = asyncio.run(
-            evaluate(config, folder, choose_questions(config, folder, part, allow_trained), out, part)
-        )
+            run_evaluation(agent, layer, part=split, allow_trained=allow_trained, out=out, by=by or (), worst=worst)
+        ).summary
     print(json.dumps(summary)) if as_json else terminal.show_evaluation(summary)
 
 

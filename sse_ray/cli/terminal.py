@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from sse_ray.memory.template import Template
 
 SHOWN_STATES = 5
+SHOWN_NAMES = 8
 
 
 def show(*lines: str) -> None:
@@ -34,10 +35,18 @@ def show_evaluation(summary: dict[str, Any]) -> None:
     for kind, title in (("single", "One answer"), ("multi", "All answers"), ("unpaired", "Questions")):
         if kind in summary:
             show_table([title, *summary[kind]], ([name, *part[kind].values()] for name, part in parts if kind in part))
+    for column, groups in summary["by"].items():
+        headers = [column, *next(iter(groups.values()))]
+        show_table(headers, ([value, *figures.values()] for value, figures in groups.items()))
+    _show_failures(summary)
     show(
         f"{summary['questions']:,} questions: "
         + ", ".join(f"{count:,} {status}" for status, count in summary["statuses"].items())
     )
+    if (coverage := summary["coverage"])["unreadable"]:
+        show("  The rules cannot read {unreadable:,} of the {sampled:,} that were checked".format_map(coverage))
+    if coverage["absent"]:
+        show("  The graph lacks {absent:,} of {gold:,} different gold answers".format_map(coverage))
     for reason, count in summary["failures"].items():
         show(f"  {count:,} failed, and are left out of the figures: {reason}")
     if summary["partner_failed"]:
@@ -47,6 +56,21 @@ def show_evaluation(summary: dict[str, Any]) -> None:
     cost = "A question took {retrievals:.2f} retrievals, {rounds:.2f} rounds and {tokens:,.0f} tokens."
     show(cost.format_map(summary["per_question"]) + (f" ${summary['usd']:,.4f} was spent." if summary["usd"] else ""))
     show(f"Predictions and traces: {summary['predictions']}")
+
+
+def _show_failures(summary: dict[str, Any]) -> None:
+    for case in summary["worst"]:
+        show(f"F1 {case['scores']['f1']:.2f}, id {case['id']}: {case['question'][:200]}")
+        show(*[f"  {case['status']}: {case['reason']}"] * (case["status"] != "answered"), *_differences(case), "")
+    if aliases := summary["aliases"]:
+        show("These aliases might help. They are guesses: check each, and give the right ones in a file, as aliases=.")
+        show_table(list(aliases[0]), (list(row.values()) for row in aliases[:SHOWN_NAMES]))
+
+
+def _differences(case: dict[str, Any]) -> Iterable[str]:
+    for kind in ("missed", "extra"):
+        if names := case[kind]:
+            yield f"  {kind} {len(names):,}: {'; '.join(names[:SHOWN_NAMES])}" + "; …" * (len(names) > SHOWN_NAMES)
 
 
 def show_run(run: StoragePath) -> None:

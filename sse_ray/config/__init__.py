@@ -29,6 +29,8 @@ GRAPH_KEYS = ("graph", "nodes", "aliases", "vocabulary", "columns")
 PATH_KEYS = ("graph", "nodes", "aliases", "vocabulary", "questions", "run_dir", "trees", "llm.cache")
 PLUGIN_KEYS = ("reward.function", "retrieval.retriever")
 MODEL_KEYS = ("proxy.model", "retrieval.encoder", "matching.encoder")
+FOR_DRAWN = "for_drawn_questions"
+"""A job's defaults for when it draws its questions from the graph. They never reach a user's own questions."""
 
 
 class ServeSettings(Settings):
@@ -79,6 +81,10 @@ def load_config(*layers: Layer, stored: Layer | None = None) -> Config:
             if model and before and model != before:  # The old model's price would undo the cap.
                 merged = _merge(merged, nest(f"{key}.usd_per_million", None))
         merged = _merge(merged, layer)
+    if not isinstance(for_drawn := merged.pop(FOR_DRAWN, {}), Mapping):
+        raise InputError(f"{FOR_DRAWN}: expected settings as key: value")
+    if merged.get("questions") is None:
+        merged = _merge(for_drawn, merged)
     for key, value in list(flatten(merged)):
         if key in PATH_KEYS + MODEL_KEYS and isinstance(value, str | int | Path):
             merged = _merge(merged, nest(key, _absolute(key, value)))
@@ -102,8 +108,8 @@ def read_layer(path: Path, beside: Sequence[str] = (), _seen: tuple[Path, ...] =
     if path.resolve() in _seen:
         raise InputError(f"{path} extends itself")
     try:
-        layer = yaml.safe_load(path.read_bytes())
-    except (OSError, yaml.YAMLError) as error:
+        layer = _parse_yaml(path.read_bytes())
+    except (OSError, ValueError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     if not isinstance(layer, dict):
         raise InputError(f"{path}: expected settings as key: value")
@@ -122,9 +128,9 @@ def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
             raise InputError(f"{word}: expected a setting as key=value")
         try:
             structured = text == "null" or text.startswith(("[", "{")) or key.startswith("proxy.vllm.")
-            layer = _merge(layer, nest(key, yaml.safe_load(text) if structured else text))
-        except yaml.YAMLError:
-            raise InputError(f"{key}: {text} is not a valid list or mapping") from None
+            layer = _merge(layer, nest(key, _parse_yaml(text) if structured else text))
+        except ValueError as error:
+            raise InputError(f"{key}: {text[:100]} is not a valid list or mapping ({error})") from None
     return layer
 
 
@@ -144,6 +150,30 @@ def nest(key: str, value: object) -> dict[str, Any]:
 def nest_all(settings: Layer) -> dict[str, Any]:
     """Dotted keys as one layer, so that their order does not matter."""
     return reduce(_merge, starmap(nest, settings.items()), {})
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML would keep the last of two equal keys, and drop the other without a word."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise ValueError(f"line {key.start_mark.line + 1}: {key.value} is given twice; join the two")
+            seen.add(str(key.value))
+        return node
+
+
+def _parse_yaml(text: str | bytes) -> Any:
+    try:
+        return yaml.load(text, _UniqueKeyLoader)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except yaml.MarkedYAMLError as error:
+        where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise ValueError(where + ", ".join(filter(None, (error.context, error.problem)))) from None
+    except yaml.YAMLError as error:
+        raise ValueError(f"{error}; save it as UTF-8") from None
 
 
 def _merge(base: Layer, layer: Layer) -> dict[str, Any]:

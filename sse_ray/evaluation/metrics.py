@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from sse_ray.domain import Cardinality
+from sse_ray.questions.matching import AnswerScores
 from sse_ray.rollout.replay import Result
 
 KINDS = {"single": Cardinality.ONE, "multi": Cardinality.ALL}
@@ -49,6 +50,12 @@ def averages(results: Sequence[Result]) -> dict[str, float]:
     return {name: fmean(map(column, results)) if results else 0.0 for name, column in columns.items()}
 
 
+def mean_scores(scores: Sequence[AnswerScores]) -> dict[str, float]:
+    """Accuracy is the mean precision."""
+    means = map(_percent, zip(*scores, strict=True))
+    return dict(zip(("accuracy", "recall", "f1", "exact"), means, strict=True), questions=len(scores))
+
+
 def _figures(results: Sequence[Result]) -> dict[str, Any]:
     figures: dict[str, Any] = {}
     for kind, cardinality in KINDS.items():
@@ -56,10 +63,7 @@ def _figures(results: Sequence[Result]) -> dict[str, Any]:
             figures[kind] = {name: _percent(metric(*pair) for pair in both) for name, metric in PAIR_METRICS.items()}
             figures[kind]["pairs"] = len(both)
     if unpaired := [result.scores for result in results if not result.partner]:
-        means = map(_percent, zip(*unpaired, strict=True))
-        figures["unpaired"] = dict(zip(("accuracy", "recall", "f1", "exact"), means, strict=True)) | {
-            "questions": len(unpaired)
-        }
+        figures["unpaired"] = mean_scores(unpaired)
     return figures
 
 

@@ -2,22 +2,30 @@
 
 import asyncio
 import json
+import sys
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import asdict, dataclass
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+from pydantic_core import to_json
 from tqdm import tqdm
 
 from sse_ray.agent.agent import Agent
 from sse_ray.agent.folder import MODEL, AgentFolder
 from sse_ray.agent.world import check_models, fingerprints, setting_name, shared_calls
-from sse_ray.config import Config
+from sse_ray.config import Config, Layer, load_config
+from sse_ray.config.agents import configure
 from sse_ray.config.stages import EvaluationStage
 from sse_ray.domain import Action, FixedPolicy, Policy
 from sse_ray.errors import CallError, InputError
+from sse_ray.evaluation.coverage import check_coverage
+from sse_ray.evaluation.failures import PREDICTIONS, as_row, check_columns, group_by, suggest_aliases, worst_cases
 from sse_ray.evaluation.metrics import averages, summarise
 from sse_ray.llm.budget import SPEND, Budget
 from sse_ray.memory.memory import Memory
@@ -31,7 +39,39 @@ from sse_ray.storage import StoragePath, cache_dir, digest, file_digest
 
 Predict = Callable[[Question], Awaitable[Prediction | CallError]]
 FAILED = "failed"
-PREDICTIONS = TypeAdapter(Prediction)
+STAMP, ROWS, SUMMARY = "identity", "predictions.jsonl", "summary.json"
+WORST = 5
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    summary: dict[str, Any]
+    """What `sse-ray eval --json` prints."""
+    predictions: list[dict[str, Any]]
+    """The lines of predictions.jsonl, in the questions' order."""
+
+
+async def run_evaluation(
+    agent: str | Path | None,
+    settings: Layer,
+    *,
+    part: Part | None = None,
+    allow_trained: bool = False,
+    out: Path | None = None,
+    by: Sequence[str] = (),
+    worst: int = WORST,
+) -> Evaluation:
+    """All that the command does. `settings` name the graph and the questions, or else the agent's own are used."""
+    config, folder = configure(agent, settings)
+    own = folder.manifest.settings.get("questions") if folder else None
+    if own and not config.questions and "questions" not in settings:
+        raise InputError(f"{agent} cannot bring its questions, {Path(own).name}; pass --questions FILE")
+    if settings.get("questions") is None:
+        part = part or ("held_out" if folder else "all")
+    elif config.questions != own:  # How an agent's own questions were scored is no rule for others.
+        config = config.model_copy(update={"matching": load_config(settings).matching})
+    questions = choose_questions(config, folder, part or "all", allow_trained)
+    return await evaluate(config, folder, questions, out, part or "all", by, worst)
 
 
 def choose_questions(config: Config, folder: AgentFolder | None, part: Part, allow_trained: bool) -> list[Question]:
@@ -45,94 +85,137 @@ def choose_questions(config: Config, folder: AgentFolder | None, part: Part, all
     if not questions:
         raise InputError(f"the {part} part of the split has no questions")
     if folder and not allow_trained:
-        check_unseen([each.key for each in questions], folder.manifest.trained_on, held_out_from)
+        check_unseen([question.key for question in questions], folder.manifest.trained_on, held_out_from)
     return questions
 
 
 async def evaluate(
-    config: Config, folder: AgentFolder | None, questions: Sequence[Question], out: Path | None, part: Part = "all"
-) -> dict[str, Any]:
-    """Append each prediction to a file as it is made, so that an evaluation that was cut short goes on from there."""
+    config: Config,
+    folder: AgentFolder | None,
+    questions: Sequence[Question],
+    out: Path | None,
+    part: Part = "all",
+    by: Sequence[str] = (),
+    worst: int = WORST,
+) -> Evaluation:
+    check_columns(by, questions)
     check_models(config, config.budget.usd is not None)
-    made_by = fingerprints(config, folder.memory if folder else Memory())
-    model = (
-        [file_digest(file) for file in sorted(folder.model.glob("*.safetensors"))]
-        if folder and not config.policy
-        else []
-    )
-    stamp = digest(made_by, model, identity(EvaluationStage, config), questions)
+    coverage = check_coverage(questions, config)
+    sys.stderr.writelines(f"{line}\n" for line in coverage.lines(config))
+    stamp = _stamp(config, folder, questions)
     out = out or cache_dir() / "evaluations" / stamp[:16]
-    done = _resume(out, stamp, keep_finished=config.roles != "graph")
+    with _holding(out, stamp):
+        done = _resume(out, questions, keep_finished=config.roles != "graph")
+        async with _predictor(config, folder, questions, place := StoragePath(str(out.resolve()))) as (run, agent):
+            await _predict_rest(questions, done, run, out, config.llm.concurrency)
 
-    pending = iter([question for question in questions if question.id not in done])
-    place = StoragePath(str(out.resolve()))
-    async with _predictor(config, folder, questions, place) as (run, about):
-        with (
-            (out / "predictions.jsonl").open("ab", buffering=0) as file,
-            tqdm(total=len(questions), initial=len(done), disable=None) as bar,
-        ):
-
-            async def work() -> None:
-                for question in pending:
-                    if isinstance(outcome := await run(question), CallError):
-                        outcome = Prediction(question.id, question.request.text, FAILED, str(outcome))
-                    done[question.id] = outcome
-                    file.write(PREDICTIONS.dump_json(outcome) + b"\n")
-                    bar.update()
-
-            await asyncio.gather(*(work() for _ in range(config.llm.concurrency)))
-
-    failures = [each.reason for each in done.values() if each.status == FAILED]
-    if len(failures) == len(questions):
-        raise CallError(f"every episode failed: {failures[0]}")
-    results = [_result(question, done[question.id]) for question in questions if done[question.id].status != FAILED]
-    cost = {
-        name: round(value, 3) for name, value in averages(results).items() if name in ("retrievals", "rounds", "tokens")
-    }
-    summary = {
-        "setting": setting_name(config, config.oracle, any(each.request.passages for each in questions)),
-        "roles": config.roles,
-        **about,
-        "matching_encoder": config.matching.name,
-        "split": part,
-        "questions": len(questions),
-        "trained_on": count_seen([each.key for each in questions], folder.manifest.trained_on) if folder else 0,
-        "failed": len(failures),
-        "partner_failed": sum(done[each.partner].status == FAILED for each in results if each.partner in done),
-        "failures": dict(Counter(failures).most_common(5)),
-        "statuses": dict(Counter(each.status for each in done.values())),
-        **summarise(results),
-        "per_question": cost,
-        "usd": Budget(config.budget, place / SPEND).spent,
-        "predictions": str(out / "predictions.jsonl"),
-    }
-    (out / "summary.json").write_text(json.dumps(summary, indent=1))
-    return summary
+        failures = [prediction.reason for prediction in done.values() if prediction.status == FAILED]
+        if len(failures) == len(questions):
+            raise CallError(f"every episode failed: {failures[0]}")
+        scored = [(question, done[question.id]) for question in questions if done[question.id].status != FAILED]
+        results = list(starmap(_result, scored))
+        cost, trained_on = averages(results), folder.manifest.trained_on if folder else []
+        summary = {
+            "setting": setting_name(config, config.oracle, any(question.request.passages for question in questions)),
+            "roles": config.roles,
+            "policy": agent.policy_name,
+            "graph": agent.world.linker.graph.name,
+            "notes": agent.notes,
+            "matching_encoder": config.matching.name,
+            "split": part,
+            "questions": len(questions),
+            "coverage": asdict(coverage),
+            "trained_on": count_seen([question.key for question in questions], trained_on),
+            "failed": len(failures),
+            "partner_failed": sum(
+                done[result.partner].status == FAILED for result in results if result.partner in done
+            ),
+            "failures": dict(Counter(failures).most_common(5)),
+            "statuses": dict(Counter(prediction.status for prediction in done.values())),
+            **summarise(results),
+            "by": {column: group_by(column, scored) for column in by},
+            "worst": worst_cases(scored, worst),
+            "aliases": suggest_aliases(scored, agent.world.linker),
+            "per_question": {name: round(cost[name], 3) for name in ("retrievals", "rounds", "tokens")},
+            "usd": Budget(config.budget, place / SPEND).spent,
+            "predictions": str(out / ROWS),
+        }
+        (out / SUMMARY).write_text(json.dumps(summary, indent=1))
+    return Evaluation(summary, [as_row(question, done[question.id]) for question in questions])
 
 
-def _resume(out: Path, stamp: str, keep_finished: bool) -> dict[str, Prediction]:
-    record, file, done = out / "identity", out / "predictions.jsonl", {}
-    if record.exists() and record.read_text() != stamp:
-        raise InputError(f"{out} holds an evaluation of other questions or settings; choose another --out")
-    for other in () if record.exists() else (file, out / "summary.json", out / SPEND):
-        if other.exists():
-            raise InputError(f"{other} is not this evaluation's, and is left as it is; choose another --out")
+def _stamp(config: Config, folder: AgentFolder | None, questions: Sequence[Question]) -> str:
+    """A hash of all that decides the predictions. A new cache of calls asks for new replies."""
+    weights = sorted(folder.model.glob("*.safetensors")) if folder and not config.policy else []
+    made_by = fingerprints(config, folder.memory if folder else Memory())
+    return digest(
+        made_by, list(map(file_digest, weights)), identity(EvaluationStage, config), config.llm.cache, questions
+    )
+
+
+@contextmanager
+def _holding(out: Path, stamp: str) -> Iterator[None]:
+    """A folder holds one evaluation, and one process at a time: two could each spend the cap."""
+    others = [out / name for name in (ROWS, SUMMARY, SPEND) if (out / name).exists()]
+    if others and not (out / STAMP).exists():
+        raise InputError(f"{others[0]} is not this evaluation's, and is left as it is; choose another --out")
     out.mkdir(parents=True, exist_ok=True)
-    record.write_text(stamp)
-    if file.exists() and (keep_finished or not (out / "summary.json").exists()):
-        for line in file.read_bytes().splitlines():
+    try:
+        lock = FileLock(out / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{out} is in use by another evaluation; wait for it, or choose another --out") from None
+    with lock:
+        if (out / STAMP).exists() and (out / STAMP).read_text() != stamp:
+            raise InputError(f"{out} holds an evaluation of other questions or settings; choose another --out")
+        StoragePath(str(out / STAMP)).write(stamp)
+        yield
+
+
+def _resume(out: Path, questions: Sequence[Question], keep_finished: bool) -> dict[str, Prediction]:
+    """The predictions that need not be made again. The file is left with those alone."""
+    done = {}
+    if (out / ROWS).exists() and (keep_finished or not (out / SUMMARY).exists()):
+        for line in (out / ROWS).read_bytes().splitlines():
             with suppress(ValidationError):  # The last line may have been cut.
                 if (prediction := PREDICTIONS.validate_json(line)).status != FAILED:
                     done[prediction.id] = prediction
-    StoragePath(str(file)).write(b"".join(PREDICTIONS.dump_json(each) + b"\n" for each in done.values()))
-    (out / "summary.json").unlink(missing_ok=True)
+    kept = (_line(question, done[question.id]) for question in questions if question.id in done)
+    StoragePath(str(out / ROWS)).write(b"".join(kept))
+    (out / SUMMARY).unlink(missing_ok=True)
     return done
+
+
+async def _predict_rest(
+    questions: Sequence[Question], done: dict[str, Prediction], run: Predict, out: Path, concurrency: int
+) -> None:
+    """Each prediction is appended to the file as it is made, so that an evaluation that is cut short loses none."""
+    pending = iter([question for question in questions if question.id not in done])
+    with (
+        (out / ROWS).open("ab", buffering=0) as file,
+        tqdm(total=len(questions), initial=len(done), disable=None) as bar,
+    ):
+
+        async def work() -> None:
+            for question in pending:
+                if isinstance(outcome := await run(question), CallError):
+                    outcome = Prediction(
+                        question.id, question.request.text, FAILED, str(outcome), gold=question.answers
+                    )
+                done[question.id] = outcome
+                file.write(_line(question, outcome))
+                bar.update()
+
+        await asyncio.gather(*(work() for _ in range(concurrency)))
+
+
+def _line(question: Question, prediction: Prediction) -> bytes:
+    return to_json(as_row(question, prediction), inf_nan_mode="null") + b"\n"
 
 
 @asynccontextmanager
 async def _predictor(
     config: Config, folder: AgentFolder | None, questions: Sequence[Question], out: StoragePath
-) -> AsyncIterator[tuple[Predict, dict[str, Any]]]:
+) -> AsyncIterator[tuple[Predict, Agent]]:
     """Play in this process, or on Ray when `cluster.workers` is set."""
     config = config.model_copy(update={"budget": config.budget.model_copy(update={"evaluation_share": 0})})
     ledger = None
@@ -145,7 +228,7 @@ async def _predictor(
         try:
             yield (
                 lambda question: attempt(agent.world, predict, question, config.oracle, agent.policy, config.matching),
-                _about(agent),
+                agent,
             )
         finally:
             if ledger:
@@ -169,18 +252,14 @@ async def _predictor(
             pool = await stack.enter_async_context(start_workers(config, agent.world.memory, out))
             yield (
                 lambda question: pool.run(attempt, predict, question, config.oracle, policy, config.matching),
-                _about(agent),
+                agent,
             )
-
-
-def _about(agent: Agent) -> dict[str, Any]:
-    return {"policy": agent.policy_name, "graph": agent.world.linker.graph.name, "notes": agent.notes}
 
 
 def _result(question: Question, prediction: Prediction) -> Result:
     return Result(
         *(question.id, question.partner, question.cluster, question.pattern, question.hops, question.cardinality),
         scores=prediction.scores,
-        actions=tuple(each.action for each in prediction.rounds),
+        actions=tuple(played.action for played in prediction.rounds),
         tokens=prediction.usage.tokens + prediction.usage.cached_tokens,
     )

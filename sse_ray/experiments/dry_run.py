@@ -3,7 +3,7 @@
 import os
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from itertools import starmap
+from itertools import chain, starmap
 from pathlib import Path
 
 from huggingface_hub import try_to_load_from_cache
@@ -12,11 +12,13 @@ from sse_ray.actors.placement import describe_fit, place_on_cluster
 from sse_ray.agent.world import ROUND_VERSION
 from sse_ray.config import Config
 from sse_ray.errors import InputError, InputErrors
+from sse_ray.evaluation.coverage import check_coverage
 from sse_ray.experiments import forecast
 from sse_ray.experiments.forecast import Figures, Sizes
-from sse_ray.knowledge.formats.datasets import DATA_SETS, is_downloaded
+from sse_ray.knowledge.formats.datasets import DATA_SETS, is_downloaded, locate
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.proxy.models import ModelShape, model_shape
+from sse_ray.questions.readers import read_questions
 from sse_ray.questions.sources import load_questions
 from sse_ray.questions.splits import split
 from sse_ray.rollout.dataset import read_manifest, trees_in
@@ -102,9 +104,7 @@ def _report_run(config: Config, findings: _Findings, is_reached: bool) -> Genera
 
     collection = training = None
     if collects:
-        sizes, source = _sizes(config, findings)
-        collection = forecast.assumed_collection(config, sizes)
-        yield "Questions: {:,} to train on, {:,} to validate, {:,} held out".format(*sizes) + source
+        collection = forecast.assumed_collection(config, (yield from _report_questions(config, findings)))
         findings.unchecked += [f"that the encoder {name} can be loaded" for name in encoders(config)]
         if config.roles != "graph":
             findings.unchecked.append("that the providers accept the keys and the models' names")
@@ -118,23 +118,31 @@ def _report_run(config: Config, findings: _Findings, is_reached: bool) -> Genera
     return config, figures
 
 
-def _sizes(config: Config, findings: _Findings) -> tuple[Sizes, str]:
-    """Count the questions if they are here, or else work from their published number. Say which was done."""
+def _report_questions(config: Config, findings: _Findings) -> Generator[str, None, Sizes]:
+    """Count and check the questions if they are here, or else work from their published number."""
     absent = [name for name in (config.graph, config.questions) if name in DATA_SETS and not is_downloaded(name)]
     findings.unchecked += [f"{name}, which is not downloaded yet" for name in absent]
+    linker = None
     with findings.noting():
-        if config.graph not in absent:
-            open_graph(config)
+        linker = None if config.graph in absent else open_graph(config)
     with findings.noting():
-        if (config.questions or config.graph) not in absent:
-            questions = load_questions(config.questions, config, config.split, config.seed)
-            return Sizes(*map(len, split(questions, config.split, config.seed))), ""
+        if config.questions not in absent and (linker or config.questions):
+            if config.questions and not linker:
+                questions = read_questions(locate(config.questions))
+            else:
+                questions = load_questions(config.questions, config, config.split, config.seed)
+            splits = split(questions, config.split, config.seed)
+            yield f"Questions: {splits}"
+            yield from check_coverage(list(chain(*splits)), config).lines(config) if linker else ()
+            return Sizes(*map(len, splits))
 
     settings, total = config.split, PUBLISHED_QUESTIONS.get(config.questions or "", config.split.drawn)
     held_out, train = total * settings.held_out, total * (1 - settings.held_out) * (1 - settings.validation)
     held_out, train = min(held_out, settings.max_held_out or total), min(train, settings.max_train or total)
     sizes = Sizes(max(round(train), 1), round(train * settings.validation / (1 - settings.validation)), round(held_out))
-    return sizes, f" (not counted, but assumed to be of {total:,})"
+    counts = "Questions: {:,} to train on, {:,} to validate, {:,} held out".format(*sizes)
+    yield f"{counts} (not counted, but assumed to be of {total:,})"
+    return sizes
 
 
 def _shape(config: Config, findings: _Findings) -> ModelShape | None:

@@ -1,7 +1,7 @@
 """A study's file, and the runs that its rows need."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -17,10 +17,24 @@ from sse_ray.evaluation.results import AFTER, BEFORE, BEST, PPO, SFT, TITLES
 from sse_ray.rollout.dataset import MANIFEST, read_manifest, trees_in
 from sse_ray.settings import Settings, identity
 from sse_ray.storage import StoragePath, digest
-from sse_ray.training.resuming import StoredRun, file_hashes, has_trees, read_run
+from sse_ray.training.resuming import (
+    StoredRun,
+    as_words,
+    file_hashes,
+    given_settings,
+    has_trees,
+    read_run,
+    with_settings,
+)
 
 Plans = dict[str, list[list[Config]]]
 """For each row and seed, the runs that it needs. The last gives its result."""
+FORMAT_1_DEFAULTS = (
+    ("matching.threshold", 0.9),
+    ("matching.encoder", "FremyCompany/BioLORD-2023-C"),
+    ("hidden_edges", 0.3),
+)
+"""What runs of format 1 may have had unasked, from the program or a shipped job. They do not record what was given."""
 
 
 class Row(Settings):
@@ -77,11 +91,38 @@ def plan_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> tupl
     if unknown := set(only or ()) - configs.keys():
         raise InputError(f"{file} has no row {min(unknown)!r} that can be run")
     stored = cache(_stored_runs)
+    if kept := _defaults_begun_with(list(chain(*configs.values())), stored):
+        configs = {name: [with_settings(config, kept) for config in seeds] for name, seeds in configs.items()}
+        study = study.model_copy(
+            update={"notes": (*study.notes, f"Keeping what the study began with: {as_words(kept)}")}
+        )
     return study, {
         row.name: [_runs(config, row.policy, stored(config.run_dir)) for config in configs[row.name]]
         for row in study.rows
         if row.policy
     }
+
+
+def _defaults_begun_with(configs: Sequence[Config], stored: Callable[[str], list[StoredRun]]) -> dict[str, Any]:
+    """The earlier defaults under which the study's first runs were made. All its rows keep them, so as to compare."""
+    given, choices = set(chain(*map(given_settings, configs))), []
+
+    def earlier(run: StoredRun, stage: type[Settings], config: Config) -> dict[str, Any]:
+        changed = {key: value for key, value in run.changed_defaults(stage, config).items() if key not in given}
+        return changed if run.record.format > 1 else dict(item for item in changed.items() if item in FORMAT_1_DEFAULTS)
+
+    for config in configs:
+        for run in stored(config.run_dir):
+            kept = earlier(run, CollectStage, config)
+            if not run.config.trees and not run.differences(CollectStage, with_settings(config, kept)):
+                for trained in stored(config.run_dir):
+                    if (
+                        run.folder.uri in (trained.folder.uri, trained.config.trees)
+                        and trained.stage_begun is TrainStage
+                    ):
+                        kept |= earlier(trained, TrainStage, config)
+                choices.append(kept)
+    return min(choices, key=len, default={})
 
 
 def pending_runs(plans: Plans, only: Sequence[str] | None) -> dict[str, Config]:

@@ -1,5 +1,5 @@
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 from sse_ray.domain import Cardinality, Request
 from sse_ray.storage import digest
@@ -27,6 +27,8 @@ class Question:
     """The answer is a choice or a value, so one that is only near to it is wrong."""
     limit: int | None = None
     """How many answers are asked for, as in "List three …"."""
+    columns: Mapping[str, object] = field(default_factory=dict, hash=False)
+    """The other fields of its record, which its prediction keeps."""
 
     @property
     def key(self) -> str:

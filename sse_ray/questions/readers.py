@@ -1,97 +1,137 @@
 """Question files: BioHopR, MedHop, HLE, or a plain table or JSON of questions and answers."""
 
-import ast
 import json
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from sse_ray.domain import MAX_QUESTION, Cardinality, Request
 from sse_ray.errors import InputError
-from sse_ray.knowledge.formats.tables import ROW, column_key, open_text, read_table, reading
+from sse_ray.knowledge.formats.tables import ROW, WORKBOOKS, column_key, open_text, read_table, reading
 from sse_ray.knowledge.words import NUMBERS, name_key
+from sse_ray.questions.cells import IsName, answers_in, text_of
 from sse_ray.questions.matching import YES_OR_NO
 from sse_ray.questions.question import Question, pair
 
 Record = dict[str, Any]
+QUESTION = ("question", "questions", "query", "question_text", "hop1_question")
+ANSWERS = ("answers", "answer", "gold", "gold_answers", "gold_answer")
 SO_MANY = re.compile(rf"(?:please )?(?:list|name|give|show)(?: me)?(?: any)? ([1-9]\d*|{'|'.join(NUMBERS)}) ")
+ASKS_A_NUMBER = re.compile(r"\b(how|number|count|total)\b", re.IGNORECASE)
+QUOTED_CELL = re.compile(r'(?<![^,\t;|\r\n])"((?:[^"]++|"")*+)("(?![^,\t;|\r\n]))?')
 HLE_CATEGORY = "Biology/Medicine"
 
 
-def read_questions(path: Path) -> list[Question]:
+def read_questions(path: Path, is_name: IsName = lambda text: False) -> list[Question]:
     questions = []
-    for where, record in _records(path):
+    is_json = {".json", ".jsonl", ".ndjson"} & {suffix.lower() for suffix in path.suffixes}
+    for row, record in _json_records(path) if is_json else _table_records(path):
         try:
-            found = list(_questions(str(where), record))
+            found = list(_questions(str(row), record, is_name))
+            if not all(0 < len(question.request.text) <= MAX_QUESTION for question in found):
+                raise ValueError(f"a question has 1 to {MAX_QUESTION:,} characters")
         except KeyError as error:
-            raise InputError(f"{path}, row {where}: no field {error}") from None
-        except (TypeError, ValueError, AttributeError) as error:
-            raise InputError(f"{path}, row {where}: {error}") from None
-        for question in found:
-            if not 0 < len(question.request.text) <= MAX_QUESTION:
-                raise InputError(f"{path}, row {where}: a question has 1 to {MAX_QUESTION:,} characters")
-        questions += found
+            raise InputError(f"{path}, row {row}: no field {error}") from None
+        except (TypeError, ValueError, AttributeError, SyntaxError, RecursionError) as error:
+            raise InputError(f"{path}, row {row}: {error}") from None
+        questions += [replace(question, columns=record) for question in found]
     if not questions:
         raise InputError(f"{path}: no questions")
-    return _merge_repeats(questions)
+    return _with_own_ids(_merge_repeats(questions))
 
 
-def _records(path: Path) -> Iterator[tuple[int, Record]]:
+def _table_records(path: Path) -> list[tuple[int, Record]]:
     def fits(headers: Collection[str]) -> bool:
-        return bool({"question", "hop1_question", "query"} & set(headers)) and bool(
-            {"answer", "answers"} & set(headers)
-        )
+        return not set(QUESTION).isdisjoint(headers) and not set(ANSWERS).isdisjoint(headers)
 
-    if not {".json", ".jsonl", ".ndjson"} & {suffix.lower() for suffix in path.suffixes}:
-        for table in read_table(path, fits, "the columns question and answers"):
-            yield from ((record.pop(ROW), record) for record in table.to_pylist())
-        return
-    with reading(path), open_text(path) as file:
-        text = file.read()
-    decoder, values, at = json.JSONDecoder(), [], 0
+    records = [row for table in read_table(path, fits, "the columns question and answers") for row in table.to_pylist()]
+    is_text = path.suffix.lower() not in (".parquet", *WORKBOOKS)
+    if is_text and any("\n" in str(cell) for record in records for cell in record.values()):
+        for cell in QUOTED_CELL.finditer(text := _text(path)):  # One that is left open takes in the rows after it.
+            if "\n" in cell[1] and not cell[2]:
+                row = text.count("\n", 0, cell.start()) + 1
+                raise InputError(f"{path}, row {row}: the quote before {cell[1][:30]!r} is not closed")
+    return [(record.pop(ROW), record) for record in records]
+
+
+def _json_records(path: Path) -> Iterator[tuple[int, Record]]:
+    text, decoder, values, at = _text(path), json.JSONDecoder(), [], 0
     try:
         # One array and one object a line are both runs of JSON values.
         while (at := json.decoder.WHITESPACE.match(text, at).end()) < len(text):  # type: ignore[attr-defined]
             value, at = decoder.raw_decode(text, at)
-            values += value if isinstance(value, list) else [value]
+            values += _rows_in(value)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not JSON: {error.msg}") from None
+    except RecursionError:
+        raise InputError(f"{path}: it is nested too deeply") from None
     for number, value in enumerate(values, 1):
         if not isinstance(value, dict):
             raise InputError(f"{path}, row {number}: expected an object with question and answers")
         yield number, {column_key(key): cell for key, cell in value.items()}
 
 
-def _questions(row: str, record: Record) -> Iterator[Question]:
+def _rows_in(value: object) -> list[Any]:
+    """A record; a list of them, which may stand under a key; or columns, as pandas writes them by default."""
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else [value]
+    if value and all(isinstance(column, dict) for column in value.values()):
+        return [{name: column.get(row) for name, column in value.items()} for row in next(iter(value.values()))]
+    return next((value[key] for key in ("data", "questions") if isinstance(value.get(key), list)), [value])
+
+
+def _text(path: Path) -> str:
+    with reading(path), open_text(path) as file:
+        return file.read()
+
+
+def _questions(row: str, record: Record, is_name: IsName) -> Iterator[Question]:
+    """The fields that hold the question and its answers are taken out of `record`."""
+    is_hle = (kind := record.get("answer_type")) in ("exactMatch", "multipleChoice")
+    if is_hle and "image" in record and (record["image"] or record.get("category", HLE_CATEGORY) != HLE_CATEGORY):
+        return
+    cell = _take(record, ANSWERS)
+    answers = answers_in([cell] if is_hle else cell, is_name)
     if "hop1_question" in record:
-        answers = _answers(record["answer"])
-        chain = (record["hop2_type"], record["hop2"]), (record["hop1_type"], record["hop1"])
+        path = (record["hop2_type"], record["hop2"]), (record["hop1_type"], record["hop1"])
         for cardinality, suffix in ((Cardinality.ONE, ""), (Cardinality.ALL, "_multi")):
-            texts = record[f"hop1_question{suffix}"].strip(), record[f"hop2_question{suffix}"].strip()
-            yield from pair(row, record["relation_hop2"], cardinality, chain, texts, (answers, answers))
-    elif "supports" in record:
-        drug, choices = record["query"].removeprefix("interacts_with ").rstrip("?"), _answers(record["candidates"])
-        request = Request(
-            f"Which one of these drugs interacts with {drug}: {', '.join(choices)}?", _answers(record["supports"])
-        )
-        yield Question(row, request, _answers([record["answer"]]), Cardinality.ONE, row, row, "MedHop", literal=True)
-    elif "answer_type" in record:
-        if record.get("category", HLE_CATEGORY) == HLE_CATEGORY and not record.get("image"):
-            hint = "\nAnswer with the letter alone." if record["answer_type"] == "multipleChoice" else ""
-            request, pattern = Request(record["question"].strip() + hint), f"HLE {record['answer_type']}"
-            answers = _answers([record["answer"]])
-            literal = bool(hint) or any(map(str.isdigit, answers[0]))
-            yield Question(row, request, answers, Cardinality.ONE, row, row, pattern, literal=literal)
+            near, far = (text_of(record.pop(f"hop{hops}_question{suffix}")) for hops in (1, 2))
+            yield from pair(row, record["relation_hop2"], cardinality, path, (near, far), (answers, answers))
+        return
+    text = text_of(_take(record, QUESTION))
+    if "supports" in record and "candidates" in record:
+        drug, choices = text.removeprefix("interacts_with ").rstrip("?"), answers_in(record["candidates"], is_name)
+        text = f"Which one of these drugs interacts with {drug}: {', '.join(choices)}?"
+        supports = record.pop("supports")
+        request = Request(text, tuple(map(text_of, json.loads(supports) if isinstance(supports, str) else supports)))
+        yield Question(row, request, answers, Cardinality.ONE, row, row, "MedHop", literal=True)
+    elif is_hle:
+        hint = "\nAnswer with the letter alone." if kind == "multipleChoice" else ""
+        literal = bool(hint) or any(map(str.isdigit, answers[0]))
+        yield Question(row, Request(text + hint), answers, Cardinality.ONE, row, row, f"HLE {kind}", literal=literal)
     else:
-        text, answers = record["question"].strip(), _answers(record["answers" if "answers" in record else "answer"])
-        wanted = str(record.get("cardinality") or _how_many(text)).casefold()
-        limit = int(wanted) if wanted.isdecimal() and int(wanted) > 1 else None
-        cardinality = Cardinality.ALL if limit else Cardinality({"1": "one"}.get(wanted, wanted))
-        cluster, pattern = str(record.get("bridge") or name_key(text)), str(record.get("pattern") or "")
-        literal = len(answers) == 1 and (answers[0].isdecimal() or answers[0].casefold() in YES_OR_NO)
-        yield Question(row, Request(text), answers, cardinality, row, cluster, pattern, literal=literal, limit=limit)
+        yield _plain_question(row, text, answers, record)
+
+
+def _plain_question(row: str, text: str, answers: tuple[str, ...], record: Record) -> Question:
+    wanted = (text_of(record.get("cardinality")) or _how_many(text)).casefold().removesuffix(".0")
+    if wanted not in ("one", "all") and not (wanted.isdecimal() and int(wanted)):
+        raise ValueError(f"cardinality is one, all or a number, and not {wanted[:40]!r}")
+    limit = int(wanted) if wanted.isdecimal() and int(wanted) > 1 else None
+    cardinality = Cardinality.ONE if wanted in ("one", "1") else Cardinality.ALL
+    count = ASKS_A_NUMBER.search(text) and re.fullmatch(r"(\d+|\d{1,3}(?:,\d{3})+)(?:\.0+)?", ",".join(answers))
+    answers = (count[1].replace(",", ""),) if count else answers
+    literal = bool(count) or (len(answers) == 1 and answers[0].casefold().rstrip(".") in YES_OR_NO)
+    cluster, pattern = text_of(record.get("bridge")) or name_key(text), text_of(record.get("pattern"))
+    return Question(row, Request(text), answers, cardinality, row, cluster, pattern, literal=literal, limit=limit)
+
+
+def _take(record: Record, names: tuple[str, ...]) -> object:
+    return record.pop(next((name for name in names if name in record), names[0]))
 
 
 def _how_many(text: str) -> str:
@@ -100,40 +140,25 @@ def _how_many(text: str) -> str:
     return "one" if {"a", "an", "one"} & set(text.casefold().split()[:3]) else "all"
 
 
-def _answers(cell: object) -> tuple[str, ...]:
-    """A list, or text that holds one or is cut at `|`, `;` or line ends. Names hold commas, so commas never cut."""
-    if isinstance(cell, str) and cell.startswith(('["', "['", "[]")):
-        try:
-            cell = json.loads(cell) if cell[1] == '"' and "', '" not in cell else ast.literal_eval(cell)
-        except SyntaxError:
-            raise ValueError(f"the list {cell[:40]!r} is not closed") from None
-    elif isinstance(cell, str):
-        cell = cell.replace("\n", "|").split("|") if "|" in cell or "\n" in cell else _cut_at_semicolons(cell)
-    items = cell if isinstance(cell, list) else [cell]
-    if any(isinstance(item, dict | list) for item in items):
-        raise ValueError("an answer must be text")
-    if not (answers := tuple(text for item in items if item is not None and (text := str(item).strip()))):
-        raise ValueError("no answer is given")
-    return answers
-
-
-def _cut_at_semicolons(cell: str) -> list[str]:
-    """Cut outside brackets only: t(9;22) is one name."""
-    parts = [""]
-    for piece in cell.split(";"):
-        if parts[-1].count("(") > parts[-1].count(")"):
-            parts[-1] += f";{piece}"
-        else:
-            parts.append(piece)
-    return parts
-
-
 def _merge_repeats(questions: list[Question]) -> list[Question]:
     """A plain table may give a question one row for each answer."""
-    merged: dict[object, Question] = {}
+    rows = defaultdict[object, list[Question]](list)
     for question in questions:
-        key = question.id if question.partner else (question.request, question.cardinality)
-        first = merged.setdefault(key, question)
-        if first is not question:
-            merged[key] = replace(first, answers=tuple(dict.fromkeys(first.answers + question.answers)))
-    return list(merged.values())
+        rows[question.id if question.partner else (question.request, question.cardinality)].append(question)
+    return [
+        replace(first, answers=tuple(dict.fromkeys(chain(first.answers, *(other.answers for other in others)))))
+        if others
+        else first
+        for first, *others in rows.values()
+    ]
+
+
+def _with_own_ids(questions: list[Question]) -> list[Question]:
+    """The file's ids take the place of row numbers if each question has one to itself."""
+    ids = [text_of(question.columns.get("id")) for question in questions]
+    if not all(ids) or len(set(ids)) < len(ids):
+        return questions
+    return [
+        replace(question, id=own, columns={name: cell for name, cell in question.columns.items() if name != "id"})
+        for question, own in zip(questions, ids, strict=True)
+    ]

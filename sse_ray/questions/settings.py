@@ -19,8 +19,8 @@ class SplitSettings(Settings):
 
 class MatchingSettings(Settings):
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    threshold: float = Field(0.9, gt=0, le=1)
+    threshold: float = Field(1.0, gt=0, le=1, description="Below 1, a name whose cosine is above it is right too.")
 
     @property
     def name(self) -> str:
-        return self.encoder if self.threshold < 1 else "none (equal names only)"
+        return self.encoder if self.threshold < 1 else "none (names, aliases and ids)"

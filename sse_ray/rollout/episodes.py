@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, Literal, TypeVar
 
-from sse_ray.agent.answer import RoundReport, report_round, verdict
+from sse_ray.agent.answer import Linked, RoundReport, report_links, report_round, verdict
 from sse_ray.agent.episode import Episode
 from sse_ray.agent.round import finish
 from sse_ray.agent.world import World
@@ -14,7 +14,7 @@ from sse_ray.errors import CallError
 from sse_ray.knowledge.query import Entities, shape
 from sse_ray.llm.calls import Usage, metered
 from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
-from sse_ray.questions.matching import AnswerScores, score_answers
+from sse_ray.questions.matching import AnswerScores, match_answers, score_answers
 from sse_ray.questions.question import Question
 from sse_ray.questions.settings import MatchingSettings
 from sse_ray.retrieval.walk import walk
@@ -32,7 +32,13 @@ class Prediction:
     status: str
     reason: str
     answers: tuple[str, ...] = ()
+    gold: tuple[str, ...] = ()
     scores: AnswerScores = field(default_factory=AnswerScores)
+    missed: tuple[str, ...] = ()
+    extra: tuple[str, ...] = ()
+    linked: tuple[Linked, ...] = ()
+    unlinked: dict[str, str] = field(default_factory=dict)
+    """Each name in the question that the graph lacks, with the type that it was taken for."""
     rounds: tuple[RoundReport, ...] = ()
     evidence: tuple[str, ...] = ()
     usage: Usage = field(default_factory=Usage)
@@ -52,15 +58,21 @@ async def predict(world: World, question: Question, policy: Policy, matching: Ma
     with metered() as usage:
         episode = await finish(question.request, policy, world)
     names = episode.draft.predictions(question.literal)
+    scores, missed, extra = match_answers(names, question, matching, world.linker)
     return Prediction(
         question.id,
         question.request.text,
         *verdict(episode, world.linker),
-        names,
-        score_answers(names, question, matching),
-        tuple(map(report_round, episode.rounds)),
-        tuple(islice(evidence_lines(episode, world), 2 * SHOWN)),
-        usage,
+        answers=names,
+        gold=question.answers,
+        scores=scores,
+        missed=missed,
+        extra=extra,
+        linked=tuple(report_links(episode, world.linker.graph)),
+        unlinked={named.link.mention: named.type for named in episode.names if not named.link.nodes},
+        rounds=tuple(map(report_round, episode.rounds)),
+        evidence=tuple(islice(evidence_lines(episode, world), 2 * SHOWN)),
+        usage=usage,
     )
 
 
@@ -69,7 +81,7 @@ async def find_lesson(world: World, question: Question, matching: MatchingSettin
     episode = await finish(question.request, FixedPolicy(Action.BOTH), world)
     answers = [claim.name for claim in episode.draft.claims]
     outcome = own_outcome(
-        score_answers(episode.draft.predictions(question.literal), question, matching, world.linker.knows),
+        score_answers(episode.draft.predictions(question.literal), question, matching, world.linker, strict=True),
         question.cardinality,
     )
     if outcome < SUCCESS or not episode.rounds[-1].review.accepted:

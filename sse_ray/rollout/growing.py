@@ -83,8 +83,8 @@ async def _branch(
     branch = Branch(
         action,
         None,
-        reward_scores=score_answers(names, question, plan.matching, world.linker.knows),
-        scores=score_answers(names, question, plan.matching),
+        reward_scores=score_answers(names, question, plan.matching, world.linker, strict=True),
+        scores=score_answers(names, question, plan.matching, world.linker),
         backing=child.draft.backing,
         accepted=review.accepted,
         had_evidence=evidence.found,

@@ -1,14 +1,15 @@
 """A run's folder only ever holds one run: the record of what it began with, and the checks against it."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import yaml
 from pydantic import BaseModel
 
-from sse_ray.config import Config, flatten, load_config, nest_all
+from sse_ray.config import Config, Layer, flatten, load_config, nest_all
 from sse_ray.config.stages import CollectStage, ReplayStage, TrainStage
 from sse_ray.errors import InputError
 from sse_ray.evaluation.results import PPO
@@ -54,6 +55,12 @@ class StoredRun:
         settings = [f"{key} was {before[key]} and is now {now[key]}" for key in now if before[key] != now[key]]
         return settings or [f"its {name} changed" for name in self._changed_files(config)]
 
+    def changed_defaults(self, stage: type[Settings], config: Config) -> dict[str, Any]:
+        """What the run began with, where that differs from `config` and neither asked for its value."""
+        before, now = identity(stage, self.config), identity(stage, config)
+        given = {*given_settings(config), *self.record.given}
+        return {key: before[key] for key in now if before[key] != now[key] and key not in given}
+
     def _changed_files(self, config: Config) -> list[str]:
         now = file_hashes(config)
         before = self.record.files if self.record.format > 1 else self._format_1_files(config, now)
@@ -69,9 +76,9 @@ class StoredRun:
             prepared = digest(1, now.get("graph"), now.get("nodes"), config.columns.model_dump())
             same["graph"] = same["nodes"] = prepared == read_manifest(self.folder / "trees").graph_fingerprint
         if config.questions and Path(config.questions).is_file():
-            same["questions"] = (
-                questions_digest(read_questions(Path(config.questions))) == self.record.data["questions"]
-            )
+            questions = read_questions(Path(config.questions))
+            numbered = (question if question.partner else replace(question, id=question.row) for question in questions)
+            same["questions"] = questions_digest(numbered) == self.record.data["questions"]
         return {name: now.get(name, "") if is_same else "" for name, is_same in same.items() if name in then | files}
 
 
@@ -88,21 +95,24 @@ def resume(stored: StoredRun, config: Config) -> Config:
     """The settings to go on with, or a refusal if they make another run. A default that has changed since does not."""
     if not (stage := stored.stage_begun):
         return config
-    before, now, given = (
-        identity(stage, stored.config),
-        identity(stage, config),
-        {*given_settings(config), *stored.record.given},
-    )
-    if kept := {key: before[key] for key in now if before[key] != now[key] and key not in given}:
-        config = load_config(config.model_dump(exclude_unset=True), nest_all(kept))
+    if kept := stored.changed_defaults(stage, config):
+        config = with_settings(config, kept)
     if changes := stored.differences(stage, config):
         raise InputError(
             f"{stored.folder} holds another run: {'; '.join(changes[:3])}. Choose another run_dir, or delete it. "
             f"Its own settings are in {stored.folder / SETTINGS}, which can be given as the job"
         )
     if kept:
-        say(f"Keeping what the run began with: {', '.join(f'{key}={value}' for key, value in kept.items())}")
+        say(f"Keeping what the run began with: {as_words(kept)}")
     return config
+
+
+def with_settings(config: Config, settings: Layer) -> Config:
+    return load_config(config.model_dump(exclude_unset=True), nest_all(settings))
+
+
+def as_words(settings: Layer) -> str:
+    return ", ".join(f"{key}={value}" for key, value in settings.items())
 
 
 def check_same_release(stored: StoredRun, made_by: dict[str, str]) -> None:

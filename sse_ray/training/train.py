@@ -12,6 +12,7 @@ from sse_ray.actors.relay import relayed
 from sse_ray.actors.workers import start_workers
 from sse_ray.config.stages import TrainStage
 from sse_ray.domain import ACTIONS, FixedPolicy
+from sse_ray.evaluation.coverage import check_coverage
 from sse_ray.evaluation.results import AFTER, BEST, Shown, sample_trees, write_path_rewards, write_results, write_shown
 from sse_ray.llm.budget import SPEND
 from sse_ray.rollout.dataset import TreeDataset, replay_all
@@ -38,6 +39,8 @@ async def train(run: Run, stop: Event) -> TreeDataset:
     config = run.config
     if splits := run.splits:
         say(f"Questions: {splits}")
+        for line in check_coverage(list(chain(*splits)), config).lines(config):
+            say(line)
         say(f"Roles: {config.roles}; retrieval: {config.retrieval.retriever}")
         gpus = config.learner.ranks * (config.learner.gpus or 0)
         await retry_stage(run, lambda: complete_index(config, say, gpus, list(chain(*splits))))

@@ -1,18 +1,22 @@
+import asyncio
 import json
 import random
+import shutil
 from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
 from types import SimpleNamespace
 
 import pytest
 from scipy import stats
 
+from sse_ray.cli.terminal import show_evaluation
 from sse_ray.config.agents import configure
 from sse_ray.domain import Action, Cardinality, FixedPolicy
 from sse_ray.errors import InputError
 from sse_ray.evaluation.comparison import compare
 from sse_ray.evaluation.metrics import summarise
-from sse_ray.evaluation.run import choose_questions, evaluate
+from sse_ray.evaluation.run import choose_questions, evaluate, run_evaluation
 from sse_ray.evaluation.statistics import Estimate, Observation, estimate, paired
 from sse_ray.questions.matching import AnswerScores
 from sse_ray.questions.readers import read_questions
@@ -107,7 +111,7 @@ async def test_a_failed_episode_s_spend_and_its_partner_are_counted(generated, t
             if form == "Verdict" and data["question"] == questions[0].request.text
             else None
         )
-        summary = await evaluate(config, None, questions, tmp_path / "out")
+        summary = (await evaluate(config, None, questions, tmp_path / "out")).summary
     lines = (tmp_path / "out" / "predictions.jsonl").read_text().splitlines()
     assert (summary["failed"], summary["partner_failed"]) == (1, 1)
     assert summary["usd"] > sum(json.loads(line)["usage"]["usd"] for line in lines) > 0
@@ -135,15 +139,85 @@ async def test_failed_episodes_are_counted_apart_and_only_they_are_run_again(cli
     provider.script = lambda form, data, body: (
         completion("", "content_filter") if "asthma" in data["question"] else None
     )
-    first = await evaluate(config, None, questions, tmp_path / "out")
+    first = (await evaluate(config, None, questions, tmp_path / "out")).summary
     assert (first["failed"], first["unpaired"]["accuracy"], first["unpaired"]["questions"]) == (1, 100, 1)
     provider.script = lambda *_: None
     provider.requests.clear()
-    second = await evaluate(config, None, questions, tmp_path / "out")
+    second = (await evaluate(config, None, questions, tmp_path / "out")).summary
     assert (second["failed"], second["unpaired"]["accuracy"], len(provider.requests)) == (0, 75, 4)
     assert [
         len(json.loads(line)["rounds"]) for line in (tmp_path / "out" / "predictions.jsonl").read_text().splitlines()
     ] == [1, 1]
+
+
+OWN = """id,question,answers,Drug class,status
+007,Which drugs treat asthma?,"Salbutamol, Budesonide",=lung,draft
+Q2,What are the targets of Salbutamol?,B2AR,=lung,draft
+Q3,Which drugs treat hypertensoin?,Propranolol,heart,final
+Q4,Why is \x1b[2Jthe sky blue?,Scattering,,final
+"""
+
+
+async def test_an_evaluation_says_what_cannot_be_learnt_from_and_its_failures_can_be_studied(clinic, tmp_path, capsys):
+    (tmp_path / "q.csv").write_text(OWN)
+    settings = clinic | {"questions": tmp_path / "q.csv"}
+    made = await run_evaluation(None, settings, out=tmp_path / "out", by=["Drug class"])
+    rows, summary = made.predictions, made.summary
+    lines = (tmp_path / "out" / "predictions.jsonl").read_text().splitlines()
+    assert sorted(map(json.loads, lines), key=lambda row: row["id"]) == rows
+    assert [rows[0][key] for key in ("id", "drug_class", "given_status", "status")] == [
+        "007",
+        "=lung",
+        "draft",
+        "answered",
+    ]
+    assert (rows[0]["scores"]["f1"], rows[0]["linked"][0]["name"]) == (1, "asthma")
+    assert [rows[1][key] for key in ("gold", "missed", "extra")] == [["B2AR"], ["B2AR"], ["ADRB2"]]
+    assert {value: group["f1"] for value, group in summary["by"]["Drug class"].items()} == {
+        "": 0,
+        "=lung": 50,
+        "heart": 0,
+    }
+    assert [case["id"] for case in summary["worst"]] == ["Q2", "Q3", "Q4"]
+    assert [(row["name"], row["alias"]) for row in summary["aliases"]] == [
+        ("ADRB2", "B2AR"),
+        ("hypertension", "hypertensoin"),
+    ]
+    show_evaluation(summary)
+    shown, before = capsys.readouterr()
+    assert "cannot read 2 of 4 questions" in before
+    assert "lacks 2 of 5 different gold answers.\n  Among them: 'B2AR', 'Scattering'" in before
+    assert ("extra 1: ADRB2" in shown, "\x1b" in shown + before) == (True, False)
+
+    (tmp_path / "aliases.csv").write_text("name,alias\nADRB2,B2AR\nhypertension,hypertensoin")
+    mended = await run_evaluation(None, settings | {"aliases": tmp_path / "aliases.csv"})
+    assert [row["scores"]["recall"] for row in mended.predictions] == [1, 1, 1, 0]
+    with pytest.raises(InputError, match="no column 'topic'; there are cardinality, drug_class"):
+        await run_evaluation(None, settings, by=["topic"])
+
+
+async def test_an_agent_s_cosine_rule_does_not_reach_other_questions(clinic, tmp_path):
+    agent = shutil.copytree(Path(__file__).parents[1] / "stored" / "run-1" / "agent", tmp_path / "agent")
+    manifest = agent / "agent.json"
+    manifest.write_text(manifest.read_text().replace('"threshold": 1.0', '"threshold": 0.9'))
+    (tmp_path / "q.csv").write_text(OWN)
+    made = await run_evaluation(agent, clinic | {"questions": tmp_path / "q.csv", "policy": "kg"})
+    assert (configure(agent, clinic)[0].matching.threshold, made.summary["matching_encoder"][:4]) == (0.9, "none")
+
+
+async def test_a_folder_serves_one_evaluation_at_a_time_and_never_another_server_or_cache(clinic, provider, tmp_path):
+    (tmp_path / "q.csv").write_text("question,answers\nWhich drugs treat asthma?,Salbutamol")
+
+    async def requests(server, cache):
+        server.requests.clear()
+        await run_evaluation(None, clinic | server.settings(tmp_path / cache) | {"questions": tmp_path / "q.csv"})
+        return len(server.requests)
+
+    first, second = await asyncio.gather(requests(provider, "a"), requests(provider, "a"), return_exceptions=True)
+    assert (first > 0, "in use by another evaluation" in str(second)) == (True, True)
+    with Provider(clinic) as other:
+        again = [await requests(*case) for case in ((provider, "a"), (provider, "b"), (other, "a"))]
+    assert again == [0, first, first]
 
 
 def test_graph_roles_reach_the_ceiling_of_the_partial_graph_on_biohopr(shared):
@@ -176,7 +250,7 @@ async def test_medhop_is_answered_from_its_abstracts(shared, clinic, provider, t
         "Task": {"limit": 1},
         "Answers": {"names": ["DB00072", "DB00294"]},
     }.get(form)
-    assert (await evaluate(config, None, [question], tmp_path / "out"))["unpaired"]["accuracy"] == 100
+    assert (await evaluate(config, None, [question], tmp_path / "out")).summary["unpaired"]["accuracy"] == 100
     shown = json.loads(provider.requests[1]["messages"][1]["content"])["passages"]
     assert len(shown) == 5
     assert all(any(whole.startswith(text) for whole in question.request.passages) for text in shown)
@@ -191,7 +265,7 @@ async def test_the_direct_baseline_gets_abstracts_only_when_its_setting_says_so(
     own = {"roles": "direct", "questions": shared / "data" / "medhop.json.gz", "retrieval": {"retriever": retriever}}
     config, _ = configure(None, clinic, provider.settings(tmp_path), own, {"policy": "none"})
     provider.script = lambda *_: {"names": ["DB00072"]}
-    summary = await evaluate(config, None, choose_questions(config, None, "all", False)[:1], tmp_path / "out")
+    summary = (await evaluate(config, None, choose_questions(config, None, "all", False)[:1], tmp_path / "out")).summary
     sent = json.loads(provider.requests[0]["messages"][1]["content"])
     assert (summary["setting"], len(sent.get("passages", ()))) == (setting, given)
 

@@ -165,4 +165,4 @@ async def test_counts_yes_or_no_and_so_many_are_read_from_a_file_and_marked(clin
     matching = MatchingSettings(threshold=1)
     predictions = [await predict(world, question, FixedPolicy(Action.KG), matching) for question in questions]
     assert [prediction.scores.f1 for prediction in predictions] == [1] * len(right) + [0] * len(wrong)
-    assert score_answers(["3.0"], questions[0], MatchingSettings()).f1 == 0
+    assert score_answers(["3.0"], questions[0], MatchingSettings(), world.linker).f1 == 0

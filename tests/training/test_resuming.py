@@ -166,3 +166,22 @@ def test_a_study_finds_its_trees_by_their_settings_whatever_their_folder_is_call
     with pytest.raises(InputError, match="new trees cannot be compared with them"):
         pending_runs(plans, ["Pruned"])
     assert len(pending_runs(plans, ["Same"])) == 2
+
+
+@pytest.mark.parametrize(
+    ("other_row", "kept"), [({"without": "templates"}, True), ({"matching.threshold": 0.9}, False)]
+)
+def test_a_study_of_format_1_keeps_its_defaults_unless_a_row_sets_them(old_run, other_row, kept):
+    settings = read_layer(old_run / "config.yaml") | {"matching": {"threshold": 0.9}}
+    (old_run / "config.yaml").write_text(yaml.safe_dump(settings))
+    shutil.copytree(old_run, "study/trees-0ld0ld00")
+    Path("job.yaml").write_text(yaml.safe_dump(read_layer(Path("job.yaml")) | {"matching": {}}))
+    rows = [{"name": "Same"}, {"name": "Other", "set": other_row}]
+    study = {"title": "T", "job": "job.yaml", "set": {"run_dir": "study"}, "baseline": "Same", "rows": rows}
+    Path("study.yaml").write_text(yaml.safe_dump(study))
+    study, plans = plan_study(Path("study.yaml"), {}, None)
+    same, other = (seeds[0][0] for seeds in plans.values())
+    assert (same.run_dir.endswith("0ld0ld00"), other.run_dir.endswith("0ld0ld00")) == (kept, not kept)
+    assert (same.matching.threshold, other.matching.threshold) == (0.9 if kept else 1, 0.9)
+    assert study.notes == ("Keeping what the study began with: matching.threshold=0.9",) * kept
+    assert resumed().matching.threshold == 0.9
