@@ -5,19 +5,21 @@ import math
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
 from sse_ray.domain import Scores, State
 from sse_ray.errors import InputError
+from sse_ray.proxy.numpy_llama import NumpyLlama
 from sse_ray.proxy.prompt import Prompter, Tokens
 from sse_ray.proxy.settings import ProxySettings
 
 GATHER_S = 0.002
 """A batch starts once no caller has arrived for this long."""
 FULL_BATCH = 256
+QUICK_STATES = 8
 
 
 class Engine(Protocol):
@@ -130,7 +132,16 @@ class ProxyPolicy:
 
 
 def local_policy(folder: Path, settings: ProxySettings) -> ProxyPolicy:
-    """The Proxy in this process. Starting vLLM for a few states would only be slower."""
+    """The Proxy in this process. With `auto`, NumPy scores the first few states, and Transformers starts for more."""
+    prompter, quick, scored = Prompter(folder, settings.max_tokens), None, 0
     if settings.scorer in ("auto", "learner"):
         settings = settings.model_copy(update={"scorer": "transformers"})
-    return ProxyPolicy(Prompter(folder, settings.max_tokens), Scorer(partial(start_engine, folder, settings)).score)
+        quick = NumpyLlama.open(folder, prompter.labels)
+    scorer = cache(lambda: Scorer(partial(start_engine, folder, settings)))
+
+    async def score(prompts: Sequence[Tokens]) -> list[Scores]:
+        nonlocal scored
+        scored += len(prompts)
+        return list(map(quick.score, prompts)) if quick and scored <= QUICK_STATES else await scorer().score(prompts)
+
+    return ProxyPolicy(prompter, score if quick else scorer().score)

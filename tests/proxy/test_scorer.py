@@ -1,9 +1,11 @@
 import asyncio
 import os
 from importlib.util import find_spec
+from unittest.mock import Mock
 
 import pytest
 import torch
+from transformers import AutoModelForCausalLM
 
 from sse_ray.actors.cluster import connected
 from sse_ray.actors.placement import start_proxy_actors
@@ -14,8 +16,9 @@ from sse_ray.learner.batch import Batch
 from sse_ray.proxy.engines import TransformersEngine, vllm_options
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter
-from sse_ray.proxy.scorer import Scorer, with_engine
+from sse_ray.proxy.scorer import Scorer, local_policy, start_engine, with_engine
 from sse_ray.proxy.settings import ProxySettings
+from tests.samples import write_model
 
 PROMPTS = [(1, 2, 3, at) for at in range(20)]
 
@@ -49,6 +52,33 @@ async def test_scores_after_a_load_are_new_and_a_load_that_fails_half_way_gives_
         await scorer.reload(lambda engine: engine.load([("model.norm.weight", torch.ones(64)), ("missing", None)]))
     with pytest.raises(AttributeError):
         await scorer.score(PROMPTS)
+
+
+@pytest.mark.parametrize(
+    ("family", "shape", "is_quick"),
+    [
+        ("llama", {"num_attention_heads": 4, "num_key_value_heads": 2, "mlp_bias": True, "rope_theta": 99.0}, True),
+        ("qwen2", {"tied": False, "head_dim": 16}, True),
+        ("llama", {"rope_parameters": {"rope_type": "linear", "factor": 4.0, "rope_theta": 1e4}}, False),
+        ("qwen3", {}, False),
+    ],
+)
+async def test_a_local_proxy_gives_the_model_s_scores_and_loads_it_only_when_it_must(
+    tmp_path, monkeypatch, family, shape, is_quick
+):
+    model = AutoModelForCausalLM.from_pretrained(write_model(tmp_path, family, **shape)).requires_grad_(False)
+    for weight in model.parameters():  # Biases start at 0, and norms at 1.
+        weight += 0.1 * torch.randn_like(weight)
+    model.save_pretrained(tmp_path)
+    monkeypatch.setattr("sse_ray.proxy.scorer.start_engine", start := Mock(wraps=start_engine))
+    policy, states = local_policy(tmp_path, ProxySettings()), [State("gene", "which " * size) for size in range(1, 30)]
+    scores = await policy.score_states(states[:4])
+    assert start.called != is_quick
+    scores += await policy.score_states(states[4:])
+    assert start.call_count == 1
+    logits = torch.stack([model(torch.tensor([policy.prompter(state)])).logits[0, -1] for state in states])
+    expected = logits[:, list(policy.prompter.labels)].log_softmax(-1)
+    torch.testing.assert_close(torch.tensor(scores), expected, atol=2e-5, rtol=0)
 
 
 @pytest.mark.parametrize(
