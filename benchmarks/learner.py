@@ -7,8 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
+from unittest.mock import patch
 
 import ray
+import torch
 
 from benchmarks import peers
 from benchmarks.states import quickstart, real_trees
@@ -23,49 +25,43 @@ from sse_ray.training.grpo import grpo_step
 from sse_ray.training.reference import decision_prompts
 from sse_ray.training.trainer import start_trainer
 
-STATES, STEPS, WARM_UP = 16, 7, 2
+STATES, STEPS = 16, 3
+REPEATS = 2
+"""Our steps are short, so each is timed this many times."""
 
 
 def measure(scratch: Path) -> dict[str, Any]:
     config = quickstart({"grpo": {"updates": 1, "entropy": 0, "learning_rate": 1e-6}, "learner": {"gpus": 0}})
     folder = model_folder(config.proxy.model)
     prompter = Prompter(folder, config.proxy.max_tokens)
-    steps = list(_whole_trees(groups(asyncio.run(real_trees(400)), config.reward), prompter))[:STEPS]
+    steps = list(_whole_trees(groups(asyncio.run(real_trees(200)), config.reward), prompter))[:STEPS]
     with connected():
-        config = place_on_cluster(config)
-        scorers = ["transformers", *(["vllm"] if find_spec("vllm") else [])]
-        ours = {
-            name: asyncio.run(
-                _ours(config.model_copy(update={"proxy": config.proxy.model_copy(update={"scorer": name})}), steps)
-            )
-            for name in scorers
-        }
-        (own, batches), labels = ours[config.proxy.scorer], list(prompter.labels)
+        config, ours = place_on_cluster(config), {}
+        for scorer in (config.proxy.scorer, *(["vllm"] if find_spec("vllm") else [])):
+            proxy = config.proxy.model_copy(update={"scorer": scorer})
+            ours[scorer], batches = asyncio.run(_ours(config.model_copy(update={"proxy": proxy}), steps))
 
-        def peer(function: Any, *args: Any) -> dict[str, float]:
+        def peer(function: Any) -> dict[str, float]:
             print(f"{time.strftime('%X')} {function.__name__}", flush=True)
-            return ray.get(
-                ray.remote(function).options(runtime_env={"env_vars": TENSOR_ENV}).remote(folder, labels, *args)
-            )
+            task = ray.remote(function).options(runtime_env={"env_vars": TENSOR_ENV})
+            return ray.get(task.remote(folder, list(prompter.labels), batches))
 
-        plain = peer(peers.plain_updates, batches)
-        trl = {size: peer(peers.trl_steps, batches[WARM_UP : WARM_UP + 2], size) for size in (16, 32)}
-    best = min(each["seconds"] for each in trl.values())
+        plain, trl = peer(peers.plain_updates), peer(peers.trl_steps)
+    whole = {scorer: seconds["step"] + seconds["reference"] for scorer, seconds in ours.items()}
     return {
-        "vs_trl": best / own["step"],
-        "vs_trl_with_reference_pass": best / (own["step"] + own["reference"]),
-        "vs_trl_by_scorer": {name: best / each["step"] for name, (each, _) in ours.items()},
-        "vs_plain": plain["seconds"] / own["update"],
-        "vs_plain_with_onednn": plain["seconds_with_onednn"] / own["update"],
-        "states_per_s": STATES / own["step"],
-        "trl_states_per_s": STATES / best,
+        "processor": torch.cpu.get_capabilities()["cpu_name"],
+        "vs_trl": trl["seconds"] / whole[config.proxy.scorer],
+        "vs_trl_by_scorer": {scorer: trl["seconds"] / seconds for scorer, seconds in whole.items()},
+        "vs_plain": plain["seconds"] / ours[config.proxy.scorer]["update"],
+        "states_per_s": STATES / whole[config.proxy.scorer],
+        "trl_states_per_s": STATES / trl["seconds"],
         "scorer": config.proxy.scorer,
-        "seconds": {name: each for name, (each, _) in ours.items()},
-        "trl_seconds_by_micro_batch": {size: each["seconds"] for size, each in trl.items()},
+        "seconds": ours,
+        "trl_seconds": trl["seconds"],
         "plain_seconds": plain["seconds"],
         "tokens_a_state": fmean(len(prompt) for batch in batches for prompt in batch.prompts),
         "packed_tokens_a_state": fmean(len(pack(batch.prompts).tokens) for batch in batches) / STATES,
-        "score_error": trl[16]["score_error"],
+        "score_error": trl["score_error"],
         "gradient_error": plain["gradient_error"],
     }
 
@@ -83,8 +79,8 @@ def _whole_trees(all_groups: list[Group], prompter: Prompter) -> Iterator[list[G
 
 
 async def _ours(config: Any, steps: list[list[Group]]) -> tuple[dict[str, float], list[Batch]]:
-    times: dict[str, list[float]] = {name: [] for name in ("step", "update", "publish", "reference")}
-    batches = []
+    """A step is π_old, the update and any transfer of weights. An update alone has its own forward pass."""
+    times: dict[str, list[float]] = {"reference": [], "step": [], "update": []}
 
     async def timed(name: str, work: Any) -> Any:
         start = time.perf_counter()
@@ -92,23 +88,21 @@ async def _ours(config: Any, steps: list[list[Group]]) -> tuple[dict[str, float]
         times[name].append(time.perf_counter() - start)
         return result
 
+    async def whole_step(step: list[Group]) -> None:
+        await grpo_step(trainer, step, reference, config.grpo, 0, 1)
+        await trainer.sync()
+
     async with start_trainer(config) as trainer:
-        reference, update = {}, trainer.update
-        for step in steps:
+        reference = {}
+        for step in steps:  # Once each, since vLLM would remember a prompt.
             prompts = [prompt for group in step for prompt in decision_prompts(group, trainer.prompt).values()]
-            reference.update(zip(prompts, await timed("reference", trainer.score(prompts)), strict=True))
-
-        async def watched(batch: Batch, rate: float) -> Any:
-            batches.append(batch)
-            return await timed("update", update(batch, rate))
-
-        async def whole_step(step: list[Group]) -> None:
-            await grpo_step(trainer, step, reference, config.grpo, 0, 1)
-            await timed("publish", trainer.sync())
-
-        trainer.update = watched  # type: ignore[method-assign,assignment]
-        for step in steps:
-            await timed("step", whole_step(step))
-    medians = {name: median(seconds[WARM_UP:]) for name, seconds in times.items()}
+            reference.update(zip(prompts, await timed("reference", trainer.score_as_synced(prompts)), strict=True))
+        with patch.object(trainer, "update", wraps=trainer.update) as update:
+            for step in steps * REPEATS:
+                await timed("step", whole_step(step))
+        batches = [call.args[0] for call in update.call_args_list[:STEPS]]
+        for batch in batches * REPEATS:
+            await timed("update", trainer.update(batch, config.grpo.learning_rate))
+    medians = {name: median(seconds) for name, seconds in times.items()}
     print(time.strftime("%X"), config.proxy.scorer, medians, flush=True)
     return medians, batches

@@ -1,6 +1,7 @@
-"""The learner's peers. They run in a Ray task with the learner's own threads and allocator settings."""
+"""The learner's peers. They run in a Ray task with the learner's own kernels, threads and allocator settings."""
 
 import copy
+import gc
 import tempfile
 import time
 from itertools import pairwise
@@ -18,6 +19,7 @@ from sse_ray.onednn import use_onednn
 from sse_ray.proxy.network import ProxyNetwork, load_model
 
 CPU = torch.device("cpu")
+TRL_MICRO_BATCH = 16
 
 
 def plain_updates(folder: Path, labels: list[int], batches: list[Batch]) -> dict[str, float]:
@@ -30,6 +32,8 @@ def plain_updates(folder: Path, labels: list[int], batches: list[Batch]) -> dict
     error = ((ours - theirs).norm() / theirs.norm()).item()
     assert error < 1e-3, error
     del network, ours, theirs
+    use_onednn(model)
+    gc.freeze()
     adam = torch.optim.AdamW(model.parameters(), 1e-6, weight_decay=0, fused=True)
 
     def seconds(batch: Batch, size: int) -> float:
@@ -42,13 +46,11 @@ def plain_updates(folder: Path, labels: list[int], batches: list[Batch]) -> dict
         return time.perf_counter() - start
 
     seconds(first, 16)
-    size = min((8, 16), key=lambda size: seconds(first, size))
-    figures = {"gradient_error": error, "seconds": median(seconds(batch, size) for batch in batches[1:3])}
-    use_onednn(model)
-    return figures | {"seconds_with_onednn": median(seconds(batch, size) for batch in batches[1:3])}
+    best = min(median(seconds(batch, size) for batch in batches) for size in (8, 16))
+    return {"gradient_error": error, "seconds": best}
 
 
-def trl_steps(folder: Path, labels: list[int], batches: list[Batch], micro_batch: int) -> dict[str, float]:
+def trl_steps(folder: Path, labels: list[int], batches: list[Batch]) -> dict[str, float]:
     """Four one-token completions a state, with all that would only slow TRL down turned off."""
     from datasets import Dataset
     from transformers import AutoTokenizer, TrainerCallback
@@ -71,6 +73,10 @@ def trl_steps(folder: Path, labels: list[int], batches: list[Batch], micro_batch
     ends: list[float] = []
 
     class Clock(TrainerCallback):
+        def on_train_begin(self, *args: Any, **kwargs: Any) -> None:
+            gc.freeze()
+            ends.append(time.perf_counter())
+
         def on_step_end(self, *args: Any, **kwargs: Any) -> None:
             ends.append(time.perf_counter())
 
@@ -82,8 +88,8 @@ def trl_steps(folder: Path, labels: list[int], batches: list[Batch], micro_batch
             scratch,
             num_generations=4,
             max_completion_length=1,
-            per_device_train_batch_size=micro_batch,
-            gradient_accumulation_steps=4 * len(batches[0].prompts) // micro_batch,
+            per_device_train_batch_size=TRL_MICRO_BATCH,
+            gradient_accumulation_steps=4 * len(batches[0].prompts) // TRL_MICRO_BATCH,
             max_steps=len(batches),
             beta=0.002,
             use_cpu=True,
@@ -100,5 +106,8 @@ def trl_steps(folder: Path, labels: list[int], batches: list[Batch], micro_batch
         )
         dataset = Dataset.from_dict({"prompt": texts})
         del model
-        GRPOTrainer(str(folder), reward, settings, dataset, processing_class=tokenizer, callbacks=[Clock()]).train()
-    return {"score_error": error, "seconds": min(after - before for before, after in pairwise(ends))}
+        trainer = GRPOTrainer(str(folder), reward, settings, dataset, processing_class=tokenizer, callbacks=[Clock()])
+        use_onednn(trainer.model)
+        use_onednn(trainer.ref_model)
+        trainer.train()
+    return {"score_error": error, "seconds": median(after - before for before, after in pairwise(ends))}

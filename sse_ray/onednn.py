@@ -7,9 +7,10 @@ from torch import Tensor, nn
 
 
 def use_onednn(model: nn.Module) -> None:
-    """Switch the linear layers that hold fp32 weights on an x86 processor."""
-    for module in model.modules() if torch.backends.cpu.get_cpu_capability().startswith("AVX") else ():
-        if type(module) is nn.Linear and module.weight.is_cpu and module.weight.dtype == torch.float32:
+    """Switch the linear layers that hold fp32 weights on an AMD processor. On Intel's, MKL is the faster."""
+    for module in model.modules():
+        is_suited = type(module) is nn.Linear and module.weight.is_cpu and module.weight.dtype == torch.float32
+        if is_suited and "AMD" in torch.cpu.get_capabilities()["cpu_name"]:
             module.__class__ = OneDnnLinear
 
 
