@@ -4,9 +4,11 @@ import asyncio
 import logging
 import os
 import signal
+import socket
 from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlsplit
 
 import ray
 from ray.exceptions import RayError, RayTaskError
@@ -18,7 +20,7 @@ from sse_ray.errors import InputError, SseRayError
 
 T = TypeVar("T")
 HEAD = "node:__internal_head__"
-QUIET_WAIT_S = 3
+QUIET_WAIT_S, CONNECT_S = 3, 5
 LOOPBACK_ENV = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "GLOO_SOCKET_IFNAME": "lo",
@@ -53,7 +55,11 @@ def connected() -> Iterator[None]:
         yield
         return
     options: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
-    if not os.environ.get("RAY_ADDRESS"):
+    if address := os.environ.get("RAY_ADDRESS"):
+        if address.startswith(("http://", "https://")):
+            raise InputError(f"RAY_ADDRESS={address} is a job server, which only `sse-ray submit` can use")
+        check_address(address)
+    else:
         os.environ.update(LOOPBACK_ENV)
         ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
         options |= {"address": "local", "include_dashboard": False, "object_store_memory": 2 << 30}
@@ -62,11 +68,22 @@ def connected() -> Iterator[None]:
         ray.init(**options)
         signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler prints a stack dump.
     except ConnectionError as error:
-        raise InputError(f"RAY_ADDRESS={os.environ.get('RAY_ADDRESS')}: {error}") from None
+        raise InputError(f"RAY_ADDRESS={address}: {error}") from None
     try:
         yield
     finally:
         ray.shutdown()
+
+
+def check_address(address: str) -> None:
+    """Ray would try a dead head for minutes, in silence. It reports a dead job server at once."""
+    try:
+        head = address if "://" in address else ray._private.services.canonicalize_bootstrap_address(address)
+        if head and not head.startswith(("http://", "https://")):
+            url = urlsplit("//" + head.removeprefix("ray://"))
+            socket.create_connection((url.hostname, url.port), CONNECT_S).close()
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Ray answers at RAY_ADDRESS={address} ({error}); unset it to use this machine") from None
 
 
 def actor(kind: type, cpus: float = 0, **options: Any) -> Any:

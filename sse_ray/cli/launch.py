@@ -24,7 +24,7 @@ from platform import python_version
 
 import psutil
 
-from sse_ray.actors.cluster import LOOPBACK_ENV
+from sse_ray.actors.cluster import LOOPBACK_ENV, check_address
 from sse_ray.actors.placement import place_on_cluster
 from sse_ray.config import Config, flatten
 from sse_ray.errors import InputError, InputErrors, SseRayError
@@ -35,15 +35,16 @@ from sse_ray.training.preflight import Check, problems_in
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 LEAST_MEMORY_GB = 8
 CUDA_13_DRIVER = 580
-START_S = 120
+START_S, END_S = 120, 5
 RAY_PREAMBLE = re.compile(r"^(.* -- Runtime env is setting up.|Running entrypoint for job .*)\n", re.MULTILINE)
 
 
 def submit(config: Config, name: str, flags: Sequence[str] = ()) -> int:
     """Return the job's exit status. `flags` are those of `train`."""
     with ExitStack() as stack:
-        upload = _plugin_upload(config) if os.environ.get("RAY_ADDRESS") else []
-        if not os.environ.get("RAY_ADDRESS"):
+        if address := os.environ.get("RAY_ADDRESS"):
+            check_address(address)
+        else:
             _introduce_machine(config)
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sse")))
             os.environ.update(stack.enter_context(local_cluster(scratch)))
@@ -51,7 +52,7 @@ def submit(config: Config, name: str, flags: Sequence[str] = ()) -> int:
         given = config.model_dump_json(exclude_unset=True, context=BY_NAME)
         job, python = f"sse-ray-{secrets.token_hex(4)}", f'"$(command -v {shlex.quote(sys.executable)} || echo python)"'
         entry = f"printf %s {shlex.quote(given)} | {python} -m sse_ray train /dev/stdin {shlex.join(flags)}"
-        options = ["--no-wait", "--submission-id", job, *upload]
+        options = ["--no-wait", "--submission-id", job, *(_plugin_upload(config) if address else [])]
         print(f"ray job submit {name}, as {job} on {os.environ['RAY_ADDRESS']}", flush=True)
         sent = subprocess.run(
             [*RAY, "job", "submit", *options, "--", "sh", "-c", entry], capture_output=True, text=True
@@ -181,12 +182,16 @@ def local_cluster(scratch: Path, *options: str, **variables: str) -> Iterator[di
 def _end(head: "subprocess.Popen[bytes]") -> None:
     """End the head and its descendants, and nothing else. `ray stop` would end every Ray process on the machine."""
     previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    family, deadline = [], time.monotonic() + END_S
     with suppress(psutil.NoSuchProcess):
         family = [process := psutil.Process(head.pid), *process.children(recursive=True)]
-        for each in family:
-            with suppress(psutil.NoSuchProcess):
-                each.kill()
-        psutil.wait_procs(family, timeout=5)
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+            # In a container, nothing may collect an orphan's status, so it stays a zombie.
+            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.005)
+    head.poll()
     signal.signal(signal.SIGINT, previous)
 
 
