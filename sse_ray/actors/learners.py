@@ -1,6 +1,7 @@
 """The learner's ranks as Ray actors, and the group through which the driver calls them all."""
 
 import asyncio
+import gc
 import os
 import socket
 from collections import deque
@@ -26,6 +27,7 @@ class LearnerRank:
     """One `Learner`, which takes its calls one at a time and in the order that they were sent."""
 
     def __init__(self, config: TrainStage, rank: int) -> None:
+        gc.disable()  # Until `start` ends. A quarter of importing would go on looking for garbage, and find none.
         self._config, self._rank, self._host = config, rank, ray.util.get_node_ip_address()
         self._timeout = timedelta(seconds=config.cluster.stall_s + 60)  # The driver is the first to give up.
         self._broadcast: Callable[[], None] | None = None
@@ -58,6 +60,9 @@ class LearnerRank:
         use_cores(ranks_on_node)
         folder = model_folder(config.proxy.model)
         self._learner = Learner(folder, Prompter(folder, config.proxy.max_tokens).labels, config.learner, config.seed)
+        gc.collect()
+        gc.freeze()
+        gc.enable()
         return on_gpu
 
     def run(self, work: Callable[[Any], Any]) -> Any:
@@ -110,14 +115,14 @@ class LearnerGroup:
     async def update(self, batch: Batch, learning_rate: float) -> Update:
         return (await self._run(lambda learner: learner.update(batch, learning_rate)))[0]
 
-    async def score(self, prompts: Sequence[Tokens]) -> list[Scores]:
-        return (await self._run(lambda learner: learner.score(prompts)))[0]
+    async def score(self, prompts: Sequence[Tokens], before_update: bool = False) -> list[Scores]:
+        return (await self._run(lambda learner: learner.score(prompts, before_update)))[0]
 
     async def reset_optimizer(self) -> None:
         await self._run(lambda learner: learner.reset_optimizer())
 
-    async def save(self, folder: StoragePath) -> None:
-        await self._run(lambda learner: learner.save(folder))
+    async def save(self, folder: StoragePath, with_optimizer: bool = True) -> None:
+        await self._run(lambda learner: learner.save(folder, with_optimizer))
 
     async def restore(self, folder: StoragePath) -> None:
         await self._run(lambda learner: learner.restore(folder))

@@ -4,7 +4,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from math import prod
 
-from sse_ray.actors.cluster import Need, answer_of, check_fit, gpus_now, in_words, reserved
+import ray
+
+from sse_ray.actors.cluster import Need, answer_of, check_fit, gpus_now, in_words, nodes_now, reserved
 from sse_ray.actors.learners import LearnerGroup
 from sse_ray.actors.scorer import RemoteScorer, scorer_actor, scorer_need
 from sse_ray.actors.workers import together
@@ -34,6 +36,8 @@ def _place(config: Config) -> tuple[Config, bool]:
         return placed, check_fit(_needs(placed)[0], config.cluster.autoscaling)
     gpus = int(gpus_now() >= 1) if config.learner.gpus is None else config.learner.gpus
     learner, proxy = config.learner.model_copy(update={"gpus": gpus}), with_engine(config.proxy, bool(gpus))
+    if config.proxy.scorer == "auto" and not (gpus or proxy.gpus):  # On CPUs, a scorer would only add a copy.
+        proxy = proxy.model_copy(update={"scorer": "learner"})
     placed = config.model_copy(update={"learner": learner, "proxy": proxy})
     if proxy.scorer == "vllm" and prod(proxy.parallel_sizes()) > 1 and not (gpus and proxy.gpus):
         raise InputError(
@@ -61,6 +65,14 @@ def _needs(config: Config) -> list[list[Need]]:
 def _proxy_needs(config: TrainStage) -> list[Need]:
     learner = config.learner
     return [scorer_need(config.proxy), Need("learner ranks", learner.ranks, learner.cpus, learner.gpus or 0)]
+
+
+def can_start_beside_workers(config: Config) -> bool:
+    """Whether the Proxy may load while trees are collected: it would hold no GPU, nor wait for a role model."""
+    needs = [*_proxy_needs(config), *_needs(config)[-1]]
+    is_brief = config.roles == "graph" and config.retrieval.retriever != "dense"
+    has_room = sum(need.number * need.cpus for need in needs) <= ray.available_resources().get("CPU", 0)
+    return is_brief and has_room and len(nodes_now()) == 1 and not any(need.gpus for need in needs)
 
 
 @asynccontextmanager

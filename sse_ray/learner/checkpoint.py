@@ -51,9 +51,10 @@ class TrainingState(NamedTuple):
     step: Tensor
 
 
-def save_state(state: TrainingState, folder: StoragePath) -> None:
+def save_state(state: TrainingState, folder: StoragePath, with_optimizer: bool) -> None:
     _run(save, _distributed(state.weights), storage_writer=_Writer(folder / WEIGHTS))
-    _run(save, _distributed(state.moments) | {"step": state.step}, storage_writer=_Writer(folder / OPTIMIZER))
+    if with_optimizer:
+        _run(save, _distributed(state.moments) | {"step": state.step}, storage_writer=_Writer(folder / OPTIMIZER))
 
 
 def load_state(state: TrainingState, folder: StoragePath) -> None:

@@ -21,6 +21,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from sse_ray.domain import Scores
 from sse_ray.learner.batch import Batch, RankMemory, Update
 from sse_ray.learner.checkpoint import Slice, TrainingState, load_state, save_state
+from sse_ray.learner.lone_rank import skip_gradient_copies
 from sse_ray.learner.losses import losses
 from sse_ray.learner.settings import LearnerSettings, needs_activation_checkpointing, reduce_bucket
 from sse_ray.learner.shards import write_shards
@@ -70,18 +71,23 @@ class Learner:
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         optimizer = torch.optim.AdamW(trained, lr=0.0, weight_decay=0.0, fused=True)
         self._engine = deepspeed.initialize(model=self._network, optimizer=optimizer, config=config)[0]
+        if not on_gpu and self.ranks == 1 and settings.offload == "none":
+            skip_gradient_copies(self._engine.optimizer)
         self._adam = optimizer
+        self._kept_pass: dict[frozenset[Tokens], Tensor] = {}
         self.reset_optimizer()
         check_packing(self._network)
 
     def update(self, batch: Batch, learning_rate: float) -> Update:
         for group in self._adam.param_groups:
             group["lr"] = learning_rate
-        sums = torch.zeros(5, device=self._device)
+        sums, prompts = torch.zeros(5, device=self._device), frozenset(batch.prompts)
+        if prompts not in self._kept_pass:
+            self._kept_pass.clear()
 
         def forward(packed: Pack) -> Tensor:
             sums[-1] += len(packed.tokens)
-            return self._engine(packed)
+            return self._kept_pass.pop(prompts) if self._kept_pass else self._engine(packed)
 
         for loss in losses(batch, forward, self._device, self._budget, self.rank, self.ranks):
             self._engine.backward(loss.loss * self.ranks, scale_wrt_gas=False)  # DeepSpeed averages over ranks.
@@ -92,11 +98,17 @@ class Learner:
         norm = torch.nan if self._engine.optimizer.overflow else float(self._engine.get_global_grad_norm())
         return Update(loss_sum, kl, entropy, clipped, round(tokens), norm)
 
-    @torch.no_grad()
-    def score(self, prompts: Sequence[Tokens]) -> list[Scores]:
+    def score(self, prompts: Sequence[Tokens], before_update: bool = False) -> list[Scores]:
+        """`before_update` keeps the first micro-batch's forward pass, for an update on the same distinct prompts."""
+        self._kept_pass.clear()
         scores = torch.zeros(len(prompts), 4, device=self._device)
-        for group in micro_batches(prompts, self._budget, self.ranks)[self.rank :: self.ranks]:
-            scores[group] = self._engine(pack([prompts[at] for at in group or [0]]).to(self._device))[: len(group)]
+        groups = micro_batches(prompts, self._budget, self.ranks)[self.rank :: self.ranks]
+        for group in reversed(groups):
+            with torch.set_grad_enabled(before_update and group is groups[0]):
+                log_probs = self._engine(pack([prompts[at] for at in group or [0]]).to(self._device))
+            scores[group] = log_probs.detach()[: len(group)]
+            if log_probs.requires_grad:
+                self._kept_pass[frozenset(prompts)] = log_probs
         dist.all_reduce(scores)
         return list(map(tuple, scores.tolist()))
 
@@ -118,12 +130,13 @@ class Learner:
             moments = {moment: torch.zeros_like(flat) for moment in MOMENTS}
             self._adam.state[flat] = {"step": torch.zeros((), device=flat.device), **moments}
 
-    def save(self, folder: StoragePath) -> None:
+    def save(self, folder: StoragePath, with_optimizer: bool = True) -> None:
         """Write `weights/` and `optimizer/`. If any rank cannot write its part, every rank raises the error."""
-        save_state(self.state(), folder)
+        save_state(self.state(), folder, with_optimizer)
 
     def restore(self, folder: StoragePath) -> None:
         """Read a checkpoint from any number of ranks. One with no `optimizer/` leaves the optimizer reset."""
+        self._kept_pass.clear()
         self._engine.empty_partition_cache()  # Drop whole copies of the old weights.
         self.reset_optimizer()
         state = self.state()
@@ -209,8 +222,6 @@ def _pin_exact_sizes() -> None:
 def _zero3(settings: LearnerSettings, dtype: torch.dtype) -> dict[str, Any]:
     zero: dict[str, Any] = {"stage": 3, "overlap_comm": False, "sub_group_size": 100_000_000}
     zero["reduce_bucket_size"] = reduce_bucket(settings)
-    if not settings.gpus and settings.ranks == 1:  # A lone rank's reduce-scatter only copies gradients, twice.
-        zero["reduce_scatter"] = False
     if settings.offload != "none":
         zero["offload_optimizer"] = {"device": "cpu", "pin_memory": bool(settings.gpus)}
     if settings.offload == "all":

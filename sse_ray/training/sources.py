@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple, Protocol
@@ -58,15 +58,10 @@ class Recollector:
     questions: Mapping[str, Question]
     pool: WorkerPool
 
-    async def split(self, part: str, tail: Policy) -> Batches:
-        async for batch in StoredSource(self.dataset).split(part):
-            with calls_for(purpose_of(part)):
-                fresh = await self.play(batch, tail, [])
-            yield fresh
-
-    async def play(self, batch: TreeBatch, tail: Policy, finished: list[Tree]) -> TreeBatch:
+    async def play(self, part: str, batch: TreeBatch, tail: Policy, finished: Sequence[Tree] = ()) -> TreeBatch:
         """A tree that cannot be collected again is left out. The stored one never stands in for it."""
-        shard = await grow_trees(self.config, self._questions_of(batch), self.pool, tail, finished)
+        with calls_for(purpose_of(part)):
+            shard = await grow_trees(self.config, self._questions_of(batch), self.pool, tail, finished)
         own = batch.ids
         return TreeBatch(
             [tree for tree in shard.trees if tree.id in own], [tree for tree in shard.trees if tree.id not in own]
@@ -111,15 +106,16 @@ class LiveSource:
             while ahead:
                 await self.trainer.sync()
                 batch, guessing = ahead.popleft()
-                fresh = await self.recollector.play(batch, self.tail, await self._still_right(await guessing))
+                fresh = await self.recollector.play("train", batch, self.tail, await self._still_right(await guessing))
                 await guess_up_to(self.batches_ahead)  # Only now, so that no guess queues before what is needed.
                 yield fresh
         finally:
             for _, guessing in ahead:
                 guessing.cancel()
 
-    def split(self, part: str) -> Batches:
-        return self.recollector.split(part, self.tail)
+    async def split(self, part: str) -> Batches:
+        async for batch in StoredSource(self.recollector.dataset).split(part):
+            yield await self.recollector.play(part, batch, self.tail)
 
     @property
     def batches_ahead(self) -> int:

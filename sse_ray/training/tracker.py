@@ -54,7 +54,7 @@ class Tracker:
         if latest:
             await self._trainer.restore(folder := self.checkpoints.at(latest.step))
             is_trimmed = (folder / "weights").exists() and not (folder / OPTIMIZER).exists()
-            say(f"Resumed after step {latest.step}" + ", with a new optimizer: only weights were kept" * is_trimmed)
+            say(f"Resumed after step {latest.step}" + ", with a new optimizer" * is_trimmed)
 
     def begin_step(self) -> None:
         self._step_began = monotonic()
@@ -72,7 +72,7 @@ class Tracker:
                 await self._trainer.finish_jobs()  # A resumed run would lack the weights to do them again.
                 if is_candidate:
                     await self.validate()
-            await self.checkpoint()
+            await self.checkpoint(with_optimizer=step < steps)  # The next stage, if any, starts Adam anew.
             if not is_candidate:  # A validation writes them when it ends.
                 self._write_events(self.progress.step)
             if self._stop.is_set():
@@ -83,9 +83,9 @@ class Tracker:
         """These do not depend on the clock, so that a run picks the same agent however it was interrupted."""
         return step == steps or (stage == "grpo" and step % self._config.learner.checkpoint_every == 0)
 
-    async def checkpoint(self) -> None:
+    async def checkpoint(self, with_optimizer: bool = False) -> None:
         began = monotonic()
-        await self._trainer.learners.save(self.checkpoints.at(self.progress.step))
+        await self._trainer.learners.save(self.checkpoints.at(self.progress.step), with_optimizer)
         self.checkpoints.commit(self.progress)
         self._saved_at = monotonic()
         self._save_took = self._saved_at - began

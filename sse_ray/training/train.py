@@ -1,5 +1,6 @@
 """A run's stages in order: the dense index, the memory and the trees; then SFT, GRPO and the export."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -8,15 +9,16 @@ from threading import Event
 
 from sse_ray.actors.cluster import ActorFault
 from sse_ray.actors.indexing import complete_index
+from sse_ray.actors.placement import can_start_beside_workers
 from sse_ray.actors.relay import relayed
-from sse_ray.actors.workers import start_workers
+from sse_ray.actors.workers import start_workers, together
 from sse_ray.config.stages import TrainStage
 from sse_ray.domain import ACTIONS, FixedPolicy
 from sse_ray.evaluation.coverage import check_coverage
 from sse_ray.evaluation.results import AFTER, BEST, Shown, sample_trees, write_path_rewards, write_results, write_shown
 from sse_ray.llm.budget import SPEND
-from sse_ray.rollout.dataset import TreeDataset, replay_all
-from sse_ray.rollout.replay import fixed
+from sse_ray.rollout.dataset import TreeDataset
+from sse_ray.rollout.replay import Result, fixed
 from sse_ray.storage import StoragePath
 from sse_ray.training.checkpoints import Checkpoints
 from sse_ray.training.collect import EVOLVING, collect
@@ -36,6 +38,19 @@ SFT_IS_BEST = "No GRPO checkpoint did as well on validation as SFT, so the agent
 
 async def train(run: Run, stop: Event) -> TreeDataset:
     """Run or resume. Once `stop` is set, the Proxy's training saves a checkpoint and ends."""
+    if not run.trains:
+        return await _trees(run)
+    starts_early, planning = can_start_beside_workers(run.config), asyncio.create_task(_plan(run))
+    if not starts_early:
+        await planning
+    await together([planning, retry_stage(run, lambda: _train_proxy(run, planning, stop))])
+    dataset, _ = planning.result()
+    _describe(run, dataset)
+    return dataset
+
+
+async def _trees(run: Run) -> TreeDataset:
+    """The stages that need no Proxy."""
     config = run.config
     if splits := run.splits:
         say(f"Questions: {splits}")
@@ -49,15 +64,17 @@ async def train(run: Run, stop: Event) -> TreeDataset:
     if not Checkpoints(run.folder).latest() and not (run.folder / "agent").exists():
         await retry_stage(run, lambda: _baselines(run, dataset))
     _describe(run, dataset)
-    if run.trains:
-        schedule = plan_schedule(dataset.train, config.reward, config.seed)
-        say(
-            f"Proxy: {config.proxy.model}; scorer: {config.proxy.scorer}; "
-            f"learner: DeepSpeed ZeRO-3 on {config.learner.ranks} {'GPU' if config.learner.gpus else 'CPU'} rank(s)"
-        )
-        await retry_stage(run, lambda: _train_proxy(run, dataset, schedule, stop))
-        _describe(run, dataset)
     return dataset
+
+
+async def _plan(run: Run) -> tuple[TreeDataset, Schedule]:
+    config, dataset = run.config, await _trees(run)
+    schedule = plan_schedule(dataset.train, config.reward, config.seed)
+    say(
+        f"Proxy: {config.proxy.model}; scorer: {config.proxy.scorer}; "
+        f"learner: DeepSpeed ZeRO-3 on {config.learner.ranks} {'GPU' if config.learner.gpus else 'CPU'} rank(s)"
+    )
+    return dataset, schedule
 
 
 async def fit(
@@ -82,14 +99,11 @@ async def fit(
     await trainer.finish_jobs()
 
 
-async def _train_proxy(run: Run, dataset: TreeDataset, schedule: Schedule, stop: Event) -> None:
-    source: BatchSource = StoredSource(dataset)
-    async with (
-        _recollector(run, dataset) as recollector,
-        start_trainer(run.config) as trainer,
-        AsyncExitStack() as stack,
-    ):
-        if recollector:
+async def _train_proxy(run: Run, plan: Awaitable[tuple[TreeDataset, Schedule]], stop: Event) -> None:
+    async with start_trainer(run.config) as trainer, AsyncExitStack() as stack:
+        dataset, schedule = await plan
+        source: BatchSource = StoredSource(dataset)
+        if recollector := await stack.enter_async_context(_recollector(run, dataset)):
             source = LiveSource(recollector, trainer, await stack.enter_async_context(relayed(trainer.score_states)))
         await fit(run.config, run.folder, dataset, schedule, source, trainer, stop)
         await export_agent(run.config, dataset, trainer, run.folder)
@@ -112,16 +126,17 @@ async def _recollector(run: Run, dataset: TreeDataset) -> AsyncIterator[Recollec
 
 async def _baselines(run: Run, dataset: TreeDataset) -> None:
     """The results that need no Proxy, and so no GPU."""
-    reward, folder, stored = run.config.reward, run.folder, StoredSource(dataset)
+    reward, folder, results = run.config.reward, run.folder, {policy: list[Result]() for policy in (*ACTIONS, BEST)}
     if reward.function:
         write_path_rewards(folder, dataset, reward)
     async with _recollector(run, dataset) as recollector:
-        for action in ACTIONS:
-            trees = recollector.split("held_out", FixedPolicy(action)) if recollector else stored.split("held_out")
-            write_results(folder, action.value, await replay_all(trees, fixed(action), reward))
-    write_results(
-        folder, BEST, [result for batch in dataset.held_out.in_order() for result in batch.best_paths(reward)]
-    )
+        async for batch in StoredSource(dataset).split("held_out"):
+            results[BEST] += batch.best_paths(reward)
+            for action in ACTIONS:
+                played = await recollector.play("held_out", batch, FixedPolicy(action)) if recollector else batch
+                results[action] += await played.replay(fixed(action), reward)
+    for policy, own in results.items():
+        write_results(folder, policy, own)
     write_shown(folder, Shown(trees=sample_trees(dataset.held_out), probabilities={}))
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from math import exp
 from statistics import fmean
 
@@ -54,9 +55,9 @@ class Trainer:
         await self.learners.restore(checkpoint)
 
     async def score(self, prompts: Sequence[Tokens]) -> list[Scores]:
-        """By the newest weights. While a background job needs the scorer's older ones, the learner scores instead."""
-        if self._scorer_is_behind and not all(job.done() for job in self._jobs):
-            return await _in_chunks(self.learners.score, prompts)
+        """π_old, by the newest weights. The learner gives it while a background job needs the scorer's older ones."""
+        if not self._scorer or (self._scorer_is_behind and not all(job.done() for job in self._jobs)):
+            return await _in_chunks(partial(self.learners.score, before_update=True), prompts)
         await self.sync()
         return await self.score_as_synced(prompts)
 

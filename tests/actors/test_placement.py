@@ -8,8 +8,9 @@ import yaml
 from ray.autoscaler._private.kuberay.node_provider import KubernetesHttpApiClient
 
 from sse_ray.actors import autoscaler
-from sse_ray.actors.cluster import HEAD
-from sse_ray.actors.placement import describe_fit, place_on_cluster
+from sse_ray.actors.cluster import HEAD, connected
+from sse_ray.actors.placement import can_start_beside_workers, describe_fit, place_on_cluster
+from sse_ray.cli.launch import free_ports, submit
 from sse_ray.config import load_config, nest_all, read_layer
 from sse_ray.errors import InputError
 
@@ -38,7 +39,8 @@ def job_on(monkeypatch):
 @pytest.mark.parametrize(
     ("head", "scaling", "settings", "expected"),
     [
-        ({"CPU": 2}, FIXED, {}, (0, "transformers", 0)),
+        ({"CPU": 2}, FIXED, {}, (0, "learner", 0)),
+        ({"CPU": 2}, FIXED, {"proxy.scorer": "vllm"}, (0, "vllm", 0)),
         (GPU_NODE, FIXED, {}, (1, "learner", 0)),
         (GPU_NODE, FIXED, {"proxy.gpus": 0}, (1, "transformers", 0)),
         ({"CPU": 8, "GPU": 2}, FIXED, {}, (1, "vllm", 1)),
@@ -89,3 +91,24 @@ def test_a_ray_cluster_s_limits_are_read_from_its_resource(job_on, monkeypatch, 
     assert describe_fit(load_config(job)).startswith("The cluster can hold 2 scorer workers")
     with pytest.raises(InputError, match="and 8 GPU"):
         place_on_cluster(load_config(job, {"learner": {"ranks": 7}}))
+
+
+@pytest.mark.parametrize(
+    ("free_cpus", "settings", "expected"),
+    [(2, {}, True), (1, {}, False), (2, {"learner.gpus": 1}, False), (2, {"roles": "llm"}, False)],
+)
+def test_the_proxy_loads_during_collection_only_where_it_holds_nothing_up(
+    job_on, monkeypatch, free_cpus, settings, expected
+):
+    monkeypatch.setattr(ray, "available_resources", lambda: {"CPU": free_cpus})
+    assert can_start_beside_workers(job_on(GPU_NODE, FIXED, **settings)) == expected
+
+
+@pytest.mark.parametrize("command", ["train", "submit"])
+@pytest.mark.parametrize("scheme", ["", "ray://"])
+def test_a_dead_address_is_an_error_before_ray_is_asked(monkeypatch, command, scheme):
+    monkeypatch.setenv("RAY_ADDRESS", f"{scheme}127.0.0.1:{free_ports(1)[0]}")
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.delattr(ray, "init")
+    with pytest.raises(InputError, match="no Ray answers at RAY_ADDRESS=.*refused"):
+        connected().__enter__() if command == "train" else submit(load_config(), "job")

@@ -21,7 +21,7 @@ from transformers import AutoModelForCausalLM
 from sse_ray.domain import Term
 from sse_ray.errors import InputError
 from sse_ray.learner import checkpoint, shards
-from sse_ray.learner.batch import Batch, Grpo
+from sse_ray.learner.batch import Batch, Grpo, Update
 from sse_ray.learner.checkpoint import read_weights
 from sse_ray.learner.engine import Learner
 from sse_ray.learner.objectives import Terms, grpo_loss, sft_loss
@@ -105,9 +105,10 @@ def held_bytes(learner):
 
 
 def passes_in_an_update(learner):
-    """How often one micro-batch runs the first layer's MLP. Its loss is not finite, so it changes nothing."""
+    """How often π_old and one micro-batch run the first layer's MLP. The loss is not finite, so nothing changes."""
     passes = []
     with learner._network.model.model.layers[0].mlp.register_forward_hook(lambda *_: passes.append(1)):
+        learner.score(PROMPTS[1:2], before_update=True)
         learner.update(Batch(PROMPTS[1:2], POISON.terms), RATE)
     return len(passes)
 
@@ -129,7 +130,11 @@ def rank_main(rank, ranks, port, folder):
         return Learner(model_for(folder, name), LABELS, settings, dtype=dtype)
 
     def finish(name, learner, batches):
-        applied = [learner.update(batch, RATE).applied for batch in batches]
+        updates = []
+        for batch in batches:  # The kept pass serves the batches that have all the prompts, and no other.
+            learner.score(PROMPTS[::-1], before_update=name not in RESUMED)
+            updates.append(learner.update(batch, RATE))
+        applied, results[f"updates {name}"] = [update.applied for update in updates], list(map(tuple, updates))
         results[name] = applied, learner.score(PROMPTS), {key: tensor.clone() for key, tensor in learner.weights()}
 
     def failure_on_every_rank(write, failing_rank):
@@ -233,6 +238,15 @@ def test_zero3_equals_plain_pytorch_and_skips_an_update_that_is_not_finite(folde
     # Adam turns the noise in a gradient of nearly zero into a step, so a few weights may differ by a share of one.
     torch.testing.assert_close(weights, dict(expected.named_parameters()), atol=RATE / 2, rtol=0)
     assert max((weights[key] - tensor).abs().mean() for key, tensor in expected.named_parameters()) < RATE / 100
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_an_update_reports_its_gradient_s_norm_and_the_tokens_that_it_computed(folder, ranks):
+    model = AutoModelForCausalLM.from_pretrained(folder / "tied")
+    sft_loss(forward(model), Terms.of(BATCHES[0].terms)).loss.backward()
+    first, _, of_one_prompt, _ = (Update(*row) for row in torch.load(folder / f"{ranks}.pt")["updates tied"])
+    assert first.grad_norm == pytest.approx(torch.nn.utils.clip_grad_norm_(model.parameters(), 1).item(), rel=1e-4)
+    assert of_one_prompt.tokens == 2 * len(PROMPTS[0])  # It is over one micro-batch, and the empty second runs it too.
 
 
 @pytest.mark.parametrize("ranks", [1, 2])

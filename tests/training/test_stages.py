@@ -54,15 +54,15 @@ class Learners:
         self.after_update()
         return Update(0, 0, 0, 0, tokens=1, grad_norm=1.0)
 
-    async def score(self, prompts):
+    async def score(self, prompts, before_update=False):
         return [scores_of(self.version, self._good)] * len(prompts)
 
     async def sync(self, scorer):
         scorer.version = self.version
 
-    async def save(self, folder):
+    async def save(self, folder, with_optimizer):
         self.saved.append(self.version)
-        for part in ("weights", "optimizer"):
+        for part in ("weights", "optimizer") if with_optimizer else ("weights",):
             (folder / part / "version").write(str(self.version))
 
     async def restore(self, folder):
@@ -107,7 +107,7 @@ def kept(folder):
 async def test_the_best_weights_are_exported_and_kept_without_their_optimizer(run, tmp_path, gpus, best):
     learners = await run({best}, f"proxy.gpus={gpus}")
     assert learners.version == best
-    assert kept(tmp_path) == {f"step-{best:06}": ["weights"], "step-000008": ["optimizer", "weights"]}
+    assert kept(tmp_path) == {f"step-{best:06}": ["weights"], "step-000008": ["weights"]}
     validated = {row["step"]: row["reward"] for row in rows(tmp_path, "validation")}
     assert validated == pytest.approx({2: -0.01, 4: -0.01, 6: -0.01, 8: -0.01} | {best: 0.78})
 
@@ -126,6 +126,7 @@ async def test_a_scorer_with_its_own_gpus_works_beside_the_learner_and_no_score_
 async def test_a_run_that_stops_while_the_scorer_is_busy_resumes_to_the_same_end(run, tmp_path, stop_at):
     with pytest.raises(Interrupted):
         await run({4}, "proxy.gpus=1", stop_at)
+    assert ("optimizer" in kept(tmp_path)[f"step-{stop_at:06}"]) == (stop_at not in (2, 8))  # Those end the stages.
     learners = await run({4}, "proxy.gpus=1")
     assert (learners.version, [row["step"] for row in rows(tmp_path, "validation")]) == (4, [2, 4, 6, 8])
     assert all(objective.reference[0] == pytest.approx(scores_of(2, ())) for _, objective in learners.objectives)
