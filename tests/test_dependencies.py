@@ -12,7 +12,9 @@ def test_every_package_that_is_imported_is_declared():
     project, providers = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"], packages_distributions()
     extras, undeclared = project["optional-dependencies"], set()
     for folder, extra in {"sse_ray": [], "tests": extras["dev"], "benchmarks": extras["dev"]}.items():
-        declared = {name_of(requirement) for requirement in project["dependencies"] + extras["vllm"] + extra}
+        declared = {
+            name_of(requirement) for requirement in project["dependencies"] + extras["vllm"] + extras["wandb"] + extra
+        }
         for module in imported_in(ROOT / folder) - sys.stdlib_module_names - {"sse_ray", "tests", "benchmarks"}:
             if declared.isdisjoint(map(name_of, providers.get(module, [module]))):
                 undeclared.add((folder, module))

@@ -32,6 +32,7 @@ from sse_ray.cli.options import (
 )
 from sse_ray.errors import InputErrors, Interrupted, SseRayError
 from sse_ray.storage import StoragePath
+from sse_ray.training.progress import QUIET_S, heartbeat
 
 app = typer.Typer(
     help="Train, evaluate and serve a biomedical QA agent that learns when to retrieve.",
@@ -65,6 +66,7 @@ def _options(
 
 
 @app.command()
+@heartbeat("getting ready")
 def train(job: Job, overrides: Overrides = None, dry_run: DryRun = False, rehearse: Rehearse = False) -> None:
     """Run or resume a training job in this process's cluster."""
     config = job_config(job, overrides)
@@ -88,6 +90,7 @@ def train(job: Job, overrides: Overrides = None, dry_run: DryRun = False, rehear
 
 
 @app.command()
+@heartbeat("waiting for Ray", QUIET_S + 3)  # The job has a heartbeat of its own.
 def submit(job: Job, overrides: Overrides = None, dry_run: DryRun = False, rehearse: Rehearse = False) -> None:
     """Train through `ray job submit`: on RAY_ADDRESS, or on a local Ray that lasts as long as the job."""
     from sse_ray.cli.launch import machine_checks, submit
@@ -119,7 +122,7 @@ def study(
     if dry_run:
         _show_each(estimate_study(shipped(file), settings_of(overrides), only))
         return
-    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+    with redirect_stdout(sys.stderr if as_json else sys.stdout), heartbeat("getting ready"):
         comparison = run_study(shipped(file), settings_of(overrides), only if run else [], _stop_on_signal())
     print(comparison.model_dump_json()) if as_json else terminal.show_comparison(comparison)
 
@@ -141,7 +144,7 @@ def replay(
     """Compare agents, checkpoints and fixed actions on stored trees, with no model call."""
     from sse_ray.experiments.replay import replay_run
 
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), heartbeat("replaying"):
         comparison = replay_run(
             StoragePath.named(run),
             agent or (),

@@ -31,6 +31,7 @@ from sse_ray.errors import InputError, InputErrors, SseRayError
 from sse_ray.plugins import BY_NAME, Plugin
 from sse_ray.plugins.sources import folder_with
 from sse_ray.training.preflight import Check, problems_in
+from sse_ray.training.progress import show
 
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 LEAST_MEMORY_GB = 8
@@ -77,7 +78,8 @@ async def _follow(job: str) -> int:
     client = JobSubmissionClient()
     try:
         async for text in client.tail_job_logs(job):
-            print(RAY_PREAMBLE.sub("", text), end="", flush=True)
+            if shown := RAY_PREAMBLE.sub("", text):
+                show(shown)
         while not (info := client.get_job_info(job)).status.is_terminal():
             await asyncio.sleep(1)
     except (KeyboardInterrupt, asyncio.CancelledError):

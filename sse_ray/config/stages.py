@@ -69,6 +69,7 @@ class TrainStage(CollectStage):
     sft: SftSettings = SftSettings()
     grpo: GrpoSettings = GrpoSettings()
     learner: LearnerSettings = LearnerSettings()
+    wandb: Annotated[str | None, OPERATIONAL] = Field(None, description="A Weights & Biases project to log to.")
 
     @model_validator(mode="after")
     def _pruning_fits_the_advantage(self) -> Self:

@@ -7,6 +7,7 @@ from sse_ray.config import Config
 from sse_ray.evaluation.report import write_report
 from sse_ray.evaluation.results import PPO, write_results
 from sse_ray.rollout.dataset import replay_all
+from sse_ray.training.progress import now_doing
 from sse_ray.training.run import open_run
 from sse_ray.training.sources import StoredSource
 from sse_ray.training.train import train
@@ -20,4 +21,5 @@ def run_job(config: Config, stop: Event | None = None) -> None:
 
             policy, held_out = train_ppo(run.config, list(dataset.train)), StoredSource(dataset).split("held_out")
             write_results(run.folder, PPO, asyncio.run(replay_all(held_out, policy, run.config.reward)))
+        now_doing("writing the report")
         write_report(run.folder)

@@ -13,10 +13,11 @@ from sse_ray.retrieval.encoder import Vectors, encoder_named
 from sse_ray.rollout.replay import ScoreStates
 from sse_ray.rollout.reward import groups
 from sse_ray.rollout.tree import Tree
-from sse_ray.training.progress import say
+from sse_ray.training.progress import Countdown, now_doing, say
 
 
 def train_ppo(config: ReplayStage, trees: Sequence[Tree]) -> ScoreStates:
+    now_doing("training the PPO baseline")
     encoder = encoder_named(config.retrieval.encoder)
 
     def encode(states: Sequence[State]) -> Vectors:
@@ -39,9 +40,10 @@ def train_ppo(config: ReplayStage, trees: Sequence[Tree]) -> ScoreStates:
         .build_algo()
     )
     try:
-        for _ in range(config.ppo.iterations):
+        countdown = Countdown(iterations := config.ppo.iterations)
+        for iteration in range(1, iterations + 1):
             earned = algorithm.train()["env_runners"]["episode_return_mean"]
-        say(f"PPO: {config.ppo.iterations} iterations, reward {earned:.4f} on its last episodes")
+            say(f"PPO {iteration}/{iterations}  reward {earned:.4f}{countdown.advance()}")
         network = algorithm.get_module()
     finally:
         algorithm.stop()

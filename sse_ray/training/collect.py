@@ -24,7 +24,7 @@ from sse_ray.rollout.store import Provenance, Shard, write_shard
 from sse_ray.rollout.tree import Tree
 from sse_ray.settings import identity
 from sse_ray.storage import StoragePath, digest
-from sse_ray.training.progress import say
+from sse_ray.training.progress import Countdown, now_doing, say
 
 SHARD = 256
 SHARDS_AT_ONCE = 2
@@ -41,10 +41,7 @@ async def collect(config: CollectStage, splits: Splits, run: StoragePath) -> Non
     async with start_workers(config, Memory(), run) as pool:
         memory, growth = await _evolve(config, splits.train, pool, folder)
         provenance = fingerprints(config, memory) | {"settings": digest(identity(CollectStage, config))}
-        shards = {}
-        for part, questions in splits._asdict().items():
-            with calls_for(purpose_of(part)):
-                shards[part] = await _collect_part(config, part, questions, pool, folder, provenance)
+        shards = await _collect_trees(config, splits, pool, folder, provenance)
     if config.roles != "graph":
         usage = pool.usage
         say(f"Model calls: {usage.calls:,} made, {usage.cached_calls:,} reused, ${pool.spent:.4f} spent in all")
@@ -93,7 +90,10 @@ async def _evolve(
     questions, draft = train[: round(config.memory.share * len(train))], folder / EVOLVING
     growth, text = json.loads(draft.read() if draft.exists() else '[[], "[]"]')
     memory, encoder = Memory.from_json(text), encoder_named(config.retrieval.encoder)
-    for start in range(growth[-1][0] if growth else 0, len(questions), config.memory.wave):
+    now_doing("evolving the memory")
+    done = growth[-1][0] if growth else 0
+    countdown = Countdown(len(questions) - done)
+    for start in range(done, len(questions), config.memory.wave):
         await pool.remember(memory)
         lessons = await pool.each(find_lesson, questions[start : start + config.memory.wave], config.matching)
         _check_failures(lessons)
@@ -109,34 +109,40 @@ async def _evolve(
                     say(f"A template was not written: {error}")
         growth.append((start + len(lessons), len(memory.templates), sum(memory.edit_sizes)))
         draft.write(json.dumps([growth, memory.to_json()]))
-        say(f"Memory: {start + len(lessons):,}/{len(questions):,} questions, {len(memory.templates)} templates")
+        left = countdown.advance(len(lessons))
+        say(f"Memory: {start + len(lessons):,}/{len(questions):,} questions, {len(memory.templates)} templates{left}")
     (folder / TEMPLATES).write(memory.to_json())
     await pool.remember(memory)
     return memory, growth
 
 
-async def _collect_part(
-    config: CollectStage,
-    part: str,
-    questions: Sequence[Question],
-    pool: WorkerPool,
-    folder: StoragePath,
-    provenance: Provenance,
-) -> list[str]:
+async def _collect_trees(
+    config: CollectStage, splits: Splits, pool: WorkerPool, folder: StoragePath, provenance: Provenance
+) -> dict[str, list[str]]:
     """The next shard starts while the last trees of one finish, and no more than that wait in memory."""
-    starts = {f"{part}-{at // SHARD:05}.parquet": at for at in range(0, len(questions), SHARD)}
-    room = asyncio.Semaphore(SHARDS_AT_ONCE)
+    now_doing("collecting trees")
+    parts, stored, room = splits._asdict(), set(folder.names()), asyncio.Semaphore(SHARDS_AT_ONCE)
+    starts = {
+        part: {f"{part}-{at // SHARD:05}.parquet": at for at in range(0, len(parts[part]), SHARD)} for part in parts
+    }
+    missing = {part: [name for name in starts[part] if name not in stored] for part in parts}
+    countdown = Countdown(
+        sum(min(SHARD, len(parts[part]) - starts[part][name]) for part in parts for name in missing[part])
+    )
 
-    async def fill(name: str, start: int) -> None:
+    async def fill(part: str, name: str) -> None:
+        questions = parts[part][(start := starts[part][name]) : start + SHARD]
         async with room:
-            shard = await grow_trees(config, questions[start : start + SHARD], pool, FixedPolicy(Action.BOTH))
+            shard = await grow_trees(config, questions, pool, FixedPolicy(Action.BOTH))
             write_shard(folder / name, shard, provenance)
         failed = f"; {len(shard.failures)} failed and are left out" if shard.failures else ""
-        say(f"Trees, {part}: {min(start + SHARD, len(questions)):,}/{len(questions):,}{failed}")
+        left = countdown.advance(len(questions))
+        say(f"Trees, {part}: {start + len(questions):,}/{len(parts[part]):,}{failed}{left}")
 
-    stored = set(folder.names())
-    await together([fill(name, start) for name, start in starts.items() if name not in stored])
-    return list(starts)
+    for part in parts:
+        with calls_for(purpose_of(part)):
+            await together([fill(part, name) for name in missing[part]])
+    return {part: list(starts[part]) for part in parts}
 
 
 def _check_failures(outcomes: Sequence[object]) -> None:

@@ -43,7 +43,7 @@ async def grpo(
         await reference.compute(first_epoch)
         await tracker.evaluate(SFT)
 
-    tracker.begin_step()
+    tracker.begin_steps(steps - done)
     async with aclosing(source.batches(islice(schedule.grpo_batches(settings), done, None))) as batches:
         for step, rows in enumerate(islice(schedule.grpo_batches(settings), done, None), done):
             began, batch = time.monotonic(), await anext(batches)

@@ -19,6 +19,7 @@ from sse_ray.proxy.prompt import Prompter
 from sse_ray.proxy.scorer import check_engine
 from sse_ray.retrieval.encoder import check_encoder
 from sse_ray.settings import input_files
+from sse_ray.training.dashboards import check_wandb
 
 KNOWN_MODELS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": ModelShape(134_515_008, 30, 576, 1536, 49_152),
@@ -41,7 +42,7 @@ def check_job(config: Config, collects: bool, trains: bool) -> None:
     if collects:
         checks += [partial(check_encoder, name) for name in encoders(config)]
     if trains:
-        checks.append(partial(check_proxy, config))
+        checks += [partial(check_proxy, config), partial(check_wandb, config)]
     if problems := problems_in(checks):
         # A job with no other problem meets this check when it is placed.
         raise InputErrors(*dict.fromkeys(problems + problems_in([partial(_check_cluster, config)])))

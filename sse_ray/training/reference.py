@@ -19,6 +19,7 @@ from sse_ray.proxy.prompt import Tokens
 from sse_ray.rollout.dataset import WINDOW, TreeSplit
 from sse_ray.rollout.reward import Group
 from sse_ray.storage import StoragePath
+from sse_ray.training.progress import now_doing
 from sse_ray.training.trainer import Trainer
 
 FILE, FORMAT_1_FILE = "reference.npz", "reference.json"
@@ -39,6 +40,7 @@ class Reference:
 
     async def compute(self, first_epoch: Iterable[Ints]) -> None:
         """Call while the weights are SFT's. The first steps' states come first, so that GRPO can start on those."""
+        now_doing("scoring the training states with the SFT policy")
         batches = iter(first_epoch)
         for first in batches:
             window = [first, *islice(batches, (WINDOW - 1) // len(first))]

@@ -18,6 +18,7 @@ from sse_ray.rollout.dataset import trees_in
 from sse_ray.storage import StoragePath
 from sse_ray.training.lease import leased
 from sse_ray.training.preflight import check_job
+from sse_ray.training.progress import now_doing
 from sse_ray.training.resuming import (
     RunRecord,
     check_same_release,
@@ -54,10 +55,12 @@ def open_run(config: Config) -> Iterator[Run]:
     stored, given = read_run(folder), given_settings(config)
     config = resume(stored, config) if stored else config
     collects, trains = stages_left(config, folder)
+    now_doing("checking the job, and fetching what it needs")
     check_job(config, collects, trains)
 
     splits, made_by = None, stored.record.made_by if stored else {}
     if collects:
+        now_doing("reading the graph and the questions")
         questions = load_questions(config.questions, config, config.split, config.seed)
         splits = split(questions, config.split, config.seed)
         made_by = fingerprints(config, Memory()) | {"questions": questions_digest(questions)}
@@ -68,6 +71,7 @@ def open_run(config: Config) -> Iterator[Run]:
     record = RunRecord(files=file_hashes(config), given=given, made_by=made_by)
     with leased(folder):
         record_run(folder, config, stored, record)
+        now_doing("starting Ray")
         with connected():
             yield Run(place_on_cluster(config) if collects or trains else config, folder, splits)
 

@@ -21,7 +21,7 @@ async def sft(config: TrainStage, schedule: Schedule, source: BatchSource, train
         say(f"SFT labels: {', '.join(f'{action} {schedule.labels_by_action[action]:,}' for action in ACTIONS)}")
     for_source, for_steps = tee(islice(schedule.sft_batches(config.sft), done, None))
     batches = source.batches(rows for rows, _ in for_source)
-    tracker.begin_step()
+    tracker.begin_steps(steps - done)
     for step, (_, share) in enumerate(for_steps, done):
         groups = (await anext(batches)).groups(config.reward)
         examples = [(group.tree.nodes[label.state].state, label.action) for group in groups for label in labels(group)]

@@ -22,9 +22,10 @@ from sse_ray.rollout.replay import Result, fixed
 from sse_ray.storage import StoragePath
 from sse_ray.training.checkpoints import Checkpoints
 from sse_ray.training.collect import EVOLVING, collect
+from sse_ray.training.dashboards import dashboards
 from sse_ray.training.export import export_agent
 from sse_ray.training.grpo import grpo
-from sse_ray.training.progress import say
+from sse_ray.training.progress import now_doing, say
 from sse_ray.training.reference import Reference
 from sse_ray.training.run import Run
 from sse_ray.training.schedule import Schedule, plan_schedule
@@ -57,9 +58,11 @@ async def _trees(run: Run) -> TreeDataset:
         for line in check_coverage(list(chain(*splits)), config).lines(config):
             say(line)
         say(f"Roles: {config.roles}; retrieval: {config.retrieval.retriever}")
+        now_doing("starting the workers")
         gpus = config.learner.ranks * (config.learner.gpus or 0)
         await retry_stage(run, lambda: complete_index(config, say, gpus, list(chain(*splits))))
         await retry_stage(run, lambda: collect(config, splits, run.folder))
+    now_doing("replaying the fixed actions")
     dataset = TreeDataset(run.trees, config.reward)
     if not Checkpoints(run.folder).latest() and not (run.folder / "agent").exists():
         await retry_stage(run, lambda: _baselines(run, dataset))
@@ -74,6 +77,7 @@ async def _plan(run: Run) -> tuple[TreeDataset, Schedule]:
         f"Proxy: {config.proxy.model}; scorer: {config.proxy.scorer}; "
         f"learner: DeepSpeed ZeRO-3 on {config.learner.ranks} {'GPU' if config.learner.gpus else 'CPU'} rank(s)"
     )
+    now_doing("starting the learner and the scorer")
     return dataset, schedule
 
 
@@ -87,16 +91,17 @@ async def fit(
     stop: Event,
 ) -> None:
     """SFT and then GRPO, from the last checkpoint if there is one. The learner is left with the best weights."""
-    tracker = Tracker(config, folder, dataset, trainer, source, stop)
-    reference = Reference(trainer, dataset.train, config, tracker.checkpoints.folder)
-    await tracker.start()
-    if not schedule.sft_steps(config.sft) and not tracker.checkpoints.latest():
-        await tracker.checkpoint()  # The untrained weights are then the first candidate.
-    await sft(config, schedule, StoredSource(dataset), trainer, tracker)
-    await grpo(config, schedule, source, reference, trainer, tracker)
-    await tracker.restore_best()
-    await tracker.evaluate(AFTER)
-    await trainer.finish_jobs()
+    with dashboards(config, folder) as log:
+        tracker = Tracker(config, folder, dataset, trainer, source, stop, log)
+        reference = Reference(trainer, dataset.train, config, tracker.checkpoints.folder)
+        await tracker.start()
+        if not schedule.sft_steps(config.sft) and not tracker.checkpoints.latest():
+            await tracker.checkpoint()  # The untrained weights are then the first candidate.
+        await sft(config, schedule, StoredSource(dataset), trainer, tracker)
+        await grpo(config, schedule, source, reference, trainer, tracker)
+        await tracker.restore_best()
+        await tracker.evaluate(AFTER)
+        await trainer.finish_jobs()
 
 
 async def _train_proxy(run: Run, plan: Awaitable[tuple[TreeDataset, Schedule]], stop: Event) -> None:
@@ -106,6 +111,7 @@ async def _train_proxy(run: Run, plan: Awaitable[tuple[TreeDataset, Schedule]], 
         if recollector := await stack.enter_async_context(_recollector(run, dataset)):
             source = LiveSource(recollector, trainer, await stack.enter_async_context(relayed(trainer.score_states)))
         await fit(run.config, run.folder, dataset, schedule, source, trainer, stop)
+        now_doing("exporting the agent")
         await export_agent(run.config, dataset, trainer, run.folder)
 
 

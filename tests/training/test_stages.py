@@ -2,10 +2,14 @@
 
 import asyncio
 import json
+import subprocess
+import sys
+import time
 from math import log
 from threading import Event
 
 import pytest
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from sse_ray.config import load_config, parse_overrides
 from sse_ray.errors import InputError, Interrupted
@@ -14,6 +18,8 @@ from sse_ray.evaluation.results import StoredResults
 from sse_ray.learner.batch import Update
 from sse_ray.rollout.dataset import TreeBatch
 from sse_ray.storage import StoragePath
+from sse_ray.training import progress
+from sse_ray.training.dashboards import check_wandb
 from sse_ray.training.schedule import plan_schedule
 from sse_ray.training.sources import StoredSource
 from sse_ray.training.train import fit
@@ -77,11 +83,11 @@ def run(tmp_path, tiny_model):
     trees = [tree([leaf(0.0), leaf(1.0), leaf(0.0), leaf(0.0)], id=str(number)) for number in range(12)]
     dataset = write_dataset(tmp_path / "trees", load_config().reward, train=trees, validation=trees, held_out=trees)
 
-    async def run(good, words="", stop_at=None, source=StoredSource):
+    async def run(good, words="", stop_at=None, source=StoredSource, watch=lambda version: None):
         config = load_config({"proxy": {"model": tiny_model}}, parse_overrides(f"{WORDS} {words}".split()))
         scorer, stop = Scorer(good, pause=0.03 if config.proxy.gpus else 0), Event()
         learners = Learners(scorer, good)
-        learners.after_update = lambda: learners.version == stop_at and stop.set()
+        learners.after_update = lambda: watch(learners.version) or (learners.version == stop_at and stop.set())
         trainer, schedule = Trainer(config, learners, scorer), plan_schedule(dataset.train, config.reward, 0)
         try:
             await fit(config, StoragePath(str(tmp_path)), dataset, schedule, source(dataset), trainer, stop)
@@ -185,3 +191,87 @@ async def test_a_stop_in_sft_does_not_wait_for_the_untrained_proxy_s_results(run
         await asyncio.wait_for(run({0}, "proxy.gpus=1", stop_at=2, source=Endless), 60)
     await run({0}, "proxy.gpus=1")
     assert averages(StoredResults(StoragePath(str(tmp_path)))["untrained"])["correct"] == 1
+
+
+def logged(folder, tag):
+    """Every step in the files, with none of the purging that TensorBoard's own readers do."""
+    events = (event for file in folder.glob("tensorboard/*") for event in LegacyEventFileLoader(str(file)).Load())
+    return [event.step for event in events for value in event.summary.value if value.tag == tag]
+
+
+async def test_tensorboard_has_each_step_as_it_ends_and_none_twice_after_a_crash(run, tmp_path):
+    def crash_in_step_6(version):
+        if version == 6:
+            raise MemoryError
+
+    with pytest.raises(MemoryError):
+        await run({4}, watch=crash_in_step_6)
+    assert (logged(tmp_path, "grpo/loss"), max(kept(tmp_path))) == ([3, 4, 5], "step-000004")
+    await run({4})
+    for name in ("loss", "learning_rate", "grad_norm", "tokens_per_second"):
+        assert logged(tmp_path, f"sft/{name}") + logged(tmp_path, f"grpo/{name}") == list(range(1, 9))
+    assert logged(tmp_path, "validation/reward") == [2, 4, 6, 8]
+    assert [row["tokens_per_second"] * row["seconds"] for row in rows(tmp_path, "sft")] == pytest.approx([1, 1])
+
+
+def test_writing_for_tensorboard_imports_no_torch(tmp_path):
+    code = (
+        "import sys; from sse_ray.training.dashboards import *; "
+        f"EventFile(StoragePath({str(tmp_path / 'tensorboard')!r})).add([dict(step=1, stage='sft', loss=2.0)]); "
+        "sys.exit('torch' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert logged(tmp_path, "sft/loss") == [1]
+
+
+async def test_weights_and_biases_gets_every_step_offline(run, tmp_path, monkeypatch):
+    import wandb
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    folders = {f"WANDB_{name}_DIR": str(tmp_path / "own") for name in ("CACHE", "CONFIG", "DATA")}
+    for name, value in (folders | {"WANDB_MODE": "offline"}).items():
+        monkeypatch.setenv(name, value)
+    try:
+        check_wandb(load_config({"wandb": "lab/proxies"}))
+        await run({4}, "wandb=lab/proxies")
+    finally:
+        wandb.teardown()
+    (file,) = tmp_path.glob("wandb/offline-run-*/*.wandb")
+    records = [Record.FromString(data) for data in leveldb_records(file.read_bytes())]
+    assert ("lab", "proxies") in [(record.run.entity, record.run.project) for record in records]
+    history = [
+        {item.key or item.nested_key[0]: json.loads(item.value_json) for item in record.history.item}
+        for record in records
+    ]
+    assert [row["step"] for row in history if "grpo/tokens_per_second" in row] == [3, 4, 5, 6, 7, 8]
+    assert [row["step"] for row in history if "validation/reward" in row] == [2, 4, 6, 8]
+
+
+def leveldb_records(content):
+    """W&B's file is a header of 7 bytes and LevelDB's log: blocks of 32 KiB, in which a record may come in pieces."""
+    at, record = 7, b""
+    while at + 7 <= len(content):
+        if (room := -at % 32768) < 7:
+            at += room
+        size, kind = int.from_bytes(content[at + 4 : at + 6], "little"), content[at + 6]
+        record, at = record + content[at + 7 : at + 7 + size], at + 7 + size
+        if kind in (1, 4):
+            yield record
+            record = b""
+
+
+def test_the_time_left_follows_the_pace_since_this_start(monkeypatch):
+    monkeypatch.setattr(progress, "monotonic", iter([100, 130, 7400, 7500]).__next__)
+    countdown = progress.Countdown(10)
+    assert [countdown.advance(count) for count in (2, 3, 5)] == ["  (2:00 left)", "  (2:01:40 left)", ""]
+
+
+def test_a_silent_stage_says_what_it_is_doing(capsys):
+    said = ""
+    with progress.heartbeat("getting ready", quiet_s=0.01):
+        progress.now_doing("saving a checkpoint")
+        for _ in range(1000):
+            if (said := said + capsys.readouterr().out).count("... saving a checkpoint") >= 2:
+                return
+            time.sleep(0.01)
+    pytest.fail(f"it said {said!r}")
