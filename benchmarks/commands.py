@@ -4,9 +4,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from benchmarks.graphs import name, write_primekg_like
+
+AGENT = Path("runs/quickstart/agent")
+"""Timed too, once `make train` has made it."""
 
 
 def measure(scratch: Path) -> dict[str, Any]:
@@ -33,5 +37,11 @@ def measure(scratch: Path) -> dict[str, Any]:
             ),
             "eval": seconds("eval", *drawn),
             "train --dry-run": seconds("train", "quickstart", *drawn, "--dry-run"),
+        }
+    if AGENT.exists():
+        question = "Which genes underlie Marfan syndrome?"
+        figures["hpo"] = {
+            "ask --agent": median(seconds("ask", question, "--agent", AGENT) for _ in range(5)),
+            "ask": median(seconds("ask", question, "--graph", "hpo") for _ in range(5)),
         }
     return figures
