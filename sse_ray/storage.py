@@ -40,6 +40,19 @@ def file_digest(path: Path) -> str:
     return state.hexdigest()
 
 
+def files_in(folder: Path) -> list[Path]:
+    """In every subfolder too, but for hidden ones."""
+    found = (file for file in folder.rglob("[!.]*") if file.is_file())
+    return sorted(file for file in found if not any(part[0] == "." for part in file.relative_to(folder).parts))
+
+
+def content_digest(path: Path) -> str:
+    """Of a file, or of the names and contents of a folder's files."""
+    if not path.is_dir():
+        return file_digest(path)
+    return digest([(str(file.relative_to(path)), file_digest(file)) for file in files_in(path)])
+
+
 @contextmanager
 def whole(path: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or folder, which becomes `path` only if the block succeeds."""

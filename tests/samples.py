@@ -92,13 +92,15 @@ def write_model(folder, family="llama", tied=True, **shape):
     from tokenizers import ByteLevelBPETokenizer
     from transformers import AutoConfig, AutoModelForCausalLM
 
-    from sse_ray.proxy.prompt import ENDING, HEADINGS, INSTRUCTION, LABELS
+    from sse_ray.prompts import BUILT_IN
+    from sse_ray.proxy.prompt import LABELS
 
     tokenizer = ByteLevelBPETokenizer()
     words = (
         "gene disease phenotype underlies presents contributes which graph empty found template with fallback nothing"
     )
-    texts = [INSTRUCTION, words, *HEADINGS.values(), *(ENDING + label for label in LABELS)]
+    instruction, *lines, ending = BUILT_IN["proxy"].splitlines()
+    texts = [instruction, words, *(line.split(":")[0] for line in lines), *(f"\n{ending}{label}" for label in LABELS)]
     tokenizer.train_from_iterator(texts, 512, 1, show_progress=False, special_tokens=["<|end|>"])
     torch.manual_seed(0)
     sizes = {

@@ -17,6 +17,7 @@ from sse_ray.config.agents import configure
 from sse_ray.errors import InputError
 from sse_ray.evaluation.run import choose_questions
 from sse_ray.knowledge.sources import open_graph
+from sse_ray.prompts import own_prompts
 from sse_ray.rollout.dataset import TreeDataset
 from sse_ray.storage import StoragePath
 from sse_ray.training.export import complete_agent
@@ -52,10 +53,10 @@ def old_run(tmp_path):
     return run
 
 
-def export(run):
+def export(run, **settings):
     base = shutil.copytree(run / "agent" / "model", run.parent / "base")
     (base / "tokenizer_config.json").write_text(json.dumps({"name_or_path": str(base), "eos_token": "</s>"}))
-    config, folder = load_config({"proxy": {"model": base}}), StoragePath(str(run))
+    config, folder = load_config({"proxy": {"model": base}}, settings), StoragePath(str(run))
     complete_agent(config, TreeDataset(folder / "trees", config.reward), folder)
     return run / "agent"
 
@@ -94,12 +95,26 @@ def test_elsewhere_it_has_its_words_and_aliases_and_says_which_files_to_pass(tra
 
 
 def test_trees_bring_their_files_to_an_agent_that_is_trained_from_them(old_run):
-    carry(
-        json.loads((old_run / "trees" / "trees.json").read_text())["settings"], StoragePath(f"{old_run}/trees/carried")
-    )
+    settings = json.loads((old_run / "trees" / "trees.json").read_text())["settings"]
+    carry(settings, {"plan": "Plan well."}, StoragePath(f"{old_run}/trees/carried"))
     for name in ("names.csv", "words.yaml"):
         (old_run.parent / name).unlink()
     assert len(names(export(old_run))) == 2
+    assert own_prompts(configure(old_run)[0].prompts) == {"plan": "Plan well."}
+
+
+def test_the_proxy_keeps_the_prompt_that_it_was_trained_with_under_other_role_prompts(old_run, tmp_path):
+    def chances(**settings):
+        return sse_ray.load(old_run, **settings).ask(ASK).rounds[0].probabilities
+
+    with_built_in, trained, later = chances(), tmp_path / "trained", tmp_path / "later"
+    for folder, name, text in ((trained, "proxy", "Choose.\n{information_gap}\nAction:"), (later, "plan", "Plan.")):
+        samples.cli("prompts", folder)
+        (folder / f"{name}.txt").write_text(text)
+    with_own = chances(prompts=trained)
+    export(old_run, prompts=trained)
+    shutil.rmtree(trained)
+    assert chances() == chances(prompts=later) == with_own != with_built_in
 
 
 def test_the_folder_holds_no_path_and_no_question_and_its_card_gives_the_results(travelled, tmp_path):

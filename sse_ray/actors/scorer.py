@@ -27,6 +27,7 @@ from sse_ray.actors.cluster import (
 from sse_ray.agent.folder import MODEL, open_folder
 from sse_ray.config.stages import ClusterSettings
 from sse_ray.domain import Scores, State
+from sse_ray.prompts import Folders
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter, Tokens
 from sse_ray.proxy.scorer import Engine, Scorer, check_engine, start_engine, with_engine
@@ -101,12 +102,14 @@ def place_scorer(settings: ProxySettings) -> ProxySettings:
 
 
 @asynccontextmanager
-async def start_scorer(settings: ProxySettings, model: str, cluster: ClusterSettings) -> AsyncIterator["RemoteProxy"]:
+async def start_scorer(
+    settings: ProxySettings, model: str, cluster: ClusterSettings, prompts: Folders = None
+) -> AsyncIterator["RemoteProxy"]:
     """A scorer on its own, whose weights never change."""
     settings = place_scorer(settings)
     check_fit(needs := [scorer_need(settings)], cluster.autoscaling)
     async with reserved(needs, cluster.nodes_wait_s) as group:
-        yield RemoteProxy(scorer_actor(settings, model, group), settings, model)
+        yield RemoteProxy(scorer_actor(settings, model, group), settings, model, prompts)
 
 
 def start_engine_in_actor(settings: ProxySettings, model: str, trains: bool = False) -> Engine:
@@ -129,12 +132,13 @@ class RemoteProxy:
     actor: Any
     settings: ProxySettings
     model: str
+    prompts: Folders
 
     async def probabilities(self, state: State) -> Scores:
-        prompt = _prompter(self.model, self.settings.max_tokens)(state)
+        prompt = _prompter(self.model, self.settings.max_tokens, self.prompts)(state)
         return tuple(map(exp, (await RemoteScorer(self.actor).score([prompt]))[0]))
 
 
 @cache
-def _prompter(model: str, max_tokens: int) -> Prompter:
-    return Prompter(_folder(model, weights=False), max_tokens)
+def _prompter(model: str, max_tokens: int, prompts: Folders) -> Prompter:
+    return Prompter(_folder(model, weights=False), max_tokens, prompts)

@@ -52,7 +52,7 @@ class Agent:
             return cls(world, FixedPolicy(settings.policy or Action.KG), notes)
         from sse_ray.proxy.scorer import local_policy
 
-        return cls(world, proxy or local_policy(folder.model, settings.proxy), notes)
+        return cls(world, proxy or local_policy(folder.model, settings.proxy, settings.prompts), notes)
 
     @property
     def policy_name(self) -> str:

@@ -15,7 +15,8 @@ from sse_ray.memory.memory import Memory
 from sse_ray.storage import StoragePath, check_format, digest
 
 FORMAT = 2
-MANIFEST, TEMPLATES, MODEL, VOCABULARY, ALIASES = "agent.json", "templates.json", "model", "vocabulary.yaml", "aliases"
+MANIFEST, TEMPLATES, MODEL = "agent.json", "templates.json", "model"
+VOCABULARY, ALIASES, PROMPTS = "vocabulary.yaml", "aliases", "prompts"
 HUB = "hf://"
 REDIRECTION = re.compile(r'"(configuration_files|speculators_config|\w+_implementation(?=": (\{|"[^"]*/)))"')
 """The keys with which a model's config.json has Transformers or vLLM load other files, or kernels from the hub."""
@@ -47,7 +48,7 @@ class AgentFolder:
         return self.path / MODEL
 
 
-def carry(files: Mapping[str, Any], place: StoragePath) -> None:
+def carry(files: Mapping[str, Any], prompts: Mapping[str, str], place: StoragePath) -> None:
     """Copy in the files that travel with an agent. `files` names them as the settings do."""
     aliases = files.get("aliases") or ()
     copies = {place / VOCABULARY: files["vocabulary"]} if files.get("vocabulary") else {}
@@ -55,12 +56,18 @@ def carry(files: Mapping[str, Any], place: StoragePath) -> None:
         copies[place / ALIASES / f"{number:02}{''.join(Path(file).suffixes[-2:])}"] = file
     for target, file in copies.items():
         target.write(Path(file).read_bytes())
+    for name, text in prompts.items():
+        (place / PROMPTS / f"{name}.txt").write(f"{text}\n")
 
 
 def carried(folder: Path) -> dict[str, Any]:
     """The settings that name what `carry` has put in a folder."""
-    vocabulary, aliases = folder / VOCABULARY, sorted(map(str, (folder / ALIASES).glob("[0-9]*")))
-    files = {"vocabulary": vocabulary.is_file() and str(vocabulary), "aliases": aliases}
+    vocabulary, prompts = folder / VOCABULARY, folder / PROMPTS
+    files = {
+        "vocabulary": vocabulary.is_file() and str(vocabulary),
+        "aliases": sorted(map(str, (folder / ALIASES).glob("[0-9]*"))),
+        "prompts": prompts.is_dir() and prompts,
+    }
     return {key: value for key, value in files.items() if value}
 
 

@@ -5,8 +5,9 @@ from pydantic import Field, PositiveInt
 from sse_ray.domain import Action
 from sse_ray.knowledge.settings import GraphSettings, RetrievalSettings
 from sse_ray.llm.settings import BudgetSettings, LlmSettings
+from sse_ray.prompts import Folders
 from sse_ray.proxy.settings import ProxySettings
-from sse_ray.settings import OPERATIONAL
+from sse_ray.settings import INPUT_FILE, OPERATIONAL
 
 
 class RoundSettings(GraphSettings):
@@ -15,6 +16,7 @@ class RoundSettings(GraphSettings):
     roles: Literal["graph", "llm", "direct"] = "graph"
     llm: LlmSettings = LlmSettings()
     budget: Annotated[BudgetSettings, OPERATIONAL] = BudgetSettings()
+    prompts: Annotated[Folders, INPUT_FILE] = None
     retrieval: RetrievalSettings = RetrievalSettings()
     rounds: int = Field(4, ge=1, le=16)
     branching_rounds: PositiveInt = Field(2, le=3, description="The rounds in which training tries every action.")

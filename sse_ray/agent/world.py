@@ -12,7 +12,8 @@ from sse_ray.llm.budget import Budget
 from sse_ray.llm.calls import Caller
 from sse_ray.llm.settings import ROLES, Role
 from sse_ray.memory.memory import Memory
-from sse_ray.roles.llm.roles import PROMPTS, DirectRoles, LlmRoles
+from sse_ray.prompts import own_prompts, role_prompts
+from sse_ray.roles.llm.roles import DirectRoles, LlmRoles
 from sse_ray.roles.rules.roles import GraphRoles
 from sse_ray.storage import StoragePath, cache_dir, digest
 
@@ -31,6 +32,7 @@ class World:
 
 def open_world(settings: RoundSettings, memory: Memory | None = None, caller: Caller | None = None) -> World:
     """Without a `caller`, model roles get a ledger of their own, on the user's cache."""
+    own_prompts(settings.prompts)  # A misnamed file is an error even where no prompt is read.
     linker = open_graph(settings, settings.hidden_edges, settings.seed)
     roles: Roles
     if settings.roles == "graph":
@@ -82,5 +84,5 @@ def fingerprints(settings: RoundSettings, memory: Memory) -> dict[str, str]:
         "memory": memory.fingerprint,
         "graph": digest(linker.fingerprint, linker.graph.schema.vocabulary.model_dump()),
         "rules": str(ROUND_VERSION),
-        "prompts": digest(settings.roles != "graph" and PROMPTS),
+        "prompts": digest(settings.roles != "graph" and role_prompts(settings.prompts)),
     }

@@ -30,7 +30,7 @@ from sse_ray.cli.options import (
     settings_of,
     shipped,
 )
-from sse_ray.errors import InputErrors, Interrupted, SseRayError
+from sse_ray.errors import InputError, InputErrors, Interrupted, SseRayError
 from sse_ray.storage import StoragePath
 from sse_ray.training.progress import QUIET_S, heartbeat
 
@@ -236,6 +236,19 @@ def report(run: Annotated[str, typer.Argument(help="A run's folder.")]) -> None:
 
     write_report(place := StoragePath.named(run))
     terminal.show_run(place)
+
+
+@app.command()
+def prompts(folder: Annotated[Path, typer.Argument(help="A new folder.")]) -> None:
+    """Write the built-in prompts, to edit and pass as prompts=FOLDER."""
+    from sse_ray.prompts import BUILT_IN
+
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty, and is left as it is")
+    for name, text in BUILT_IN.items():
+        (folder / f"{name}.txt").write_text(f"{text}\n", encoding="utf-8")
+    terminal.show(f"Wrote {len(BUILT_IN)} prompts. Edit any of them, and pass prompts={folder}")
 
 
 def _show_each(lines: Iterable[str]) -> None:

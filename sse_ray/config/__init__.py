@@ -26,7 +26,7 @@ from sse_ray.settings import Settings
 
 Layer = Mapping[str, Any]
 GRAPH_KEYS = ("graph", "nodes", "aliases", "vocabulary", "columns")
-PATH_KEYS = ("graph", "nodes", "aliases", "vocabulary", "questions", "run_dir", "trees", "llm.cache")
+PATH_KEYS = ("graph", "nodes", "aliases", "vocabulary", "prompts", "questions", "run_dir", "trees", "llm.cache")
 PLUGIN_KEYS = ("reward.function", "retrieval.retriever")
 MODEL_KEYS = ("proxy.model", "retrieval.encoder", "matching.encoder")
 FOR_DRAWN = "for_drawn_questions"
@@ -88,7 +88,7 @@ def load_config(*layers: Layer, stored: Layer | None = None) -> Config:
     for key, value in list(flatten(merged)):
         if key in PATH_KEYS + MODEL_KEYS and isinstance(value, str | int | Path):
             merged = _merge(merged, nest(key, _absolute(key, value)))
-        elif key == "aliases" and isinstance(value, list | tuple):
+        elif key in ("aliases", "prompts") and isinstance(value, list | tuple):
             merged[key] = [_absolute(key, file) for file in value]
         elif key in PLUGIN_KEYS and key in passed and isinstance(value, str) and NAME.fullmatch(value):
             merged = _merge(merged, nest(key, Plugin.imported(value)))

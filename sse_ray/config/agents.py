@@ -85,6 +85,9 @@ def configure(agent: str | Path | None, *layers: Layer) -> tuple[Config, AgentFo
             settings = _without_graph(settings)
     settings |= {key: here[key] for key in needed if key in here}
     config = load_config(*layers, stored=nest_all(settings))
+    if given.get("prompts") and "prompts" in settings:  # The user's files replace only their namesakes.
+        own = config.prompts if isinstance(config.prompts, tuple) else (config.prompts,)
+        config = config.model_copy(update={"prompts": (settings["prompts"], *own)})
     unused = (*NOT_FOR_ANSWERING, *(["llm."] if config.roles == "graph" else []))
     if missing := [key for key in needed if key not in settings | given and not key.startswith(unused)]:
         before = " ".join(f"{key}={str(needed[key]).removeprefix('./')}" for key in missing)

@@ -29,6 +29,7 @@ from sse_ray.evaluation.failures import PREDICTIONS, as_row, check_columns, grou
 from sse_ray.evaluation.metrics import averages, summarise
 from sse_ray.llm.budget import SPEND, Budget
 from sse_ray.memory.memory import Memory
+from sse_ray.prompts import proxy_prompt
 from sse_ray.questions.question import Question
 from sse_ray.questions.sources import load_questions
 from sse_ray.questions.splits import Part, check_unseen, count_seen, split
@@ -147,7 +148,7 @@ async def evaluate(
 def _stamp(config: Config, folder: AgentFolder | None, questions: Sequence[Question]) -> str:
     """A hash of all that decides the predictions. A new cache of calls asks for new replies."""
     weights = sorted(folder.model.glob("*.safetensors")) if folder and not config.policy else []
-    made_by = fingerprints(config, folder.memory if folder else Memory())
+    made_by = fingerprints(config, folder.memory if folder else Memory()) | {"proxy": proxy_prompt(config.prompts)}
     return digest(
         made_by, list(map(file_digest, weights)), identity(EvaluationStage, config), config.llm.cache, questions
     )
@@ -246,7 +247,7 @@ async def _predictor(
         async with AsyncExitStack() as stack:
             policy: Policy = FixedPolicy(config.policy or Action.KG)
             if folder and not config.policy:
-                scorer = start_scorer(config.proxy, str(folder.place / MODEL), config.cluster)
+                scorer = start_scorer(config.proxy, str(folder.place / MODEL), config.cluster, config.prompts)
                 policy = await stack.enter_async_context(scorer)
             agent = Agent.open(config, folder, policy, ledger)
             pool = await stack.enter_async_context(start_workers(config, agent.world.memory, out))

@@ -99,7 +99,7 @@ def _notes(config: Config, dataset: TreeDataset, part: Part) -> list[str]:
 
 
 def _agent_policy(model: Path, config: Config) -> ScoreStates:
-    return local_policy(model, config.proxy).score_states
+    return local_policy(model, config.proxy, config.prompts).score_states
 
 
 def _checkpoint_policy(place: StoragePath, config: Config) -> ScoreStates:
@@ -108,7 +108,7 @@ def _checkpoint_policy(place: StoragePath, config: Config) -> ScoreStates:
     from sse_ray.proxy.lora import add_lora
 
     folder = model_folder(config.proxy.model)
-    prompter = Prompter(folder, config.proxy.max_tokens)
+    prompter = Prompter(folder, config.proxy.max_tokens, config.prompts)
     engine = TransformersEngine(folder, prompter.labels, config.proxy)
     add_lora(engine.model, config.learner.lora_rank)
     engine.load(read_weights(place))

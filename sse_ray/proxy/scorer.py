@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 from sse_ray.domain import Scores, State
 from sse_ray.errors import InputError
+from sse_ray.prompts import Folders
 from sse_ray.proxy.numpy_llama import NumpyLlama
 from sse_ray.proxy.prompt import Prompter, Tokens
 from sse_ray.proxy.settings import ProxySettings
@@ -131,9 +132,9 @@ class ProxyPolicy:
         return await self.score([self.prompter(state) for state in states])
 
 
-def local_policy(folder: Path, settings: ProxySettings) -> ProxyPolicy:
+def local_policy(folder: Path, settings: ProxySettings, prompt_folders: Folders = None) -> ProxyPolicy:
     """The Proxy in this process. With `auto`, NumPy scores the first few states, and Transformers starts for more."""
-    prompter, quick, scored = Prompter(folder, settings.max_tokens), None, 0
+    prompter, quick, scored = Prompter(folder, settings.max_tokens, prompt_folders), None, 0
     if settings.scorer in ("auto", "learner"):
         settings = settings.model_copy(update={"scorer": "transformers"})
         quick = NumpyLlama.open(folder, prompter.labels)

@@ -50,7 +50,9 @@ class AgentReplica:
         self._key = api_key("this cluster" if keyed else serve.context._get_global_client().http_config.host)
         folder, policy, ledger = open_folder(agent) if agent else None, None, None
         if folder and proxy:
-            policy = ProxyPolicy(Prompter(folder.model, config.proxy.max_tokens), partial(_score, proxy))
+            policy = ProxyPolicy(
+                Prompter(folder.model, config.proxy.max_tokens, config.prompts), partial(_score, proxy)
+            )
         if config.roles != "graph":
             from sse_ray.llm.ledger import Ledger
 

@@ -14,6 +14,7 @@ from sse_ray.errors import CallError, OutageError
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.llm.calls import Purpose, calls_for
 from sse_ray.memory.memory import Memory
+from sse_ray.prompts import own_prompts
 from sse_ray.questions.question import Question
 from sse_ray.questions.splits import Splits
 from sse_ray.retrieval.encoder import encoder_named
@@ -56,7 +57,7 @@ async def collect(config: CollectStage, splits: Splits, run: StoragePath) -> Non
         growth=growth,
         shards=shards,
     )
-    carry(manifest.settings, folder / CARRIED)
+    carry(manifest.settings, own_prompts(config.prompts), folder / CARRIED)
     (folder / MANIFEST).write(manifest.model_dump_json(indent=1))
     (folder / EVOLVING).delete()
 

@@ -13,6 +13,7 @@ from sse_ray.config.agents import LOCAL_SETTINGS, local_settings, without_paths
 from sse_ray.config.stages import TrainStage
 from sse_ray.domain import NOTICE
 from sse_ray.evaluation.results import StoredResults, compare_policies
+from sse_ray.prompts import PROXY, own_prompts, proxy_prompt
 from sse_ray.proxy.models import SMALL_FILES, model_folder
 from sse_ray.rollout.dataset import TreeDataset
 from sse_ray.storage import StoragePath, digest
@@ -37,7 +38,9 @@ def complete_agent(config: TrainStage, dataset: TreeDataset, run: StoragePath) -
             (agent / MODEL / name).write(_without_origin(content) if is_settings else content)
     own = config.model_dump(mode="json", include={"later_rounds": True, "proxy": {"model", "max_tokens"}})
     settings = dataset.manifest.settings | own
-    carry(_files_to_carry(dataset), agent)
+    files = _files_to_carry(dataset)
+    prompts = own_prompts(files.get("prompts")) | own_prompts(config.prompts)
+    carry(files, prompts | {PROXY: proxy_prompt(config.prompts)}, agent)  # The one that these weights learnt from.
     (run / LOCAL_SETTINGS).write(json.dumps(local_settings(settings), indent=1))
     facts = dataset.manifest.model_dump(include={"graph_name", "graph_fingerprint", "trained_on"})
     manifest = Manifest(settings=without_paths(settings), **facts)

@@ -14,6 +14,7 @@ from sse_ray.config.stages import CollectStage
 from sse_ray.errors import InputError, InputErrors
 from sse_ray.knowledge.formats.datasets import DATA_SETS
 from sse_ray.llm.settings import ROLES, Role
+from sse_ray.prompts import own_prompts
 from sse_ray.proxy.models import LARGE, ModelShape, check_model, model_folder, model_shape
 from sse_ray.proxy.prompt import Prompter
 from sse_ray.proxy.scorer import check_engine
@@ -61,6 +62,7 @@ def problems_in(checks: Iterable[Check]) -> list[str]:
 def offline_checks(config: Config, collects: bool, trains: bool) -> Iterator[Check]:
     """The checks that need no download."""
     yield partial(_check_policy, config)
+    yield partial(own_prompts, config.prompts)
     yield partial(_check_reward, config)
     if collects:
         yield from (partial(_check_file, source) for source in input_files(CollectStage, config).values())
@@ -74,7 +76,7 @@ def check_proxy(config: Config) -> None:
     if name not in KNOWN_MODELS:
         check_model(name, config.proxy.max_tokens)
     is_small = name in KNOWN_MODELS and KNOWN_MODELS[name].parameters < LARGE
-    Prompter(model_folder(name, weights=is_small), config.proxy.max_tokens)
+    Prompter(model_folder(name, weights=is_small), config.proxy.max_tokens, config.prompts)
 
 
 def proxy_shape(name: str) -> ModelShape:

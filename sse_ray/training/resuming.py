@@ -14,11 +14,12 @@ from sse_ray.config.stages import CollectStage, ReplayStage, TrainStage
 from sse_ray.errors import InputError
 from sse_ray.evaluation.results import PPO
 from sse_ray.knowledge.sources import node_table
+from sse_ray.prompts import own_prompts
 from sse_ray.questions.question import questions_digest
 from sse_ray.questions.readers import read_questions
 from sse_ray.rollout.dataset import MANIFEST, read_manifest, trees_in
 from sse_ray.settings import Settings, identity, input_files
-from sse_ray.storage import StoragePath, check_format, digest, file_digest
+from sse_ray.storage import StoragePath, check_format, content_digest, digest, file_digest
 from sse_ray.training.progress import say
 
 FORMAT = 2
@@ -147,7 +148,8 @@ def has_trees(config: Config) -> bool:
 def file_hashes(config: Config) -> dict[str, str]:
     """A data set that is known by name stands for itself."""
     if config.trees:
-        return {"trees": digest(read_manifest(trees_in(StoragePath(config.trees))).model_dump(exclude={"settings"}))}
+        trees = digest(read_manifest(trees_in(StoragePath(config.trees))).model_dump(exclude={"settings"}))
+        return {"trees": trees} | ({"prompts": digest(own_prompts(config.prompts))} if config.prompts else {})
     return {name: _hash(Path(file)) if Path(file).is_absolute() else file for name, file in _files(config).items()}
 
 
@@ -157,7 +159,7 @@ def _files(config: Config) -> dict[str, str]:
 
 
 def _hash(file: Path) -> str:
-    return _hash_version(file, file.stat().st_mtime_ns if file.is_file() else 0)
+    return _hash_version(file, file.stat().st_mtime_ns) if file.is_file() else content_digest(file)
 
 
 @lru_cache

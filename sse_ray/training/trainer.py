@@ -32,7 +32,7 @@ class Trainer:
 
     def __init__(self, config: TrainStage, learners: LearnerGroup, scorer: RemoteScorer | None) -> None:
         self.learners, self._scorer = learners, scorer
-        self.prompt = Prompter(model_folder(config.proxy.model, weights=False), config.proxy.max_tokens)
+        self.prompt = Prompter(model_folder(config.proxy.model, weights=False), config.proxy.max_tokens, config.prompts)
         self._has_own_gpus = bool(scorer and config.proxy.gpus)
         self._tolerance = BF16_TOLERANCE if config.learner.gpus or config.proxy.gpus else FP32_TOLERANCE
         self._recent_prompts = [self.prompt(State("gene > disease; all", "diseases of a gene", "", "nothing"))]

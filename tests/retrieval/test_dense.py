@@ -70,7 +70,9 @@ def test_rules_need_only_the_relations_that_their_questions_name(clinic):
     def needed(*texts, roles="graph"):
         config = load_config(clinic, {"roles": roles})
         linker = open_graph(config)
-        return {linker.graph.schema.groups[at].relation for at in _kinds_needed(config, linker, [*map(question, texts)])}
+        return {
+            linker.graph.schema.groups[at].relation for at in _kinds_needed(config, linker, [*map(question, texts)])
+        }
 
     asked = "Which proteins do drugs that treat asthma target?"
     assert needed(asked, "What is the capital of France?") == {"indication", "drug_protein"}

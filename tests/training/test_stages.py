@@ -16,6 +16,7 @@ from sse_ray.errors import InputError, Interrupted
 from sse_ray.evaluation.metrics import averages
 from sse_ray.evaluation.results import StoredResults
 from sse_ray.learner.batch import Update
+from sse_ray.prompts import BUILT_IN
 from sse_ray.rollout.dataset import TreeBatch
 from sse_ray.storage import StoragePath
 from sse_ray.training import progress
@@ -177,7 +178,7 @@ async def test_a_batch_that_cannot_be_collected_again_is_skipped_aloud(run, tmp_
 async def test_a_run_whose_prompts_changed_since_its_reference_was_scored_is_refused(run, monkeypatch):
     with pytest.raises(Interrupted):
         await run({4}, stop_at=3)
-    monkeypatch.setattr("sse_ray.proxy.prompt.INSTRUCTION", "Pick one.")
+    monkeypatch.setitem(BUILT_IN, "proxy", "Pick one.\n" + BUILT_IN["proxy"])
     with pytest.raises(InputError, match="are of other prompts.*trees="):
         await run({4})
 

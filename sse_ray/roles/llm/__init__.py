@@ -1,1 +1,1 @@
-"""The roles as language models, and their prompts."""
+"""The roles as language models."""

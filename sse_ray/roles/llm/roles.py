@@ -6,7 +6,6 @@ Constant instructions come first; everything else is JSON data after them.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 from sse_ray.agent.episode import Episode, Plan, Reading, Review, Selection, first_gaps, reading_of
@@ -18,13 +17,11 @@ from sse_ray.knowledge.query import Entities, Named, chain
 from sse_ray.llm.calls import Caller, R, T, ask
 from sse_ray.llm.settings import ROLES, Role
 from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
+from sse_ray.prompts import role_prompts
 from sse_ray.roles.llm import replies
 from sse_ray.roles.llm.briefing import briefing, draft_summary, schema_menu
 from sse_ray.roles.rules.roles import GraphRoles
 
-PROMPTS = {
-    file.stem: file.read_text("utf-8").strip() for file in sorted(Path(__file__).with_name("prompts").glob("*.txt"))
-}
 PERSONAS = {"expert": "You are an expert biomedical researcher.", "generic": "You are a helpful assistant.", "none": ""}
 MAX_BRIDGES, MAX_NOTE = 3, 400
 
@@ -37,7 +34,7 @@ class LlmRoles:
         self._every_role, self._is_dense = settings.llm.every_role, settings.retrieval.retriever == "dense"
         self._models = {role: settings.llm.of(role) for role in ROLES}
         self._persona, menu = PERSONAS[settings.llm.system_prompt], schema_menu(linker.graph.schema)
-        self._prompts = {name: text.replace("{schema}", menu) for name, text in PROMPTS.items()}
+        self._prompts = {name: text.replace("{schema}", menu) for name, text in role_prompts(settings.prompts).items()}
         self._form: Any = cache(partial(replies.for_graph, schema=linker.graph.schema))
         self.reader = self._rules.reader
 
