@@ -11,7 +11,14 @@ from typing import Any
 
 from sse_ray.domain import MAX_QUESTION, Cardinality, Request
 from sse_ray.errors import InputError
-from sse_ray.knowledge.formats.tables import ROW, WORKBOOKS, column_key, open_text, read_table, reading
+from sse_ray.knowledge.formats.tables import (
+    ROW,
+    WORKBOOKS,
+    is_json,
+    json_records,
+    read_table,
+    read_text,
+)
 from sse_ray.knowledge.words import NUMBERS, name_key
 from sse_ray.questions.cells import IsName, answers_in, text_of
 from sse_ray.questions.matching import YES_OR_NO
@@ -28,8 +35,7 @@ HLE_CATEGORY = "Biology/Medicine"
 
 def read_questions(path: Path, is_name: IsName = lambda text: False) -> list[Question]:
     questions = []
-    is_json = {".json", ".jsonl", ".ndjson"} & {suffix.lower() for suffix in path.suffixes}
-    for row, record in _json_records(path) if is_json else _table_records(path):
+    for row, record in json_records(path, "question and answers") if is_json(path) else _table_records(path):
         try:
             found = list(_questions(str(row), record, is_name))
             if not all(0 < len(question.request.text) <= MAX_QUESTION for question in found):
@@ -51,42 +57,11 @@ def _table_records(path: Path) -> list[tuple[int, Record]]:
     records = [row for table in read_table(path, fits, "the columns question and answers") for row in table.to_pylist()]
     is_text = path.suffix.lower() not in (".parquet", *WORKBOOKS)
     if is_text and any("\n" in str(cell) for record in records for cell in record.values()):
-        for cell in QUOTED_CELL.finditer(text := _text(path)):  # One that is left open takes in the rows after it.
+        for cell in QUOTED_CELL.finditer(text := read_text(path)):  # One that is left open takes in the rows after it.
             if "\n" in cell[1] and not cell[2]:
                 row = text.count("\n", 0, cell.start()) + 1
                 raise InputError(f"{path}, row {row}: the quote before {cell[1][:30]!r} is not closed")
     return [(record.pop(ROW), record) for record in records]
-
-
-def _json_records(path: Path) -> Iterator[tuple[int, Record]]:
-    text, decoder, values, at = _text(path), json.JSONDecoder(), [], 0
-    try:
-        # One array and one object a line are both runs of JSON values.
-        while (at := json.decoder.WHITESPACE.match(text, at).end()) < len(text):  # type: ignore[attr-defined]
-            value, at = decoder.raw_decode(text, at)
-            values += _rows_in(value)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not JSON: {error.msg}") from None
-    except RecursionError:
-        raise InputError(f"{path}: it is nested too deeply") from None
-    for number, value in enumerate(values, 1):
-        if not isinstance(value, dict):
-            raise InputError(f"{path}, row {number}: expected an object with question and answers")
-        yield number, {column_key(key): cell for key, cell in value.items()}
-
-
-def _rows_in(value: object) -> list[Any]:
-    """A record; a list of them, which may stand under a key; or columns, as pandas writes them by default."""
-    if not isinstance(value, dict):
-        return value if isinstance(value, list) else [value]
-    if value and all(isinstance(column, dict) for column in value.values()):
-        return [{name: column.get(row) for name, column in value.items()} for row in next(iter(value.values()))]
-    return next((value[key] for key in ("data", "questions") if isinstance(value.get(key), list)), [value])
-
-
-def _text(path: Path) -> str:
-    with reading(path), open_text(path) as file:
-        return file.read()
 
 
 def _questions(row: str, record: Record, is_name: IsName) -> Iterator[Question]:

@@ -73,6 +73,41 @@ def read_table(path: Path, fits: Callable[[Collection[str]], object], wanted: st
                 yield table
 
 
+def is_json(path: Path) -> bool:
+    return any(suffix.lower() in (".json", ".jsonl", ".ndjson") for suffix in path.suffixes)
+
+
+def json_records(path: Path, wanted: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    text, decoder, values, at = read_text(path), json.JSONDecoder(), [], 0
+    try:
+        # One array and one object a line are both runs of JSON values.
+        while (at := json.decoder.WHITESPACE.match(text, at).end()) < len(text):  # type: ignore[attr-defined]
+            value, at = decoder.raw_decode(text, at)
+            values += _rows_in(value)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not JSON: {error.msg}") from None
+    except RecursionError:
+        raise InputError(f"{path}: it is nested too deeply") from None
+    for number, value in enumerate(values, 1):
+        if not isinstance(value, dict):
+            raise InputError(f"{path}, row {number}: expected an object with {wanted}")
+        yield number, {column_key(key): cell for key, cell in value.items()}
+
+
+def _rows_in(value: object) -> list[Any]:
+    """A record; a list of them, which may stand under a key; or columns, as pandas writes them by default."""
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else [value]
+    if value and all(isinstance(column, dict) for column in value.values()):
+        return [{name: column.get(row) for name, column in value.items()} for row in next(iter(value.values()))]
+    return next((value[key] for key in ("data", "questions") if isinstance(value.get(key), list)), [value])
+
+
+def read_text(path: Path) -> str:
+    with reading(path), openread_text(path) as file:
+        return file.read()
+
+
 def refuse_rows(path: Path, table: pa.Table, column: str, faulty: pa.ChunkedArray, fault: str) -> None:
     if pc.any(faulty).as_py():
         row = table.filter(faulty).slice(0, 1).to_pylist()[0]
