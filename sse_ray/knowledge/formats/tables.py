@@ -104,7 +104,7 @@ def _rows_in(value: object) -> list[Any]:
 
 
 def read_text(path: Path) -> str:
-    with reading(path), openread_text(path) as file:
+    with reading(path), open_text(path) as file:
         return file.read()
 
 
