@@ -22,7 +22,7 @@ def measure(scratch: Path) -> dict[str, Any]:
     figures = {}
     for scale, questions in ((0.1, 500), (1.0, 5000)):
         write_primekg_like(graph := scratch / f"kg-{scale}.csv", scale)
-        drawn = f"graph={graph}", f"split.drawn={questions}", "matching.threshold=1"
+        drawn = f"graph={graph}", f"split.drawn={questions}"
         figures[f"{8.1 * scale:.2g}M rows, {questions} questions"] = {
             "data describe, first time": seconds("data", "describe", graph),
             "data describe": seconds("data", "describe", graph),

@@ -14,6 +14,11 @@ if TYPE_CHECKING:
 
 SHOWN_STATES = 5
 SHOWN_NAMES = 8
+COVERAGE = {
+    "unreadable": "  The rules cannot read {unreadable:,} of the {sampled:,} that were checked",
+    "unlinked": "  In {unlinked:,} of the {sampled:,} that were checked, a name fits no entity, or several",
+    "absent": "  The graph lacks {absent:,} of {gold:,} different gold answers",
+}
 
 
 def show(*lines: str) -> None:
@@ -43,10 +48,9 @@ def show_evaluation(summary: dict[str, Any]) -> None:
         f"{summary['questions']:,} questions: "
         + ", ".join(f"{count:,} {status}" for status, count in summary["statuses"].items())
     )
-    if (coverage := summary["coverage"])["unreadable"]:
-        show("  The rules cannot read {unreadable:,} of the {sampled:,} that were checked".format_map(coverage))
-    if coverage["absent"]:
-        show("  The graph lacks {absent:,} of {gold:,} different gold answers".format_map(coverage))
+    for fault, line in COVERAGE.items():
+        if summary["coverage"][fault]:
+            show(line.format_map(summary["coverage"]))
     for reason, count in summary["failures"].items():
         show(f"  {count:,} failed, and are left out of the figures: {reason}")
     if summary["partner_failed"]:

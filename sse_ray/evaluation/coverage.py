@@ -11,7 +11,7 @@ from sse_ray.questions.matching import names_entity
 from sse_ray.questions.question import Question
 from sse_ray.roles.rules.reader import Reader
 
-SAMPLE = 2000
+SAMPLE = 1000
 EXAMPLES = 3
 
 
@@ -25,6 +25,9 @@ class Coverage:
     unreadable: int
     unreadable_examples: dict[str, str]
     """Each with its reason."""
+    unlinked: int
+    """Those that were read, and hold a name that fits no entity or several."""
+    unlinked_examples: list[str]
     gold: int
     """How many different gold answers there are, apart from counts and choices."""
     absent: int
@@ -42,10 +45,11 @@ class Coverage:
         yield f"The rules cannot read {self.unreadable:,} of {among}." + f" {fate}" * bool(self.unreadable)
         for question, reason in self.unreadable_examples.items():
             yield "".join(letter if letter.isprintable() else " " for letter in f'  "{question[:200]}": {reason}')
+        if self.unlinked:
+            yield f"In {self.unlinked:,} others a name fits no entity, or several: {_listed(self.unlinked_examples)}"
         yield f"The graph lacks {self.absent:,} of {self.gold:,} different gold answers."
         if self.absent:
-            examples = ", ".join(repr(answer[:80]) for answer in self.absent_examples)
-            yield f"  Among them: {examples}. It has no gold answer of {self.unanswerable:,} questions."
+            yield f"  Among them: {_listed(self.absent_examples)}. Questions left with none: {self.unanswerable:,}."
 
 
 def check_coverage(questions: Sequence[Question], settings: RoundSettings) -> Coverage:
@@ -53,8 +57,12 @@ def check_coverage(questions: Sequence[Question], settings: RoundSettings) -> Co
     reader = Reader(linker := open_graph(settings))
     questions = [question for question in questions if not question.request.passages]
     sample = random.Random(0).sample(questions, SAMPLE) if len(questions) > SAMPLE else questions
-    texts = [question.request.text for question in sample]
-    unreadable = [(text, reason) for text in texts if (reason := _why_unreadable(text, reader))]
+    unreadable, unlinked = list[tuple[str, str]](), Counter[str]()
+    for text in (question.request.text for question in sample):
+        if (reading := reader.read(text)).refusal:
+            unreadable.append((text, reading.refusal.reason))
+        elif mentions := [named.link.mention for named in reading.names if len(named.link.nodes) != 1]:
+            unlinked[mentions[0]] += 1
     answers = [question.answers for question in questions if not question.literal]
     gold = Counter(answer for of_question in answers for answer in of_question)
     absent = Counter({answer: count for answer, count in gold.items() if not names_entity(answer, linker)})
@@ -63,6 +71,8 @@ def check_coverage(questions: Sequence[Question], settings: RoundSettings) -> Co
         sampled=len(sample),
         unreadable=len(unreadable),
         unreadable_examples=dict(unreadable[:EXAMPLES]),
+        unlinked=unlinked.total(),
+        unlinked_examples=[mention for mention, _ in unlinked.most_common(EXAMPLES)],
         gold=len(gold),
         absent=len(absent),
         absent_examples=[answer for answer, _ in absent.most_common(EXAMPLES)],
@@ -70,11 +80,5 @@ def check_coverage(questions: Sequence[Question], settings: RoundSettings) -> Co
     )
 
 
-def _why_unreadable(text: str, reader: Reader) -> str:
-    reading = reader.read(text)
-    if reading.refusal:
-        return reading.refusal.reason
-    for link in (named.link for named in reading.names):
-        if len(link.nodes) != 1:
-            return f'"{link.mention}" names {len(link.nodes) or "no"} entities that would fit.'
-    return ""
+def _listed(names: list[str]) -> str:
+    return ", ".join(repr(name[:80]) for name in names)

@@ -56,25 +56,20 @@ def suggest_aliases(scored: Scored, linker: Linker) -> list[dict[str, Any]]:
     for question, prediction in scored:
         mentions.update(prediction.unlinked.items())
         spare = [answer for answer in prediction.extra if names_entity(answer, linker) and not question.literal]
+        is_last = len(prediction.missed) == len(prediction.extra) == 1  # Nothing else is left for it to be.
         for gold in prediction.missed if spare else ():
-            if not names_entity(gold, linker):
-                alike = process.extractOne(
-                    gold, spare, scorer=fuzz.token_set_ratio, processor=name_key, score_cutoff=85
-                )
-                if len(prediction.missed) == len(prediction.extra) == 1:  # Nothing else is left for it to be.
-                    guesses[spare[0], gold] += 1
-                elif alike and _numbers(alike[0]) == _numbers(gold):
-                    guesses[alike[0], gold] += 1
+            if not names_entity(gold, linker) and (name := spare[0] if is_last else _spelt_like(gold, spare)):
+                guesses[name, gold] += 1
     for (mention, kind), count in mentions.most_common(SUGGESTED):
-        names = linker.graph.names(linker.alike(mention, kind or None, 5))
-        if name := next((name for name in names if _numbers(name) == _numbers(mention)), None):
+        if name := _spelt_like(mention, linker.graph.names(linker.alike(mention, kind or None, 5))):
             guesses[name, mention] += count
     return [{"name": name, "alias": alias, "questions": n} for (name, alias), n in guesses.most_common(SUGGESTED)]
 
 
-def _numbers(name: str) -> list[str]:
-    """Names that differ in these, as CYP3A4 and CYP3A5 do, are not spellings of one."""
-    return re.findall(r"\d+", name)
+def _spelt_like(text: str, names: Sequence[str]) -> str | None:
+    """Names that differ in a number, as CYP3A4 and CYP3A5 do, are not spellings of one."""
+    alike = process.extract(text, names, scorer=fuzz.token_sort_ratio, processor=name_key, score_cutoff=88)
+    return next((name for name, _, _ in alike if re.findall(r"\d+", name) == re.findall(r"\d+", text)), None)
 
 
 def _columns(question: Question) -> dict[str, Any]:

@@ -64,12 +64,10 @@ async def run_evaluation(
 ) -> Evaluation:
     """All that the command does. `settings` name the graph and the questions, or else the agent's own are used."""
     config, folder = configure(agent, settings)
-    own = folder.manifest.settings.get("questions") if folder else None
-    if own and not config.questions and "questions" not in settings:
-        raise InputError(f"{agent} cannot bring its questions, {Path(own).name}; pass --questions FILE")
     if settings.get("questions") is None:
         part = part or ("held_out" if folder else "all")
-    elif config.questions != own:  # How an agent's own questions were scored is no rule for others.
+    elif folder and config.questions != folder.manifest.settings.get("questions"):
+        # How an agent's own questions were scored is no rule for others.
         config = config.model_copy(update={"matching": load_config(settings).matching})
     questions = choose_questions(config, folder, part or "all", allow_trained)
     return await evaluate(config, folder, questions, out, part or "all", by, worst)
@@ -110,10 +108,10 @@ async def evaluate(
         async with _predictor(config, folder, questions, place := StoragePath(str(out.resolve()))) as (run, agent):
             await _predict_rest(questions, done, run, out, config.llm.concurrency)
 
-        failures = [prediction.reason for prediction in done.values() if prediction.status == FAILED]
-        if len(failures) == len(questions):
-            raise CallError(f"every episode failed: {failures[0]}")
-        scored = [(question, done[question.id]) for question in questions if done[question.id].status != FAILED]
+        failed = {key: prediction.reason for key, prediction in done.items() if prediction.status == FAILED}
+        if len(failed) == len(questions):
+            raise CallError(f"every episode failed: {failed[questions[0].id]}")
+        scored = [(question, done[question.id]) for question in questions if question.id not in failed]
         results = list(starmap(_result, scored))
         cost, trained_on = averages(results), folder.manifest.trained_on if folder else []
         summary = {
@@ -127,11 +125,9 @@ async def evaluate(
             "questions": len(questions),
             "coverage": asdict(coverage),
             "trained_on": count_seen([question.key for question in questions], trained_on),
-            "failed": len(failures),
-            "partner_failed": sum(
-                done[result.partner].status == FAILED for result in results if result.partner in done
-            ),
-            "failures": dict(Counter(failures).most_common(5)),
+            "failed": len(failed),
+            "partner_failed": sum(result.partner in failed for result in results),
+            "failures": dict(Counter(failed.values()).most_common(5)),
             "statuses": dict(Counter(prediction.status for prediction in done.values())),
             **summarise(results),
             "by": {column: group_by(column, scored) for column in by},
@@ -149,9 +145,8 @@ def _stamp(config: Config, folder: AgentFolder | None, questions: Sequence[Quest
     """A hash of all that decides the predictions. A new cache of calls asks for new replies."""
     weights = sorted(folder.model.glob("*.safetensors")) if folder and not config.policy else []
     made_by = fingerprints(config, folder.memory if folder else Memory()) | {"proxy": proxy_prompt(config.prompts)}
-    return digest(
-        made_by, list(map(file_digest, weights)), identity(EvaluationStage, config), config.llm.cache, questions
-    )
+    settings = identity(EvaluationStage, config), config.llm.cache
+    return digest(made_by, list(map(file_digest, weights)), settings, questions)
 
 
 @contextmanager

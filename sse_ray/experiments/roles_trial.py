@@ -19,6 +19,7 @@ from sse_ray.agent.world import World
 from sse_ray.config import Config
 from sse_ray.domain import Action, FixedPolicy, State
 from sse_ray.errors import CallError
+from sse_ray.evaluation.coverage import check_coverage
 from sse_ray.experiments.forecast import CALLS_A_ROUND, Collection, Sizes, TreeShape, assumed_collection
 from sse_ray.llm.calls import Completion, Usage, metered
 from sse_ray.memory.memory import Memory
@@ -62,6 +63,8 @@ async def try_roles(config: Config, splits: Splits, run: StoragePath) -> tuple[C
     """Return the measured figures, some states that the Proxy will read, and how many such a tree has."""
     questions, branching = splits.train[:QUESTIONS], min(config.branching_rounds, config.rounds)
     say(f"Questions: {splits}")
+    for line in check_coverage(list(chain(*splits)), config).lines(config):
+        say(line)
     if config.retrieval.retriever == "dense" and config.roles != "graph":
         async with start_workers(config, Memory(), run) as pool:  # The index can take hours, so the keys come first.
             _succeeded(await pool.each(_explore, questions, [Action.NONE], 1))

@@ -70,10 +70,10 @@ def match_answers(
     if doubtful and settings.threshold < 1 and not question.literal:
         encode = encoder_named(settings.encoder).encode
         cosines = encode([name.key for name in doubtful]) @ encode([name.key for name in gold]).T
-        near = {
-            name: row.argmax() for name, row in zip(doubtful, cosines, strict=True) if row.max() > settings.threshold
-        }
-        found, extra = found | set(map(int, near.values())), [name for name in extra if name not in near]
+        for name, row in zip(doubtful, cosines, strict=True):
+            if row.max() > settings.threshold:
+                found.add(int(row.argmax()))
+                extra.remove(name)
 
     precision = (len(given) - len(extra)) / max(len(given), 1)
     recall = len(found) / min(len(gold), limit or len(gold))

@@ -9,16 +9,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from sse_ray.domain import MAX_QUESTION, Cardinality, Request
 from sse_ray.errors import InputError
-from sse_ray.knowledge.formats.tables import (
-    ROW,
-    WORKBOOKS,
-    is_json,
-    json_records,
-    read_table,
-    read_text,
-)
+from sse_ray.knowledge.formats.tables import ROW, WORKBOOKS, is_json, json_records, read_table, read_text
 from sse_ray.knowledge.words import NUMBERS, name_key
 from sse_ray.questions.cells import IsName, answers_in, text_of
 from sse_ray.questions.matching import YES_OR_NO
@@ -37,9 +32,12 @@ def read_questions(path: Path, is_name: IsName = lambda text: False) -> list[Que
     questions = []
     for row, record in json_records(path, "question and answers") if is_json(path) else _table_records(path):
         try:
+            to_json(record)  # What cannot be written beside a prediction is refused before any work.
             found = list(_questions(str(row), record, is_name))
             if not all(0 < len(question.request.text) <= MAX_QUESTION for question in found):
-                raise ValueError(f"a question has 1 to {MAX_QUESTION:,} characters")
+                raise ValueError(f"the question is empty, or has over {MAX_QUESTION:,} characters")
+        except PydanticSerializationError:
+            raise InputError(f"{path}, row {row}: it is nested too deeply, or holds half a character") from None
         except KeyError as error:
             raise InputError(f"{path}, row {row}: no field {error}") from None
         except (TypeError, ValueError, AttributeError, SyntaxError, RecursionError) as error:

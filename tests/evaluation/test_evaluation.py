@@ -91,7 +91,7 @@ def test_a_split_by_row_is_taken_as_it_is_only_when_it_is_the_agent_s_own(genera
 
     own = configured()
     parts = split(choose_questions(own, None, "all", False), own.split, own.seed)
-    folder = SimpleNamespace(manifest=SimpleNamespace(trained_on=parts.trained_on))
+    folder = SimpleNamespace(manifest=SimpleNamespace(trained_on=parts.trained_on, settings={}))
     assert {each.key for each in parts.held_out} & set(parts.trained_on)
     assert choose_questions(own, folder, "held_out", False) == parts.held_out
     for other in (configured(seed=1), configured(split={"held_out": 0.9})):
@@ -185,7 +185,8 @@ async def test_an_evaluation_says_what_cannot_be_learnt_from_and_its_failures_ca
     ]
     show_evaluation(summary)
     shown, before = capsys.readouterr()
-    assert "cannot read 2 of 4 questions" in before
+    assert "cannot read 1 of 4 questions" in before
+    assert "In 1 others a name fits no entity, or several: 'hypertensoin'" in before
     assert "lacks 2 of 5 different gold answers.\n  Among them: 'B2AR', 'Scattering'" in before
     assert ("extra 1: ADRB2" in shown, "\x1b" in shown + before) == (True, False)
 

@@ -50,7 +50,7 @@ def test_the_agent_folder_stands_alone_and_does_live_what_replay_said(trained, g
         live = {
             row["id"]: ([each["action"] for each in row["rounds"]], row["scores"]) for row in map(json.loads, lines)
         }
-    assert live == {each.id: (list(each.actions), list(each.scores)) for each in replayed}
+    assert live == {each.id: (list(each.actions), each.scores._asdict()) for each in replayed}
     assert (summary["policy"], summary["setting"], summary["split"]) == ("proxy", "hidden edges (30%)", "held_out")
     assert "trained on" in cli("eval", "--agent", trained[0] / "agent", "--split", "all", status=1).stderr
 

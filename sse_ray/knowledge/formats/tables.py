@@ -41,6 +41,8 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (UnicodeError, pa.ArrowException, OSError, csv.Error) as error:
+        if "straddling object" in str(error):  # Arrow reads text in blocks, and a row must fit in one.
+            raise InputError(f"{path}: a row is longer than 8 MB, or a quote is left open") from None
         advice = "; save it as UTF-8" if re.search("utf-?8", str(error), re.I) else ""
         raise InputError(f"{path}: {error}{advice}") from None
 
