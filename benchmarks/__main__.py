@@ -9,7 +9,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ("learner", "rollout", "driver", "waiting", "retrieval", "queries", "index", "scorer", "serve", "commands")
+NAMES = (
+    "learner",
+    "rollout",
+    "driver",
+    "waiting",
+    "retrieval",
+    "queries",
+    "paths",
+    "index",
+    "scorer",
+    "serve",
+    "commands",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("name", choices=(*NAMES, "gpu", "all"))

@@ -1,6 +1,7 @@
 """Real trees to measure on: the quickstart's, from the HPO graph."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from sse_ray.agent.world import open_world
@@ -9,7 +10,7 @@ from sse_ray.domain import Action, FixedPolicy
 from sse_ray.memory.memory import Memory
 from sse_ray.questions.drawing import draw_questions
 from sse_ray.questions.question import Question
-from sse_ray.rollout.episodes import find_lesson
+from sse_ray.rollout.episodes import find_lesson, write_template
 from sse_ray.rollout.growing import Branching, grow_tree
 from sse_ray.rollout.tree import Tree
 
@@ -24,7 +25,7 @@ async def questions_and_memory(count: int) -> tuple[list[Question], Memory]:
     questions = draw_questions(open_world(quickstart({"hidden_edges": 0})).linker, max(count, 600), seed=7)
     for question in questions:
         if lesson := await find_lesson(world, question, config.matching):
-            memory = await memory.learn(lesson, world.roles.write_template, None, config.memory)  # type: ignore[arg-type]
+            memory = await memory.learn(lesson, partial(write_template, world), None, config.memory)  # type: ignore[arg-type]
     return questions[:count], memory
 
 

@@ -63,6 +63,9 @@ class Item(Part):
     path_count: int
     """How many paths there are, of which `paths` are the first."""
     passages: list[str]
+    confidence: float | None = None
+    """For what weighted paths give: the chance that it is right, if `assumed_missing` of the true edges are missing."""
+    assumed_missing: float | None = None
 
 
 class RoundReport(Part):
@@ -91,6 +94,8 @@ class Answer(Part):
     candidates: list[Named]
     similar: list[Similar]
     answers: list[Item]
+    predicted: list[Item]
+    """Inferred entities beyond the recorded ones. They are the `answers` too, if the graph records none."""
     offset: int
     truncated: bool
     rounds: list[RoundReport]
@@ -149,6 +154,7 @@ def report(episode: Episode, world: World, usage: Usage, policy: str, notes: lis
         candidates=[Named(**graph.entity(node)._asdict()) for node in _candidates(episode, linker)],
         similar=[Similar(edges=count, **graph.entity(node)._asdict()) for _, node, count in namesakes(episode, world)],
         answers=[_item(claim, episode, graph) for claim in draft.claims],
+        predicted=[_item(claim, episode, graph) for claim in _predicted(episode, graph)],
         offset=episode.request.offset,
         truncated=draft.truncated or (not draft.claims and any(trail.truncated for trail in episode.evidence.trails)),
         rounds=[report_round(played) for played in episode.rounds],
@@ -171,7 +177,7 @@ def verdict(episode: Episode, linker: Linker) -> tuple[Status, str]:
             reason = "The search was cut, so it gives no count. There are at least as many as are listed."
         return "answered", reason + hidden + doubt
     if supports:
-        source = "another chain of relations" if "inferred" in supports else "the model's own knowledge"
+        source = "other chains of relations" if "inferred" in supports else "the model's own knowledge"
         if unlinked := _unlinked(episode, linker):
             missing = f"{unlinked[1]} "
         return "inferred", f"{missing}No retrieved evidence states these answers; they come from {source}.{doubt}"
@@ -204,15 +210,30 @@ def _unlinked(episode: Episode, linker: Linker) -> tuple[Status, str] | None:
     return None
 
 
+def _predicted(episode: Episode, graph: Graph) -> list[Claim]:
+    nodes = episode.evidence.predicted.answers if episode.evidence.predicted else ()
+    return [Claim(name, "inferred", node) for node, name in zip(nodes, graph.names(nodes), strict=True)]
+
+
 def _item(claim: Claim, episode: Episode, graph: Graph) -> Item:
     if (node := claim.node) is None:
         quoted = [text for text in episode.evidence.passages if f" {name_key(claim.name)} " in f" {name_key(text)} "]
         return Item(name=claim.name, id=None, support=claim.support, paths=[], path_count=0, passages=quoted)
     backing = [trail for trail in episode.evidence.trails if episode.support_of(trail) == claim.support]
+    estimate: dict[str, float] = {}
+    if claim.support == "inferred" and (predicted := episode.evidence.predicted):
+        confidence = predicted.confidences[predicted.answers.index(node)]
+        backing, estimate = [predicted], {"confidence": confidence, "assumed_missing": predicted.assumed_missing}
     paths = [[_edge(graph, edge) for edge in path] for trail in backing for path in trail.paths(node)]
     count = sum(trail.reached.path_counts.get(node, 0) for trail in backing)
     return Item(
-        name=claim.name, id=graph.entity(node).id, support=claim.support, paths=paths, path_count=count, passages=[]
+        name=claim.name,
+        id=graph.entity(node).id,
+        support=claim.support,
+        paths=paths,
+        path_count=count,
+        passages=[],
+        **estimate,
     )
 
 

@@ -4,13 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from sse_ray.domain import NOT_RECORDED, Action, Cardinality, Pattern, Request, Scores, State, TaskType
+from sse_ray.domain import NOT_RECORDED, Action, Cardinality, Request, Scores, State, TaskType
 from sse_ray.knowledge import wording
 from sse_ray.knowledge.graph import Graph
 from sse_ray.knowledge.query import Entities, Follow, Named, Query, descend, names_in, pattern_of, shape, substitute
 from sse_ray.knowledge.words import name_key
 from sse_ray.memory.template import FieldName, Template
+from sse_ray.retrieval.inference import Predicted
 from sse_ray.retrieval.walk import Trail
+from sse_ray.retrieval.weighted_paths import PathModel
 
 Support = Literal["graph", "passage", "inferred", "model"]
 """From the strongest. Only the question's own query, run over what was retrieved, gives `graph`."""
@@ -80,6 +82,8 @@ class Evidence:
     """The lookups that were put to the graph. One whose name the graph lacks has no trail."""
     consulted: bool = False
     """Whether memory has been asked for a template."""
+    predicted: Predicted | None = None
+    """What the template's paths gave. It is among the `trails`, and so an answer, only if the graph gave none."""
 
     @property
     def found(self) -> bool:
@@ -88,11 +92,8 @@ class Evidence:
     def trail_of(self, lookup: Entities) -> Trail | None:
         return next((trail for trail in self.trails if trail.entities == lookup), None)
 
-    def fallback_for(self, task: TaskType) -> Pattern | None:
-        """The template's fallback path, if the template is about this very pattern."""
-        if self.template and self.template.fallback and self.template.task_type.pattern == task.pattern:
-            return self.template.fallback.pattern
-        return None
+    def paths_for(self, task: TaskType) -> PathModel | None:
+        return self.template.paths_for(task) if self.template else None
 
 
 class Plan(NamedTuple):

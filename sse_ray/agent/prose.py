@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sse_ray.agent.answer import Answer, Edge
+from sse_ray.agent.answer import Answer, Edge, Item
 
 MARKS = {"inferred": "  [inferred]", "model": "  [unsupported]"}
 
@@ -17,12 +17,12 @@ def prose(answer: Answer) -> Iterator[str]:
         yield f'"{link.mention}" is the {link.type} {link.name}{code}, by {link.match}.'
     if answer.answers:
         yield f"{_extent(answer)}:\n"
-    for item in answer.answers:
-        yield f"- {item.name}{MARKS.get(item.support, '')}"
-        yield from (f"    {'; '.join(map(_edge, path))}" for path in item.paths)
-        if item.path_count > len(item.paths):
-            yield f"    ({len(item.paths)} of {item.path_count:,} paths)"
-        yield from (f"    {passage[:200]}" for passage in item.passages)
+    yield from (line for item in answer.answers for line in _item(item))
+    if beyond := [item for item in answer.predicted if item not in answer.answers]:
+        yield f"\nNot recorded, but predicted from other relations ({len(beyond):,}):\n"
+        yield from (line for item in beyond for line in _item(item))
+    if answer.predicted:
+        yield f"\nA confidence assumes that the graph lacks {answer.predicted[0].assumed_missing:.0%} of true edges."
     if answer.candidates:
         yield "Did you mean: " + "; ".join(f"{each.name} ({each.type}, {each.id})" for each in answer.candidates)
     if answer.similar:
@@ -33,6 +33,15 @@ def prose(answer: Answer) -> Iterator[str]:
     spent = f"; {answer.usage.calls} model calls, {answer.usage.tokens:,} tokens" if answer.roles != "graph" else ""
     yield f"\nGraph {answer.graph}; {answer.roles} roles; policy {answer.policy}; rounds: {actions}{spent}"
     yield from (*answer.notes, answer.notice)
+
+
+def _item(item: Item) -> Iterator[str]:
+    mark = f"  [inferred, confidence {item.confidence:.0%}]" if item.confidence else MARKS.get(item.support, "")
+    yield f"- {item.name}{mark}"
+    yield from (f"    {'; '.join(map(_edge, path))}" for path in item.paths)
+    if item.path_count > len(item.paths):
+        yield f"    ({len(item.paths)} of {item.path_count:,} paths)"
+    yield from (f"    {passage[:200]}" for passage in item.passages)
 
 
 def _extent(answer: Answer) -> str:

@@ -13,7 +13,6 @@ from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.query import (
     Entities,
     Named,
-    chain,
     excluded_from,
     hops_in,
     last_steps,
@@ -24,18 +23,17 @@ from sse_ray.knowledge.query import (
 from sse_ray.memory.memory import Memory
 from sse_ray.retrieval.dense import TripletIndex
 from sse_ray.retrieval.encoder import encoder_named
-from sse_ray.retrieval.walk import Reached, Trail, Walker, infer, ruled_out
+from sse_ray.retrieval.inference import Predictor
+from sse_ray.retrieval.walk import Reached, Trail, Walker, rival_hops
 
 RANKED_EDGES = 512
 """The most edges of one entity and relation that are encoded for a question that fits no pattern."""
-MAX_GUESSES = 20
-"""Where no edge was hidden, a fallback path that fits more entities than this has singled out none of them."""
 
 
 class Retriever:
     def __init__(self, linker: Linker, settings: RoundSettings) -> None:
         self._graph, self._budget, self._without = linker.graph, settings.retrieval, settings.without
-        self._has_hidden_edges = bool(settings.hidden_edges)
+        self.predictor = Predictor(linker.graph, settings.retrieval, settings.hidden_edges)
         self._encoder = encoder_named(settings.retrieval.encoder)
         self._index = TripletIndex(linker, self._encoder)
 
@@ -75,7 +73,8 @@ class Retriever:
             barred.update(named.link.nodes[0] for named in origins(step))
             if isinstance(step.source, Named):
                 start = step.source.link.nodes[0]
-                barred |= ruled_out(self._graph, start, (step.hop,)) - self._graph.neighbours(start, step.hop)
+                tied = (self._graph.neighbours(start, hop) for hop in rival_hops(self._graph, step.hop))
+                barred |= set[int]().union(*tied) - self._graph.neighbours(start, step.hop)
         return barred
 
     def _is_dense(self, episode: Episode) -> bool:
@@ -85,24 +84,26 @@ class Retriever:
         task, evidence, oracle = episode.reading.task_type, episode.evidence, episode.request.oracle_edges
         dense, edges = self._is_dense(episode), dict.fromkeys(evidence.edges)
 
-        def fetch(pattern: Pattern) -> None:
-            if dense and may_fetch:
-                edges.update(dict.fromkeys(self._triplets(gap, pattern, list(edges)) if oracle is None else oracle))
-
-        def follow(lookup: Entities, is_guess: bool = False) -> Trail:
-            offset, walker = 0 if is_guess else episode.request.offset, Walker(self._graph, self._budget)
+        def follow(lookup: Entities) -> Trail:
+            offset, walker = episode.request.offset, Walker(self._graph, self._budget)
             if not dense:
-                return walker.run(lookup, offset, by_sources=not is_guess)
-            trail = replace(walker, within=edges).run(lookup, offset, by_sources=not is_guess)
+                return walker.run(lookup, offset)
+            trail = replace(walker, within=edges).run(lookup, offset)
             if task.pattern and pattern_of(lookup):
                 # The reward's coverage asks whether a chain's candidates were exhausted. Only that flag is kept.
                 whole = walker.run(lookup, offset, by_sources=False)
                 return replace(trail, truncated=whole.truncated or len(trail.answers) < len(whole.answers))
             return trail
 
-        query = episode.reading.query
-        fetch(tuple(hop for lookup in episode.lookups for hop in hops_in(lookup)) if query else ())
-        trails = {trail.entities: trail for trail in evidence.trails}
+        query, model = episode.reading.query, evidence.paths_for(task)
+        hops = [hop for lookup in episode.lookups for hop in hops_in(lookup)] if query else []
+        # Triplets are few, so the paths get some only once a search for the question's own chain has failed.
+        follows_paths = not dense or bool(episode.own_trail and not episode.own_trail.answers)
+        if model and follows_paths:
+            hops += [hop for path in self.predictor.reliable(model) for hop in path.pattern]
+        if dense and may_fetch:
+            edges.update(dict.fromkeys(self._triplets(gap, tuple(hops), list(edges)) if oracle is None else oracle))
+        trails = {trail.entities: trail for trail in evidence.trails if trail.entities}
         for lookup in episode.lookups:
             if any(len(named.link.nodes) != 1 for named in names_in(lookup)):
                 continue
@@ -110,20 +111,21 @@ class Retriever:
                 trails[lookup] = follow(lookup)
             elif not dense:
                 edges.update(dict.fromkeys(self._around(lookup, gap)))
-        fallback, own = evidence.fallback_for(task), trails.get(query.entities) if query else None
-        if fallback and own and not own.total and self._can_follow(fallback):
-            fetch(fallback)
-            detour = chain(episode.reading.names[0], fallback)
-            guess = infer(self._graph, follow(detour, is_guess=True), task.pattern)
-            is_vague = len(guess.answers) > MAX_GUESSES and not self._has_hidden_edges
-            trails[detour] = replace(guess, answers=(), truncated=False) if is_vague else guess
-        if edges and not query:
-            trails[None] = self._loose(list(edges), episode)
-        return replace(evidence, trails=tuple(trails.values()), edges=tuple(edges), tried=episode.lookups)
-
-    def _can_follow(self, pattern: Pattern) -> bool:
-        """A template may have been learnt on another graph."""
-        return all(hop in self._graph.schema.hops for hop in pattern)
+        own, predicted = trails.get(query.entities) if query else None, None
+        if query and own and model and follows_paths:
+            if dense and not own.total:
+                predicted = self.predictor.predict_within(own, model, Walker(self._graph, self._budget, edges))
+            elif not dense and not own.truncated and own.total < (query.limit or np.inf):
+                predicted = self.predictor.predict(own, model)
+        unbacked: list[Trail] = [predicted] if own and predicted and not own.total else []
+        unbacked += [self._loose(list(edges), episode)] if edges and not query else []
+        return replace(
+            evidence,
+            trails=(*trails.values(), *unbacked),
+            edges=tuple(edges),
+            tried=episode.lookups,
+            predicted=predicted,
+        )
 
     def _triplets(self, gap: str, pattern: Pattern, held: list[int]) -> list[int]:
         noise = random.Random(gap).choices(range(len(self._graph.ends)), k=self._budget.noise)

@@ -115,7 +115,8 @@ def summary(episode: Episode, world: World) -> str:
         if looked_up := sum(len(trail.answers) for trail in evidence.trails if trail is not own and not trail.inferred):
             parts.append(f"{looked_up} by other lookups")
     if evidence.template:
-        parts.append("template with fallback" if evidence.fallback_for(reading.task_type) else "template")
+        # Stored Proxies have learnt these words, so they stay, though the fallback is now a set of weighted paths.
+        parts.append("template with fallback" if evidence.paths_for(reading.task_type) else "template")
     return ", ".join(parts) or NOTHING
 
 

@@ -36,7 +36,8 @@ def show_evaluation(summary: dict[str, Any]) -> None:
     from sse_ray.evaluation.results import about_line
 
     show(about_line(summary) + "; policy: {policy}; split: {split}".format_map(summary), *summary["notes"], "")
-    parts = [("all", summary), *summary["by_pattern"].items()]
+    parts = [("all", summary), ("all, without predicted", summary.get("without_predicted", {}))]
+    parts += summary["by_pattern"].items()
     for kind, title in (("single", "One answer"), ("multi", "All answers"), ("unpaired", "Questions")):
         if kind in summary:
             show_table([title, *summary[kind]], ([name, *part[kind].values()] for name, part in parts if kind in part))
@@ -107,8 +108,10 @@ def show_run(run: StoragePath) -> None:
         )
     show(f"Held-out results on {next(iter(rows.values())).questions:,} questions. {about_line(about)}")
     forms = {"reward": ".4f", "correct": ".3f", "retrievals": ".2f", "rounds": ".2f"}
+    if any("without_predicted" in row.metrics for row in rows.values()):
+        forms["correct_without_predicted"] = ".3f"
     show_table(
-        ["Policy", *map(str.capitalize, forms)],
+        ["Policy", *(name.capitalize().replace("_", " ") for name in forms)],
         ([row.name, *(f"{row.per_question[name]:{form}}" for name, form in forms.items())] for row in rows.values()),
     )
     show(*takeaway(rows, about))
@@ -170,14 +173,14 @@ def show_graph(graph: "Graph") -> None:
 
 def show_templates(templates: Sequence["Template"]) -> None:
     show_table(
-        ["Id", "Task type", "Successes", "Edits", "Fallback"],
+        ["Id", "Task type", "Successes", "Edits", "Weighted paths"],
         (
             [
                 each.id,
                 each.task_type,
                 each.successes,
                 sum(change.kind == "edit" for change in each.history),
-                f"{each.fallback.precision:.0%}" if each.fallback else "",
+                len(model.paths) if (model := each.paths_for(each.task_type)) else "",
             ]
             for each in templates
         ),

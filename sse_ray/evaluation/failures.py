@@ -27,6 +27,7 @@ SUGGESTED = 20
 def as_row(question: Question, prediction: Prediction) -> dict[str, Any]:
     """A line of predictions.jsonl."""
     row = PREDICTIONS.dump_python(prediction, mode="json") | {"scores": prediction.scores._asdict()}
+    row["without_predicted"] = prediction.without_predicted and prediction.without_predicted._asdict()
     return {"id": row["id"], **_columns(question), **row}
 
 

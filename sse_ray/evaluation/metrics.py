@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -35,7 +36,11 @@ def summarise(results: Sequence[Result]) -> dict[str, Any]:
     by_pattern = defaultdict(list)
     for result in results:
         by_pattern[result.pattern].append(result)
-    return _figures(results) | {"by_pattern": {name: _figures(by_pattern[name]) for name in sorted(by_pattern) if name}}
+    figures = _figures(results)
+    if any(result.without_predicted for result in results):
+        plain = [replace(result, scores=result.without_predicted or result.scores) for result in results]
+        figures["without_predicted"] = {kind: part for kind, part in _figures(plain).items() if kind != "single"}
+    return figures | {"by_pattern": {name: _figures(by_pattern[name]) for name in sorted(by_pattern) if name}}
 
 
 def averages(results: Sequence[Result]) -> dict[str, float]:
@@ -43,6 +48,9 @@ def averages(results: Sequence[Result]) -> dict[str, float]:
     columns: dict[str, Callable[[Result], float]] = {
         "reward": lambda result: result.reward,
         "correct": lambda result: result.correct,
+        "correct_without_predicted": lambda result: (
+            result.without_predicted.f1 if result.without_predicted else result.correct
+        ),
         "retrievals": lambda result: sum(action.sources for action in result.actions),
         "rounds": lambda result: len(result.actions),
         "tokens": lambda result: result.tokens,

@@ -256,6 +256,7 @@ def _result(question: Question, prediction: Prediction) -> Result:
     return Result(
         *(question.id, question.partner, question.cluster, question.pattern, question.hops, question.cardinality),
         scores=prediction.scores,
+        without_predicted=prediction.without_predicted,
         actions=tuple(played.action for played in prediction.rounds),
         tokens=prediction.usage.tokens + prediction.usage.cached_tokens,
     )

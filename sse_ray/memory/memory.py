@@ -13,6 +13,7 @@ from sse_ray.domain import TaskType
 from sse_ray.memory.settings import MemorySettings
 from sse_ray.memory.template import FIELDS, MAX_FIELD, Change, FieldName, Lesson, Proposal, Template
 from sse_ray.retrieval.encoder import Encoder
+from sse_ray.retrieval.weighted_paths import HEADING
 from sse_ray.storage import digest
 
 Writer = Callable[[Lesson, Template | None, tuple[FieldName, ...]], Awaitable[Proposal]]
@@ -61,7 +62,7 @@ class Memory:
 
     @property
     def fingerprint(self) -> str:
-        return digest([(str(each.task_type), each.texts(), each.fallback) for each in self.templates])
+        return digest([(str(one.task_type), one.texts(), one.weighted_paths or one.fallback) for one in self.templates])
 
     @property
     def edit_sizes(self) -> list[int]:
@@ -98,14 +99,15 @@ def _revise(
 ) -> Template:
     """Take only `fields` from the proposal, whatever else the Manager wrote."""
     before = template.texts()
-    after = {
-        name: anonymous(" ".join(proposal.texts.get(name, "").split()), lesson.names)[:MAX_FIELD] for name in fields
-    }
+    written = {name: " ".join(proposal.texts.get(name, "").partition(HEADING)[0].split()) for name in fields}
+    after = {name: anonymous(text, lesson.names)[:MAX_FIELD] for name, text in written.items()}
+    if after.get("reasoning_flow"):  # Code alone words the paths, so the flow always shows those that are followed.
+        after["reasoning_flow"] += f" {proposal.weighted_paths}" if proposal.weighted_paths else ""
+        template = replace(template, weighted_paths=proposal.weighted_paths, fallback=None)
     changes = tuple(
         Change(lesson.question, lesson.comment, "edit" if edit else "distil", name, before[name], text)
         for name, text in after.items()
         if text and text != before[name]
     )
     texts: dict[str, Any] = {change.field: change.after for change in changes}
-    fallback = proposal.fallback if "reasoning_flow" in after else template.fallback
-    return replace(template, **texts, fallback=fallback, history=template.history + changes)
+    return replace(template, **texts, history=template.history + changes)

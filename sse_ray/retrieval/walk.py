@@ -1,7 +1,7 @@
 """Running a query over the graph, within a budget."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain as concatenate
 from itertools import islice
@@ -214,23 +214,8 @@ def walk(graph: Graph, start: int, pattern: Pattern, budget: RetrievalSettings) 
     return Walker(graph, budget).run(chain(named_node(graph, start), pattern), by_sources=False)
 
 
-def ruled_out(graph: Graph, start: int, asked: Pattern, followed: Pattern = ()) -> set[int]:
-    """Entities of the answers' type that the graph ties to `start` by another relation than the one asked about.
-
-    A drug that is contraindicated in a disease must never be guessed to treat it.
-    """
-    own = asked[0] if len(asked) == 1 else followed[0] if len(followed) == 1 else None
-    lanes, tied = graph.schema.hops, set[int]()
-    for hop in graph.schema.hops_from(asked[0].source):
-        if hop.target == asked[-1].target and not (own and set(lanes[hop]) & set(lanes[own])):
-            tied |= graph.neighbours(start, hop)
-    return tied
-
-
-def infer(graph: Graph, trail: Trail, asked: Pattern) -> Trail:
-    """Take another pattern's trail as a guess at `asked`, keeping the answers at least half as strong as the best."""
-    barred = ruled_out(graph, trail.start, asked, trail.pattern)
-    allowed = np.array([node for node in trail.answers if node not in barred], int)
-    strengths = trail.reached.at(allowed, trail.reached.strengths)
-    kept = allowed[strengths >= strengths[0] / 2] if len(allowed) else allowed
-    return replace(trail, answers=tuple(kept.tolist()), inferred=True)
+def rival_hops(graph: Graph, asked: Hop) -> list[Hop]:
+    """The other relations between the same types. A drug that is contraindicated must never be guessed to treat."""
+    hops = graph.schema.hops
+    alike = (hop for hop in graph.schema.hops_from(asked.source) if hop.target == asked.target)
+    return [hop for hop in alike if set(hops[hop]).isdisjoint(hops[asked])]

@@ -18,7 +18,7 @@ from sse_ray.questions.matching import AnswerScores, match_answers, score_answer
 from sse_ray.questions.question import Question
 from sse_ray.questions.settings import MatchingSettings
 from sse_ray.retrieval.walk import walk
-from sse_ray.rollout.growing import SHOWN, evidence_lines
+from sse_ray.rollout.growing import SHOWN, evidence_lines, scored_predicted
 from sse_ray.rollout.reward import SUCCESS, own_outcome
 
 Oracle = Literal["triplets", "template", "both"]
@@ -32,8 +32,10 @@ class Prediction:
     status: str
     reason: str
     answers: tuple[str, ...] = ()
+    predicted: tuple[str, ...] = ()
     gold: tuple[str, ...] = ()
     scores: AnswerScores = field(default_factory=AnswerScores)
+    without_predicted: AnswerScores | None = None
     missed: tuple[str, ...] = ()
     extra: tuple[str, ...] = ()
     linked: tuple[Linked, ...] = ()
@@ -58,14 +60,17 @@ async def predict(world: World, question: Question, policy: Policy, matching: Ma
     with metered() as usage:
         episode = await finish(question.request, policy, world)
     names = episode.draft.predictions(question.literal)
-    scores, missed, extra = match_answers(names, question, matching, world.linker)
+    predicted = scored_predicted(episode, question, world)
+    scores, missed, extra = match_answers(names + predicted, question, matching, world.linker)
     return Prediction(
         question.id,
         question.request.text,
         *verdict(episode, world.linker),
         answers=names,
+        predicted=predicted,
         gold=question.answers,
         scores=scores,
+        without_predicted=score_answers(names, question, matching, world.linker) if predicted else None,
         missed=missed,
         extra=extra,
         linked=tuple(report_links(episode, world.linker.graph)),
@@ -80,10 +85,8 @@ async def find_lesson(world: World, question: Question, matching: MatchingSettin
     """Play with both sources. Only an episode that succeeded and was accepted has something to teach."""
     episode = await finish(question.request, FixedPolicy(Action.BOTH), world)
     answers = [claim.name for claim in episode.draft.claims]
-    outcome = own_outcome(
-        score_answers(episode.draft.predictions(question.literal), question, matching, world.linker, strict=True),
-        question.cardinality,
-    )
+    names = episode.draft.predictions(question.literal) + scored_predicted(episode, question, world)
+    outcome = own_outcome(score_answers(names, question, matching, world.linker, strict=True), question.cardinality)
     if outcome < SUCCESS or not episode.rounds[-1].review.accepted:
         return None
     graph, evidence, reviews = world.linker.graph, episode.evidence, [played.review for played in episode.rounds]
@@ -110,7 +113,11 @@ def _lookup_line(lookup: Entities, episode: Episode) -> str:
 
 
 async def write_template(world: World, lesson: Lesson, old: Template | None, fields: tuple[FieldName, ...]) -> Proposal:
-    return await world.roles.write_template(lesson, old, fields)
+    """The Manager words it, and code learns its weighted paths, which the paper's roles do without."""
+    proposal, settings = await world.roles.write_template(lesson, old, fields), world.settings
+    if not lesson.task_type.pattern or (settings.roles != "graph" and settings.llm.every_role):
+        return proposal
+    return replace(proposal, weighted_paths=world.retriever.predictor.learner.learn(lesson.task_type.pattern))
 
 
 def with_oracle(world: World, question: Question, oracle: Oracle) -> Question:

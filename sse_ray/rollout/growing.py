@@ -9,7 +9,7 @@ from typing import TypeVar
 from sse_ray.agent.episode import Episode
 from sse_ray.agent.round import begin, play_round
 from sse_ray.agent.world import World
-from sse_ray.domain import ACTIONS, Action, Policy, State, best_action
+from sse_ray.domain import ACTIONS, Action, Cardinality, Policy, State, best_action
 from sse_ray.errors import CallError, ReplyError
 from sse_ray.llm.calls import metered
 from sse_ray.questions.matching import AnswerScores, score_answers
@@ -77,7 +77,8 @@ async def _branch(
         if plan.prune:
             return Branch(action, None, AnswerScores(), AnswerScores(), flaw=UNPARSED), None
         raise
-    evidence, review, names = child.evidence, child.rounds[-1].review, child.draft.predictions(question.literal)
+    evidence, review, answers = child.evidence, child.rounds[-1].review, child.draft.predictions(question.literal)
+    names = answers + scored_predicted(child, question, world)
     got_none = (action.uses_graph and not evidence.found) or (action is Action.TEMPLATE and not evidence.template)
     unresolved = child.finished and not (review.accepted and names)
     branch = Branch(
@@ -85,6 +86,7 @@ async def _branch(
         None,
         reward_scores=score_answers(names, question, plan.matching, world.linker, strict=True),
         scores=score_answers(names, question, plan.matching, world.linker),
+        without_predicted=score_answers(answers, question, plan.matching, world.linker) if names != answers else None,
         backing=child.draft.backing,
         accepted=review.accepted,
         had_evidence=evidence.found,
@@ -98,6 +100,15 @@ async def _branch(
         answer_count=len(names),
     )
     return branch, child
+
+
+def scored_predicted(episode: Episode, question: Question, world: World) -> tuple[str, ...]:
+    """What fills out a list when it is scored. With no edges hidden, the gold would hold none of it."""
+    is_list, predicted = question.cardinality is Cardinality.ALL and not question.literal, episode.evidence.predicted
+    if not (predicted and is_list and world.settings.hidden_edges):
+        return ()
+    given = {claim.node for claim in episode.draft.claims}
+    return tuple(world.linker.graph.names([node for node in predicted.answers if node not in given]))
 
 
 def evidence_lines(episode: Episode, world: World) -> Iterable[str]:

@@ -30,6 +30,7 @@ class Result:
     tokens: int
     reward: float = 0.0
     correct: float = 0.0
+    without_predicted: AnswerScores | None = None
 
 
 def fixed(action: Action) -> ScoreStates:
@@ -78,4 +79,5 @@ def _result(tree: Tree, taken: Rewarded) -> Result:
         tokens=tree.tokens + sum(branch.tokens for branch in branches),
         reward=taken.reward,
         correct=own_outcome(branches[-1].reward_scores, tree.cardinality) if branches else 0.0,
+        without_predicted=branches[-1].without_predicted if branches else None,
     )

@@ -30,6 +30,7 @@ BRANCH = pa.struct(
         "answers": TEXTS,
         "answer_count": pa.int32(),
         "answer_list": pa.int32(),
+        "without_predicted": NUMBERS,
     }
 )
 NODE = pa.struct({"state": pa.struct({field.name: TEXT for field in fields(State)}), "branches": pa.list_(BRANCH)})

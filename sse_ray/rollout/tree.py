@@ -36,6 +36,8 @@ class Branch:
     answer_count: int = 0
     answer_list: int = field(default=0, repr=False)
     """Which of its tree's `answer_lists` is the whole answer."""
+    without_predicted: AnswerScores | None = None
+    """The `scores` of the answers alone, where predicted entities filled them out."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ def tool_app(service: Service) -> Starlette:
 
         Check `read_as`, which says how the question was read. If there is no answer, ask one of the `suggestions`.
         If `total` is above the number of answers, ask again with `offset` for the rest.
+        `predicted` holds guesses, which the graph does not record.
         """
         try:
             return await service.answer(Request(question, offset=offset))

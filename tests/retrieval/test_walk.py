@@ -7,7 +7,6 @@ import sse_ray
 from sse_ray.config import load_config
 from sse_ray.knowledge.settings import RetrievalSettings
 from sse_ray.knowledge.sources import open_graph
-from sse_ray.retrieval.fallback import find_fallback
 from sse_ray.retrieval.walk import walk
 
 
@@ -43,9 +42,3 @@ def test_a_hub_cannot_blow_up_a_walk_and_a_cut_list_says_so(tmp_path):
     for budget, count, truncated in [({}, 500, False), ({"max_edges": 50}, 50, True), ({"max_answers": 20}, 20, True)]:
         answer = sse_ray.load(graph=tmp_path / "hub.csv", retrieval=budget).ask(entity="A1", path=["ab", "bc", "cd"])
         assert (len(answer.answers), answer.truncated) == (count, truncated)
-
-
-def test_the_fallback_for_a_gene_s_phenotypes_goes_through_its_diseases(generated):
-    graph = open_graph(load_config({"graph": str(generated)})).graph
-    fallback = find_fallback(graph, graph.schema.resolve("gene", ["contributes"]), RetrievalSettings())
-    assert ([hop.relation for hop in fallback.pattern], fallback.precision) == (["underlies", "presents"], 1.0)

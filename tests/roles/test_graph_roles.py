@@ -1,14 +1,8 @@
 import pytest
 
 import sse_ray
-from sse_ray.agent.agent import Agent
-from sse_ray.domain import Action, Cardinality, FixedPolicy, TaskType
 from sse_ray.errors import InputError
-from sse_ray.memory.memory import Memory
-from sse_ray.memory.template import Template
 from sse_ray.questions.drawing import draw_questions
-from sse_ray.retrieval.fallback import Fallback
-from tests.samples import world_of
 
 ASTHMA = {"Salbutamol", "Budesonide"}
 
@@ -274,25 +268,6 @@ def test_a_program_can_give_an_entity_and_a_path(agent):
         agent.ask(entity="asthma", path=["cures"])
 
 
-def test_a_fallback_is_followed_only_when_needed_is_marked_and_never_offers_a_contraindicated_drug(clinic):
-    schema = world_of(clinic).linker.graph.schema
-    task = TaskType(schema.resolve("disease", ["indication"]), Cardinality.ALL)
-    memory = Memory(
-        (Template(1, task, fallback=Fallback(schema.resolve("disease", ["disease_protein", "drug_protein"]), 0.5)),)
-    )
-    both = Agent(world_of(clinic, memory=memory), FixedPolicy(Action.BOTH))
-    assert {(item.name, item.support) for item in both.ask("Which drugs treat asthma?").answers} == {
-        (name, "graph") for name in ASTHMA
-    }
-    guess = both.ask("Which drugs treat bronchitis?")  # Propranolol targets the same gene.
-    assert (guess.status, [(item.name, item.support) for item in guess.answers]) == (
-        "inferred",
-        [("Salbutamol", "inferred")],
-    )
-    late = Agent(both.world, FixedPolicy(Action.KG)).ask("Which drugs treat bronchitis?")
-    assert ([each.action for each in late.rounds], late.answers) == (["kg", "kg", "both"], guess.answers)
-
-
 @pytest.mark.parametrize("relations", [("treats", "binds"), ("REL_1", "hasPart"), ("regulates", "regulates")])
 def test_questions_drawn_from_any_graph_are_read_back(tmp_path, relations):
     kinds = ("Thing", "Thing", "Thing") if relations[0] == relations[1] else ("Chemical", "Illness", "Cell line")
@@ -319,25 +294,6 @@ def test_every_form_of_a_verb_is_one_word(generated):
         for words in ("genes underlie", "gene underlies", "genes are underlying")
     ]
     assert answers[0] == answers[1] == answers[2] != set()
-
-
-def test_a_fallback_that_singles_out_nothing_is_not_offered_and_never_counts(tmp_path):
-    rows = [f"gene,G{at},contributes,phenotype,Mark {min(at, 1)}" for at in range(40)]
-    rows += [f"disease,Syndrome {at},presents,phenotype,Mark {at}" for at in (0, 1)] + [
-        "gene,G0,underlies,disease,Other"
-    ]
-    (tmp_path / "g.csv").write_text("\n".join(["head_type,head,relation,tail_type,tail", *rows]))
-    schema = world_of(graph=tmp_path / "g.csv").linker.graph.schema
-    task = TaskType(schema.resolve("disease", ["underlies"]), Cardinality.ALL)
-    memory = Memory((Template(1, task, fallback=Fallback(schema.resolve("disease", ["presents", "contributes"]), 1)),))
-    agent = Agent(world_of(graph=tmp_path / "g.csv", memory=memory), FixedPolicy(Action.BOTH))
-    few, many = (agent.ask(f"Which genes cause Syndrome {at}?") for at in (0, 1))
-    assert (few.status, names(few), many.status, names(many)) == ("inferred", {"G0"}, "not_found", set())
-    assert few.reason.startswith("g.csv does not record any genes that underlie Syndrome 0.")
-    assert (agent.ask("How many genes cause Syndrome 0?").value, agent.ask("Does G0 cause Syndrome 0?").value) == (
-        0,
-        None,
-    )
 
 
 def test_a_query_that_follows_no_edge_is_refused(agent):

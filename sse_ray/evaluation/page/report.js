@@ -56,6 +56,7 @@ function showResults() {
     "Reward": (row) => row.per_question.reward.toFixed(4),
     "± 95%": (row) => row.value?.margin?.toFixed(3),
     "Correct": (row) => row.per_question.correct.toFixed(3),
+    ...(data.table.some((row) => row.metrics.without_predicted) && { "Correct without predicted": (row) => row.per_question.correct_without_predicted.toFixed(3) }),
     ...(paired && { "Both_cor": (row) => row.metrics.single?.both_cor.toFixed(1) }),
     "Retrievals": (row) => row.per_question.retrievals.toFixed(2),
     "Rounds": (row) => row.per_question.rounds.toFixed(2),

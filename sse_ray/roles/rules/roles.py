@@ -1,7 +1,5 @@
 """The roles as rules, which answer from retrieved evidence alone."""
 
-from functools import cache, partial
-
 from sse_ray.agent.episode import Episode, Plan, Reading, Review, Selection
 from sse_ray.domain import Cardinality, Request, describe
 from sse_ray.knowledge import wording
@@ -9,13 +7,12 @@ from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.query import shape
 from sse_ray.knowledge.settings import RetrievalSettings
 from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
-from sse_ray.retrieval.fallback import find_fallback
 from sse_ray.roles.rules.reader import Reader
 
-INFERRED = "Inferred by the fallback path."
+INFERRED = "Inferred by other paths."
 CUT = "Backed, but cut by the budget."
 WARNINGS = {
-    INFERRED: "The direct path can be empty; answers from the fallback path are only inferred.",
+    INFERRED: "The direct path can be empty; answers from other paths are only inferred.",
     CUT: "The list can outgrow the budget; say that it was cut.",
 }
 
@@ -25,14 +22,15 @@ class GraphRoles:
 
     def __init__(self, linker: Linker, retrieval: RetrievalSettings) -> None:
         self._graph, self.reader, self._dense = linker.graph, Reader(linker), retrieval.retriever == "dense"
-        self._fallback = cache(partial(find_fallback, linker.graph, budget=retrieval))
 
     async def read(self, request: Request) -> Reading:
         return self.reader.read(request.text)
 
     async def plan(self, episode: Episode, may_look_up: bool) -> Plan:
-        found = [trail.entities for trail in episode.evidence.trails if trail.answers and trail.entities]
-        return Plan(f"Answer from {shape(found[0])}." if found else "There is nothing to answer from.")
+        found = [trail.entities for trail in episode.evidence.trails if trail.answers]
+        if not found:
+            return Plan("There is nothing to answer from.")
+        return Plan(f"Answer from {shape(found[0]) if found[0] else 'other paths'}.")
 
     async def carry_out(self, episode: Episode, plan: str) -> Selection:
         # The direct path's trail always comes first.
@@ -57,34 +55,28 @@ class GraphRoles:
             return Review(False, "The chain is incomplete.", gap)
         if not task.pattern or (episode.own_trail and episode.own_trail.total):
             return Review(True, "The query gives nothing.")
-        followed = any(trail.inferred for trail in evidence.trails)
-        if not evidence.consulted or (evidence.fallback_for(task) and not followed):
+        has_paths_left = evidence.paths_for(task) and episode.own_trail and not evidence.predicted
+        if not evidence.consulted or has_paths_left:
             return Review(False, "The direct path is empty.", gap)
         return Review(True, "No path is left to try.")
 
     async def write_template(self, lesson: Lesson, old: Template | None, fields: tuple[FieldName, ...]) -> Proposal:
         task = lesson.task_type
-        fallback = self._fallback(task.pattern) if task.pattern else None
-        flow = f"Follow {describe(task.pattern)}." if task.pattern else f"Run {task.topic}."
-        if fallback:
-            flow += (
-                f" If it is empty, follow {describe(fallback.pattern)} (right {fallback.precision:.0%} of the time)."
-            )
         warnings = [
             warning
             for comment, warning in WARNINGS.items()
             if comment == lesson.comment or (old and warning in old.failure_warning)
         ]
         texts: dict[FieldName, str] = {
-            "reasoning_flow": flow,
+            "reasoning_flow": f"Follow {describe(task.pattern)}." if task.pattern else f"Run {task.topic}.",
             "verification_criteria": "Each answer has a path by the right relations"
             + (", and the list is whole." if task.cardinality is Cardinality.ALL else "."),
             "tool_use_policy": "Search the graph"
-            + ("; have the fallback path ready." if WARNINGS[INFERRED] in warnings else "."),
+            + ("; have the other paths ready." if WARNINGS[INFERRED] in warnings else "."),
             "failure_warning": " ".join(warnings)
             or "Another relation between the same types is not the one asked about.",
         }
-        return Proposal(texts, fallback)
+        return Proposal(texts)
 
     def next_gap(self, episode: Episode) -> str:
         """The deepest hop that has a node to start from and has not been searched for, else the first."""

@@ -12,6 +12,7 @@ function fill(node, attributes, children) {
 const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
 const svg = (tag, attributes, ...children) => fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const number = (count) => count.toLocaleString("en");
+const percent = (share) => `${Math.round(100 * share)}%`;
 const relation = (edge) => edge.subtype || edge.relation;
 const pathText = (path) => path.map((edge) => `${edge.head} —${relation(edge)}→ ${edge.tail}`).join("; ");
 const sources = (path) => path.flatMap((edge) => Object.entries(edge.attributes).map((pair) => pair.join(": "))).join(", ");
@@ -78,7 +79,7 @@ async function ask(question, offset = 0) {
 
 function showRound(round) {
   const chances = Object.entries(round.probabilities ?? {}).map(([action, chance]) =>
-    html("div", { class: "chance" }, action, html("progress", { value: chance, "aria-label": action }), `${Math.round(100 * chance)}%`));
+    html("div", { class: "chance" }, action, html("progress", { value: chance, "aria-label": action }), percent(chance)));
   const title = html("strong", {}, `Round ${$("rounds").children.length + 1}: ${round.action}`);
   $("rounds").append(html("li", {}, title, ...chances, html("p", {}, `Retrieved: ${round.retrieved}`), html("p", {}, `Critic: ${round.feedback}`)));
 }
@@ -98,6 +99,7 @@ function showAnswer(answer, question) {
     answer.candidates.length && html("p", {}, `Did you mean: ${answer.candidates.map((each) => `${each.name} (${each.type}, ${each.id})`).join("; ")}`),
     answer.similar.length && html("p", { class: "chips" }, "Closely named, and left out:", ...answer.similar.map((each) => chip(`${each.name} (${each.edges})`, instead(each)))),
     answer.suggestions.length && html("p", { class: "chips", id: "suggestions" }, "You could ask:", ...answer.suggestions.map((text) => chip(text, text))),
+    answer.predicted.length && html("p", { class: "path" }, `A confidence assumes that the graph lacks ${percent(answer.predicted[0].assumed_missing)} of true edges.`),
     ...answer.notes.map((note) => html("p", { class: "path" }, note)),
   ].filter(Boolean));
   const part = answer.answers.length < answer.total ? `${answer.offset ? `${number(answer.offset + 1)} to ` : ""}${number(last)} of ` : "";
@@ -106,15 +108,22 @@ function showAnswer(answer, question) {
   $("more").hidden = !answer.truncated || last >= answer.total;
   $("more").onclick = () => ask(question, last);
   $("filter").value = "";
-  $("answers").replaceChildren(...answer.answers.map((item) => html("li", {},
-    html("strong", {}, item.name),
-    BADGES[item.support] && html("span", { class: `badge ${item.support}` }, BADGES[item.support]),
-    ...item.paths.map((path) => html("p", { class: "path", title: sources(path) }, pathText(path))),
-    item.path_count > item.paths.length && html("p", { class: "path" }, `${item.paths.length} of ${number(item.path_count)} paths`),
-    ...item.passages.map((text) => html("p", { class: "path" }, text)))));
+  $("answers").replaceChildren(...answer.answers.map(listItem));
+  const beyond = answer.predicted.filter((item) => !answer.answers.some(({ id }) => id === item.id));
+  $("predicted").replaceChildren(...beyond.map(listItem));
+  $("beyond").hidden = !beyond.length;
   draw(answer.answers.filter((item) => item.paths.length));
   $("found").hidden = !answer.answers.length;
   $("result").hidden = false;
+}
+
+function listItem(item) {
+  return html("li", {},
+    html("strong", {}, item.name),
+    BADGES[item.support] && html("span", { class: `badge ${item.support}` }, BADGES[item.support] + (item.confidence ? `, confidence ${percent(item.confidence)}` : "")),
+    ...item.paths.map((path) => html("p", { class: "path", title: sources(path) }, pathText(path))),
+    item.path_count > item.paths.length && html("p", { class: "path" }, `${item.paths.length} of ${number(item.path_count)} paths`),
+    ...item.passages.map((text) => html("p", { class: "path" }, text)));
 }
 
 // A path's edges keep the graph's own direction, so its nodes are found by stepping back from the answer.
