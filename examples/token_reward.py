@@ -6,7 +6,7 @@
 The `graph` roles use no tokens, so this tells paths apart by cost only with `roles=llm`.
 """
 
-from sse_ray.rollout.reward import RewardPath
+from sse_ray import RewardPath
 
 PRICE_PER_1000_TOKENS = 0.02
 

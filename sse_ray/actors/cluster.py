@@ -66,7 +66,8 @@ def connected() -> Iterator[None]:
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(**options)
-        signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler prints a stack dump.
+        if signal.getsignal(signal.SIGTERM) is not on_terminate:  # Ray's own prints a stack dump.
+            signal.signal(signal.SIGTERM, on_terminate)
     except ConnectionError as error:
         raise InputError(f"RAY_ADDRESS={address}: {error}") from None
     try:

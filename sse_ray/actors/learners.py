@@ -14,7 +14,7 @@ from ray.util.placement_group import PlacementGroup
 
 from sse_ray.actors.cluster import TENSOR_ENV, actor, answer_of, in_bundle, use_cores
 from sse_ray.actors.scorer import RemoteScorer
-from sse_ray.actors.workers import together
+from sse_ray.concurrency import together
 from sse_ray.config.stages import TrainStage
 from sse_ray.domain import Scores
 from sse_ray.learner.batch import Batch, RankMemory, Update

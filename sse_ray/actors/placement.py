@@ -9,7 +9,7 @@ import ray
 from sse_ray.actors.cluster import Need, answer_of, check_fit, gpus_now, in_words, nodes_now, reserved
 from sse_ray.actors.learners import LearnerGroup
 from sse_ray.actors.scorer import RemoteScorer, scorer_actor, scorer_need
-from sse_ray.actors.workers import together
+from sse_ray.concurrency import together
 from sse_ray.config import Config
 from sse_ray.config.stages import TrainStage
 from sse_ray.errors import InputError

@@ -13,6 +13,7 @@ from sse_ray.actors.cluster import TENSOR_ENV, ActorFault, actor, answer_of
 from sse_ray.actors.indexing import IndexSupply
 from sse_ray.actors.ledger import LedgerActor, RemoteLedger
 from sse_ray.agent.world import World, open_world, shared_calls
+from sse_ray.concurrency import together
 from sse_ray.config.stages import RolloutSettings
 from sse_ray.errors import CallError
 from sse_ray.llm.budget import SPEND
@@ -125,13 +126,3 @@ async def start_workers(
         yield pool
     finally:
         await pool.close()
-
-
-async def together(work: Sequence[Awaitable[T]]) -> list[T]:
-    """Like `gather`, but the first failure cancels the rest."""
-    tasks = [asyncio.ensure_future(each) for each in work]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()

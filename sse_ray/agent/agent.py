@@ -1,8 +1,7 @@
 """An agent that is ready to be asked."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,20 +11,23 @@ from sse_ray.agent.folder import AgentFolder
 from sse_ray.agent.round import play
 from sse_ray.agent.settings import AgentSettings
 from sse_ray.agent.world import World, open_world
+from sse_ray.concurrency import LoopThread, together
 from sse_ray.domain import Action, FixedPolicy, Policy, Request
+from sse_ray.errors import InputError
 from sse_ray.knowledge.query_data import as_query
 from sse_ray.llm.calls import Caller, Usage, metered
 
 Events = AsyncGenerator[RoundReport | Answer, None]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Agent:
     world: World
     policy: Policy
     notes: list[str] = field(default_factory=list)
-    _thread: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1), repr=False)
-    _runner: asyncio.Runner = field(default_factory=asyncio.Runner, repr=False)
+    loaded_with: tuple[str | None, Mapping[str, Any]] | None = None
+    """The folder and settings that `load` was given."""
+    _loop: LoopThread = field(default_factory=LoopThread)
 
     @classmethod
     def open(
@@ -45,14 +47,17 @@ class Agent:
             notes.append(f"This agent was trained on another graph: {folder.manifest.graph_name}.")
         if settings.hidden_edges:
             notes.append(f"{settings.hidden_edges:.0%} of the graph's edges are hidden.")
-        is_relieved = settings.later_rounds == "both" and settings.rounds > settings.branching_rounds
-        if is_relieved and settings.policy not in (None, Action.BOTH):
+        both_plays_later = settings.later_rounds == "both" and settings.rounds > settings.branching_rounds
+        if both_plays_later and settings.policy not in (None, Action.BOTH):
             notes.append(f"The policy is fixed in the first {settings.branching_rounds} rounds; both plays the rest.")
         if settings.policy or not folder:
             return cls(world, FixedPolicy(settings.policy or Action.KG), notes)
         from sse_ray.proxy.scorer import local_policy
 
         return cls(world, proxy or local_policy(folder.model, settings.proxy, settings.prompts), notes)
+
+    def __repr__(self) -> str:
+        return f"Agent(policy={self.policy_name!r}, graph={self.world.linker.graph.name!r})"
 
     @property
     def policy_name(self) -> str:
@@ -70,8 +75,23 @@ class Agent:
     ) -> Answer:
         """Answer a question, or a query given as data, or follow a path from an entity."""
         request = Request(question, query=as_query(query, entity, entity_type, path), offset=offset)
-        # A loop of its own, which lasts as long as the agent, also serves callers who are inside one, as in a notebook.
-        return self._thread.submit(self._runner.run, self.answer(request)).result()
+        return self._loop.run(self.answer(request))
+
+    def ask_many(self, questions: Iterable[str]) -> list[Answer]:
+        """The answers in order. `llm.concurrency` questions are worked on at once."""
+        if isinstance(questions, str) or hasattr(questions, "columns"):
+            raise InputError("ask_many takes a list of questions, or one column of a frame")
+        texts, room = list(questions), asyncio.Semaphore(self.world.settings.llm.concurrency)
+        for number, text in enumerate(texts):
+            if not (isinstance(text, str) and text.strip()):
+                raise InputError(f"questions[{number}] is {text!r}, which is not a question")
+
+        async def in_turn(text: str) -> Answer:
+            async with room:
+                await asyncio.sleep(0)  # Rules never wait, and could otherwise not be interrupted.
+                return await self.answer(Request(text))
+
+        return self._loop.run(together([in_turn(text) for text in texts]))
 
     async def answer(self, request: Request, usage: Usage | None = None) -> Answer:
         return await final_answer(self.stream(request, usage))

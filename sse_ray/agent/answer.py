@@ -80,6 +80,7 @@ class RoundReport(Part):
 
 
 class Answer(Part):
+    question: str
     read_as: str
     status: Status
     reason: str
@@ -102,6 +103,12 @@ class Answer(Part):
     usage: Usage
     notes: list[str]
     notice: str = NOTICE
+
+    def __repr_args__(self) -> list[tuple[str, object]]:
+        """The whole, with its paths, can take half a million characters."""
+        names = [item.name[:80] for item in self.answers[:5]] + ["..."] * (len(self.answers) > 5)
+        facts = {"status": self.status, "read_as": self.read_as[:200], "value": self.value, "total": self.total}
+        return [*facts.items(), ("answers", names)]
 
 
 def report_round(played: Round) -> RoundReport:
@@ -140,6 +147,7 @@ def report(episode: Episode, world: World, usage: Usage, policy: str, notes: lis
         remarks.append(f"The model's note, which is not checked: {draft.selection.note}")
     chosen = [episode.evidence.trails[at] for at in draft.selection.groups]
     return Answer(
+        question=episode.request.text,
         read_as=wording.Wording(graph).read_as(query) if query else "",
         status=status,
         reason=reason,

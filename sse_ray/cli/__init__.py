@@ -28,7 +28,6 @@ from sse_ray.cli.options import (
     check_one_mode,
     job_config,
     settings_of,
-    shipped,
 )
 from sse_ray.errors import InputError, InputErrors, Interrupted, SseRayError
 from sse_ray.storage import StoragePath
@@ -117,6 +116,7 @@ def study(
     as_json: Json = False,
 ) -> None:
     """Run a study's variants and print one table that compares them."""
+    from sse_ray.config import shipped
     from sse_ray.experiments.study import estimate_study, run_study
 
     if dry_run:

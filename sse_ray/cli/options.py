@@ -37,15 +37,8 @@ def settings_of(overrides: list[str] | None, **options: str | None) -> dict[str,
     return parse_overrides(overrides or []) | {name: value for name, value in options.items() if value is not None}
 
 
-def shipped(job: Path) -> Path:
-    """A job that is not a file here may be one of ours, which a wheel keeps inside the package."""
-    name = Path(*job.with_suffix(".yaml").parts[job.parts[0] == "jobs" :]) if job.name else job
-    places = [job, Path(__file__).parents[1] / "jobs" / name, Path(__file__).parents[2] / "jobs" / name]
-    return next((place for place in places if place.is_file()), job)
-
-
 def job_config(job: Path, overrides: list[str] | None) -> "Config":
-    from sse_ray.config import load_config, read_layer
+    from sse_ray.config import load_config, read_layer, shipped
 
     return load_config(read_layer(shipped(job)), settings_of(overrides))
 

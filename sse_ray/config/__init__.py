@@ -119,6 +119,13 @@ def read_layer(path: Path, beside: Sequence[str] = (), _seen: tuple[Path, ...] =
     return _merge(read_layer(path.parent / parent, beside, (*_seen, path.resolve())), own) if parent else own
 
 
+def shipped(job: Path) -> Path:
+    """A job that is not a file here may be one of ours, which a wheel keeps inside the package."""
+    name = Path(*job.with_suffix(".yaml").parts[job.parts[0] == "jobs" :]) if job.name else job
+    places = [job, Path(__file__).parents[1] / "jobs" / name, Path(__file__).parents[2] / "jobs" / name]
+    return next((place for place in places if place.is_file()), job)
+
+
 def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
     """Values stay text, for their settings to interpret, but for `null`, lists and mappings."""
     layer: dict[str, Any] = {}

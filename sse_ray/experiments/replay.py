@@ -36,10 +36,10 @@ def replay_run(
     if others := [key for key, _ in flatten(overrides) if not key.startswith(("reward.", "proxy."))]:
         raise InputError(f"{others[0]}: the trees are already made, so replay takes only reward and proxy settings")
     if (run / MANIFEST).exists() and (run.parent / "run.json").exists():
-        config = _config_of(run.parent, overrides)  # A run's trees keep its reward, however they are named.
+        config = config_of(run.parent, overrides)  # A run's trees keep its reward, however they are named.
     else:
-        config = _config_of(run, overrides)
-    dataset = TreeDataset(_trees_of(run, config), config.reward)
+        config = config_of(run, overrides)
+    dataset = TreeDataset(trees_of_run(run, config), config.reward)
     splits = list(dataset.splits.values()) if part == "all" else [dataset.splits[part]]
     if not (keys := [key for split in splits for key in split.question_keys()]):
         raise InputError(f"{run} has no {part} trees")
@@ -64,8 +64,8 @@ def replay_run(
         if not (place / PROGRESS).exists():
             raise InputError(f"{place} is not a checkpoint; name a step's folder in a run's checkpoints/")
         own_run = place.parent.parent
-        settings = _config_of(own_run, overrides)
-        check(read_manifest(_trees_of(own_run, settings)).trained_on)
+        settings = config_of(own_run, overrides)
+        check(read_manifest(trees_of_run(own_run, settings)).trained_on)
         policies[str(place)] = partial(_checkpoint_policy, place, settings)
 
     def batches() -> Iterator[TreeBatch]:
@@ -81,12 +81,12 @@ def replay_run(
     return Comparison(title=f"Replay of {run}", notes=notes, metric="reward", baseline=baseline, rows=[*rows.values()])
 
 
-def _config_of(run: StoragePath, overrides: Layer) -> Config:
+def config_of(run: StoragePath, overrides: Layer) -> Config:
     stored = run / "config.yaml"
     return load_config(overrides, stored=yaml.safe_load(stored.read()) if stored.exists() else {})
 
 
-def _trees_of(run: StoragePath, config: Config) -> StoragePath:
+def trees_of_run(run: StoragePath, config: Config) -> StoragePath:
     """A run's own trees, or those that it was trained on."""
     return trees_in(StoragePath(config.trees) if config.trees and not (run / "trees" / MANIFEST).exists() else run)
 

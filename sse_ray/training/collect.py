@@ -4,7 +4,8 @@ import asyncio
 import json
 from collections.abc import Sequence
 
-from sse_ray.actors.workers import WorkerPool, start_workers, together
+from sse_ray.actors.workers import WorkerPool, start_workers
+from sse_ray.concurrency import together
 from sse_ray.agent.folder import carry
 from sse_ray.agent.world import fingerprints, setting_name
 from sse_ray.config.agents import stored_settings

@@ -11,7 +11,8 @@ from sse_ray.actors.cluster import ActorFault
 from sse_ray.actors.indexing import complete_index
 from sse_ray.actors.placement import can_start_beside_workers
 from sse_ray.actors.relay import relayed
-from sse_ray.actors.workers import start_workers, together
+from sse_ray.actors.workers import start_workers
+from sse_ray.concurrency import together
 from sse_ray.config.stages import TrainStage
 from sse_ray.domain import ACTIONS, FixedPolicy
 from sse_ray.evaluation.coverage import check_coverage
