@@ -13,8 +13,25 @@ if TYPE_CHECKING:
 
     __version__: str
 
-__all__ = ["Agent", "Answer", "Evaluation", "RewardPath", "Run", "SseRayError", "evaluate", "load", "open_run", "to_frame", "train"]
-_OUTSIDE_THE_API = {"Agent": "agent.agent", "Answer": "agent.answer", "RewardPath": "rollout.reward", "SseRayError": "errors"}
+__all__ = [
+    "Agent",
+    "Answer",
+    "Evaluation",
+    "RewardPath",
+    "Run",
+    "SseRayError",
+    "evaluate",
+    "load",
+    "open_run",
+    "to_frame",
+    "train",
+]
+_OUTSIDE_THE_API = {
+    "Agent": "agent.agent",
+    "Answer": "agent.answer",
+    "RewardPath": "rollout.reward",
+    "SseRayError": "errors",
+}
 
 # These libraries call out unless told otherwise, and read the setting when they are first imported.
 for _name, _value in {

@@ -5,9 +5,9 @@ import json
 from collections.abc import Sequence
 
 from sse_ray.actors.workers import WorkerPool, start_workers
-from sse_ray.concurrency import together
 from sse_ray.agent.folder import carry
 from sse_ray.agent.world import fingerprints, setting_name
+from sse_ray.concurrency import together
 from sse_ray.config.agents import stored_settings
 from sse_ray.config.stages import CollectStage
 from sse_ray.domain import Action, FixedPolicy, Policy
