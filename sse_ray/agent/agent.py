@@ -45,6 +45,7 @@ class Agent:
             )
         elif folder.manifest.graph_fingerprint != world.linker.graph.fingerprint:
             notes.append(f"This agent was trained on another graph: {folder.manifest.graph_name}.")
+        notes += world.linker.warnings
         if settings.hidden_edges:
             notes.append(f"{settings.hidden_edges:.0%} of the graph's edges are hidden.")
         both_plays_later = settings.later_rounds == "both" and settings.rounds > settings.branching_rounds

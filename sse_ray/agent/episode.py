@@ -61,7 +61,7 @@ def first_gaps(graph: Graph, entities: Entities) -> list[str]:
     return [
         wording.gap(graph.schema, wording.name_of(graph, step.source), step.hop)
         for step in descend(entities)
-        if isinstance(step, Follow) and isinstance(step.source, Named)
+        if type(step) is Follow and isinstance(step.source, Named)
     ]
 
 

@@ -74,7 +74,7 @@ class Retriever:
             if isinstance(step.source, Named):
                 start = step.source.link.nodes[0]
                 tied = (self._graph.neighbours(start, hop) for hop in rival_hops(self._graph, step.hop))
-                barred |= set[int]().union(*tied) - self._graph.neighbours(start, step.hop)
+                barred |= self._graph.denied(start).union(*tied) - self._graph.neighbours(start, step.hop)
         return barred
 
     def _is_dense(self, episode: Episode) -> bool:

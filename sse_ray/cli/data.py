@@ -25,11 +25,13 @@ def download(names: Annotated[list[str], typer.Argument(help="primekg, biohopr")
 
 @data.command()
 def describe(graph: str, overrides: Overrides = None) -> None:
-    """Print a graph's types, relations and counts."""
+    """Say what was understood of a graph: its types, relations, dropped rows and aliases, and questions to try."""
     from sse_ray.config import load_config
     from sse_ray.knowledge.sources import open_graph
+    from sse_ray.roles.rules.samples import sample_questions
 
-    terminal.show_graph(open_graph(load_config(settings_of(overrides, graph=graph))).graph)
+    linker = open_graph(load_config(settings_of(overrides, graph=graph)))
+    terminal.show_graph(linker, sample_questions(linker))
 
 
 @data.command()

@@ -9,7 +9,7 @@ from sse_ray.storage import StoragePath
 
 if TYPE_CHECKING:
     from sse_ray.evaluation.comparison import ComparedRow, Comparison
-    from sse_ray.knowledge.graph import Graph
+    from sse_ray.knowledge.linking import Linker
     from sse_ray.memory.template import Template
 
 SHOWN_STATES = 5
@@ -160,15 +160,29 @@ def _cells(row: "ComparedRow", comparison: "Comparison") -> dict[str, str]:
     }
 
 
-def show_graph(graph: "Graph") -> None:
-    show(f"{graph.name}: {len(graph.nodes):,} entities, {len(graph.ends):,} edges", "")
-    show_table(["Type", "Entities"], ([name, f"{len(nodes):,}"] for name, nodes in graph.types.items()))
+def show_graph(linker: "Linker", samples: Sequence[str]) -> None:
+    graph, schema, nouns = linker.graph, linker.graph.schema, linker.graph.schema.vocabulary.types
+    repeats = graph.rows - len(graph.negated) - len(graph.ends)
+    show(
+        f"{graph.name}: {len(graph.nodes):,} entities, {len(graph.ends):,} edges",
+        f"Rows: {graph.rows:,}, of which {len(graph.negated):,} negated and {repeats:,} repeated were dropped",
+        f"Other columns, kept with the evidence: {', '.join(graph.attribute_names) or 'none'}",
+        *(f"{file.name}: {used:,} of {size:,} aliases matched" for file, (used, size) in linker.alias_counts.items()),
+        *linker.warnings,
+        "",
+    )
+    types = ([name, f"{len(nodes):,}", ", ".join(nouns[name][:3])] for name, nodes in graph.types.items())
+    show_table(["Type", "Entities", "Called"], types)
     rows = []
-    for kind in graph.schema.groups:
-        ends = (kind.tail, kind.head) if graph.schema.is_turned(kind) else (kind.head, kind.tail)
-        subtype = kind.subtype if kind.subtype in graph.schema.vocabulary.relations[kind.relation].subtypes else ""
-        rows.append([kind.relation + (f":{subtype}" if subtype else ""), *ends, f"{kind.stop - kind.start:,}"])
-    show_table(["Relation", "Head", "Tail", "Edges"], sorted(rows))
+    for group in schema.groups:
+        relation = schema.vocabulary.relations[group.relation]
+        head, tail = (group.tail, group.head) if schema.is_turned(group) else (group.head, group.tail)
+        subtype = group.subtype if group.subtype in relation.subtypes else ""
+        verb = (relation.subtypes.get(subtype, relation).forward or relation.forward)[0]
+        name = group.relation + (f":{subtype}" if subtype else "")
+        rows.append([name, head, verb, tail, schema.direction(group), f"{group.stop - group.start:,}"])
+    show_table(["Relation", "Head", "Read as", "Tail", "Direction", "Edges"], sorted(rows))
+    show("Questions that will work:", *(f"  {question}" for question in samples))
 
 
 def show_templates(templates: Sequence["Template"]) -> None:

@@ -88,7 +88,7 @@ def load_config(*layers: Layer, stored: Layer | None = None) -> Config:
     for key, value in list(flatten(merged)):
         if key in PATH_KEYS + MODEL_KEYS and isinstance(value, str | int | Path):
             merged = _merge(merged, nest(key, _absolute(key, value)))
-        elif key in ("aliases", "prompts") and isinstance(value, list | tuple):
+        elif key in ("nodes", "aliases", "prompts") and isinstance(value, list | tuple):
             merged[key] = [_absolute(key, file) for file in value]
         elif key in PLUGIN_KEYS and key in passed and isinstance(value, str) and NAME.fullmatch(value):
             merged = _merge(merged, nest(key, Plugin.imported(value)))
@@ -192,7 +192,7 @@ def _merge(base: Layer, layer: Layer) -> dict[str, Any]:
 
 def _stored(key: str, value: object) -> object:
     """A DataFrame or an Arrow table stands for the file that it is saved to."""
-    if key == "aliases" and isinstance(value, list | tuple):
+    if key in ("nodes", "aliases") and isinstance(value, list | tuple):
         return [_stored(key, table) for table in value]
     if key not in ("graph", "nodes", "aliases", "questions") or not hasattr(value, "__arrow_c_stream__"):
         return value

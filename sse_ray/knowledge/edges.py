@@ -11,5 +11,8 @@ class EdgeGroup(NamedTuple):
     head: str
     tail: str
     mirrored: bool
+    """Whether the file lists each edge both ways."""
+    oriented: bool
+    """Whether the file tells heads from tails: few rows have a mirror image, or those are known to come last."""
     start: int
     stop: int

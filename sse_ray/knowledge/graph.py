@@ -37,17 +37,19 @@ class Graph:
         self.folder, self.name, self.fingerprint = folder, name, fingerprint
         stored = json.loads((folder / "schema.json").read_text())
         self.types = {name: range(*bounds) for name, bounds in stored["types"].items()}
-        groups = [EdgeGroup(*group) for group in stored["kinds"]]
+        groups = [EdgeGroup(*group) for group in stored["groups"]]
         self.schema = Schema(groups, vocabulary_for(self.types, groups, vocabulary))
         self.nodes, self._attributes = map_table(folder / "nodes.arrow"), map_table(folder / "attributes.arrow")
         self.ends, self._attribute_edges, self._slots, self._offsets, self._neighbours, self._through = (
             map_array(folder, name) for name in ("ends", "attribute_edges", "slots", "offsets", "neighbours", "through")
         )
+        self.rows, self.negated = stored["rows"], map_array(folder, "negated")
+        """How many rows the file has, and the two nodes of each that denies its edge."""
         self.visible = np.random.default_rng(seed).random(len(self.ends)) >= hidden if hidden else None
         self._columns = [self.nodes[field].chunk(0) for field in Entity._fields]
         self.entity = lru_cache(1 << 17)(self._entity)
         self._cells = {name: self._attributes[name].chunk(0) for name in self._attributes.column_names}
-        self.has_sources = bool(self._cells)
+        self.attribute_names, self.has_sources = list(self._cells), bool(self._cells)
         self._starts = [group.start for group in groups]
 
     def _entity(self, node: int) -> Entity:
@@ -100,6 +102,21 @@ class Graph:
         entries = np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
         crossing = Crossing(np.repeat(sources, sizes), self._neighbours[entries], self._through[entries])
         return (crossing if self.visible is None else crossing.where(self.visible[crossing.edges])), cut
+
+    def sources(self, hop: Hop) -> Ints:
+        """The nodes that have an edge along `hop`, in ascending order. Hidden edges count."""
+        sides = [(self.schema.groups[number // 2], number % 2) for number in self.schema.hops[hop]]
+        return np.unique(np.concatenate([self.ends[group.start : group.stop, side] for group, side in sides]))
+
+    def hops_at(self, node: int) -> list[Hop]:
+        """The hops of whole relations along which the node has an edge. Hidden edges count."""
+        slots = np.arange(2 * len(self.schema.groups)) * len(self.nodes) + node
+        lists = np.flatnonzero(self._slots.take(self._slots.searchsorted(slots), mode="clip") == slots)
+        return sorted({hop for number in lists.tolist() for hop in self.schema.hops_of_list[number]})
+
+    def denied(self, node: int) -> set[int]:
+        """The nodes that a negated row joins to this one."""
+        return set(self.negated[:, ::-1][self.negated == node].tolist())
 
     def neighbours(self, node: int, hop: Hop) -> set[int]:
         return set(self.follow(np.array([node]), hop)[0].targets.tolist())

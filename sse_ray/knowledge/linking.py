@@ -1,6 +1,8 @@
 """From a name in a question to the graph's entities. A near spelling never links; it is only offered."""
 
+import json
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -18,7 +20,7 @@ from sse_ray.knowledge.words import SUFFIX, common_key, fold, name_key, short_na
 
 Match = Literal["name", "alias", "id", "common name", "model"]
 MATCHES: tuple[Match, ...] = ("name", "alias", "id", "common name")
-PREFIXED_ID = re.compile(r"[A-Za-z]+:\d+")
+PREFIXED_ID = re.compile(r"[A-Za-z][\w.]*:[A-Za-z]*\d[\w.-]*")
 PLURAL = re.compile(r"(^| )[a-z]{5,}[a-rt-z]s$")
 TUMOUR = re.compile(r"\b(carcinoma|neoplasm|tumou?r|malignancy)\b")
 
@@ -31,24 +33,29 @@ class Link(NamedTuple):
     match: Match = "name"
 
 
-def index_names(graph: Graph, aliases: Iterable[tuple[str, str, str]], folder: Path) -> None:
+def index_names(graph: Graph, alias_files: Iterable[Iterable[tuple[str, str, str]]], folder: Path) -> None:
     names, ids, types, sources = (graph.nodes[field].to_pylist() for field in ("name", "id", "type", "source"))
     keys = [name_key(name) for name in names]
     named: dict[str, list[int]] = {}
-    for node, name in enumerate(names):
+    for node, name in chain(enumerate(names), enumerate(ids)):
         named.setdefault(fold(name), []).append(node)
     called = {type_name: {"", fold(type_name), *nouns} for type_name, nouns in graph.schema.vocabulary.types.items()}
-    others = [
-        (node, alias)
-        for type_name, name, alias in aliases
-        for node in named.get(fold(name), ())
-        if alias and fold(type_name) in called[types[node]]
-    ]
+    others, counts = list[tuple[int, str]](), []
+    for aliases in alias_files:
+        matches = [
+            [(node, alias) for node in named.get(fold(name), ()) if fold(type_name) in called[types[node]]]
+            for type_name, name, alias in aliases
+        ]
+        others += chain.from_iterable(matches)
+        counts.append((sum(map(bool, matches)), len(matches)))
+    (folder / "alias_counts.json").write_text(json.dumps(counts))
     others += [(row["node"], row["name"]) for row in map_table(graph.folder / "other_names.arrow").to_pylist()]
     codes = [(node, alias) for node, alias in others if PREFIXED_ID.fullmatch(alias)]
     others = [(node, alias) for node, alias in dict.fromkeys(others) if not PREFIXED_ID.fullmatch(alias)]
     for node, (code, source) in enumerate(zip(ids, sources, strict=True)):
-        if code != names[node]:  # Compound::DB00014 is also DB00014, and MONDO's 4979 is also MONDO:4979.
+        if (
+            code != names[node] or "::" in code
+        ):  # Compound::DB00014 is also DB00014, and MONDO's 4979 is also MONDO:4979.
             codes += [(node, form) for form in {code, code.rpartition("::")[2], f"{source} {code}"}]
     entries = {(key, node, 0) for node, key in enumerate(keys)}
     entries |= {(name_key(alias), node, 1) for node, alias in others}
@@ -62,10 +69,27 @@ def index_names(graph: Graph, aliases: Iterable[tuple[str, str, str]], folder: P
 
 
 class Linker:
-    def __init__(self, graph: Graph, folder: Path) -> None:
+    def __init__(self, graph: Graph, folder: Path, alias_files: Sequence[Path]) -> None:
         self.graph, self.fingerprint, self._folder = graph, folder.name, folder
-        self._hashes, self._entries = map_array(folder, "hashes"), map_array(folder, "entries")
+        self._hashes, self._entries = map_array(folder, "hashes").data, map_array(folder, "entries")
+        self.alias_counts = dict(zip(alias_files, json.loads((folder / "alias_counts.json").read_text()), strict=True))
+        """For each alias file, how many of its aliases are of an entity in the graph, and how many it has."""
         self._by_word: dict[str, dict[str, list[int]]] = {}
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the files fail to say, of which whoever uses them must be told."""
+        return [
+            f"No name in {file.name} matches an entity of {self.graph.name}, so none of its aliases is used. "
+            "The column `name` holds the graph's names, and `alias` the others."
+            for file, (matched, _) in self.alias_counts.items()
+            if not matched
+        ] + [
+            f"{self.graph.name} has lost the direction of {name}: its rows run both ways, in no known order. "
+            "Give each edge once, or keep the published file's order."
+            for name, relation in self.graph.schema.vocabulary.relations.items()
+            if relation.lost_direction
+        ]
 
     def knows(self, key: str) -> bool:
         return bool(self._lookup(key))
@@ -156,8 +180,10 @@ class Linker:
         return self._entries_of(common_key(words))
 
     def _entries_of(self, key: str) -> list[list[int]]:
-        hashed = _hash(key)
-        return self._entries[self._hashes.searchsorted(hashed) : self._hashes.searchsorted(hashed, "right")].tolist()
+        start = stop = bisect_left(self._hashes, hashed := _hash(key))
+        while stop < len(self._hashes) and self._hashes[stop] == hashed:
+            stop += 1
+        return self._entries[start:stop].tolist() if stop > start else []
 
 
 def _hash(key: str) -> int:

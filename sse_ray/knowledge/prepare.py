@@ -3,6 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,13 @@ import pyarrow.compute as pc
 from sse_ray.errors import InputError
 from sse_ray.knowledge.arrays import Ints, save_arrays, save_table
 from sse_ray.knowledge.edges import EdgeGroup
-from sse_ray.knowledge.formats.readers import UNTYPED, EdgeBatch
-from sse_ray.knowledge.vocabulary import is_shipped
+from sse_ray.knowledge.formats.labels import NEGATED, relation_of, types_of
+from sse_ray.knowledge.formats.readers import LABEL_FIELDS, NODE_FIELDS, UNTYPED, EdgeBatch
+from sse_ray.knowledge.formats.tables import ROW
+from sse_ray.knowledge.vocabulary import has_fixed_ends
+
+NEARLY_ALL = 0.9
+"""PrimeKG merges diseases, which leaves a few of its hierarchy's edges running both ways."""
 
 
 class Numbering:
@@ -37,67 +43,93 @@ class Numbering:
 
 
 def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
-    node_numbers, label_numbers = None, Numbering(("relation", "subtype"))
-    parts, attributes, spellings = [], [], []
+    node_numbers, label_numbers = Numbering(("type", "id", "name")), Numbering((*LABEL_FIELDS, "negated"))
+    parts, attributes = [], []
     for batch in batches:
-        # Without types, a head and a tail can have one id and be different things.
-        untyped = batch.heads["type"][0].as_py() == UNTYPED
-        node_numbers = node_numbers or Numbering(("name" if untyped else "type", "id"))
-        ends = node_numbers.number(batch.heads), node_numbers.number(batch.tails)
-        parts.append(np.stack([*ends, label_numbers.number(batch.labels)]))
-        attributes.append(batch.attributes)
-        first_names = node_numbers.rows()["name"].combine_chunks()
-        for numbers, end in zip(ends, (batch.heads, batch.tails), strict=True):
-            differs = pc.not_equal(end["name"], first_names.take(numbers))
-            spellings.append(pa.table({"node": numbers, "name": end["name"]}).filter(differs))
-    if not node_numbers:
+        numbers = node_numbers.number(batch.heads), node_numbers.number(batch.tails), label_numbers.number(batch.labels)
+        parts.append(np.stack(numbers))
+        attributes.append(
+            batch.attributes.cast(pa.schema(dict.fromkeys(batch.attributes.column_names, pa.large_string())))
+        )
+    if not parts:
         raise InputError(f"{source}: no edges")
     heads, tails, labels = np.concatenate(parts, axis=1)
     del parts
 
-    # Sorted nodes make each type one range, and make results independent of the order of rows.
-    order = pc.sort_indices(node_numbers.rows(), [(field, "ascending") for field in ("type", "name", "id")])
-    nodes, place = node_numbers.rows().take(order), np.argsort(order.to_numpy()).astype(np.int32)
-    heads, tails = place[heads], place[tails]
-    types = nodes["type"].combine_chunks().dictionary_encode()
+    types, place = _save_nodes(folder, node_numbers.rows(), batch.synonyms)
     type_names, type_of = types.dictionary.to_pylist(), types.indices.to_numpy()
-
-    groups, edges, edge_of_row = [], [], np.empty(len(heads), np.int32)
-    label_names, count = label_numbers.rows().to_pylist(), 0
+    relations, relation_of_label = _relations(label_numbers.rows())
+    heads, tails, labels = place[heads], place[tails], relation_of_label[labels]
+    negated = np.array([relation == NEGATED for relation in relations])[labels]
+    if negated.all():
+        raise InputError(f"{source}: no edges, since every row is negated")
     row_groups = [
         part
         for rows in _rows_by_group(labels, type_of[heads], type_of[tails], len(type_names))
-        for part in (
-            [rows]
-            if is_shipped(label_names[labels[rows[0]]]["relation"])
-            else _by_direction(rows, heads, tails, type_of)
-        )
+        if not negated[rows[0]]
+        for part in _by_direction(relations[labels[rows[0]]][0], rows, heads, tails, type_of)
     ]
+    is_sorted = cache(lambda: any(all(_is_grouped(end[rows]) for rows in row_groups) for end in (heads, tails)))
+
+    groups, edges, edge_of_row, count = [], [], np.full(len(heads), -1, np.int32), 0
     for rows in row_groups:
         head, tail = heads[rows], tails[rows]
         head_type, tail_type = type_of[head[0]], type_of[tail[0]]
         flipped = type_of[head] != head_type
         head, tail = np.where(flipped, tail, head), np.where(flipped, head, tail)
-        first, inverse, mirrored = _distinct(head, tail, same_type=bool(head_type == tail_type))
+        pairs, reverse = _pairs(head, tail), _pairs(tail, head)
+        has_mirror = np.isin(reverse, pairs) if head_type == tail_type else np.zeros(1, bool)
+        keys = np.minimum(pairs, reverse) if has_mirror.all() else pairs
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        if has_mirror.all():
+            oriented = _mirrors_come_last(first, inverse) and not is_sorted()
+        else:
+            oriented = bool((has_mirror & (pairs != reverse)).mean() < 1 - NEARLY_ALL)
         edges.append(np.stack([head[first], tail[first]], axis=1))
         edge_of_row[rows] = count + inverse
-        label = label_names[labels[rows[0]]]
-        pair = type_names[head_type], type_names[tail_type]
-        groups.append(EdgeGroup(label["relation"], label["subtype"], *pair, mirrored, count, count + len(first)))
+        pair, mirrored = (type_names[head_type], type_names[tail_type]), bool(has_mirror.all() or flipped.any())
+        relation, subtype = relations[labels[rows[0]]]
+        groups.append(EdgeGroup(relation, subtype, *pair, mirrored, oriented, count, count + len(first)))
         count += len(first)
 
-    save_table(folder / "nodes.arrow", nodes)
-    others = pa.concat_tables(spellings).group_by(["node", "name"], use_threads=False).aggregate([])
-    save_table(
-        folder / "other_names.arrow", pa.table({"node": place[others["node"].to_numpy()], "name": others["name"]})
-    )
-    by_edge = np.argsort(edge_of_row, kind="stable") if attributes[0].num_columns else np.empty(0, np.int64)
-    save_table(folder / "attributes.arrow", pa.concat_tables(attributes).take(by_edge))
+    cells = pa.concat_tables(attributes, promote_options="default")
+    by_edge = np.argsort(edge_of_row, kind="stable")[negated.sum() :] if cells.num_columns else np.empty(0, np.int64)
+    save_table(folder / "attributes.arrow", cells.take(by_edge))
     save_arrays(folder, ends=np.concatenate(edges), attribute_edges=edge_of_row[by_edge])
-    _save_adjacency(folder, groups, edges, len(nodes))
+    save_arrays(folder, negated=np.stack([heads[negated], tails[negated]], axis=1))
+    _save_adjacency(folder, groups, edges, len(type_of))
     bounds = np.searchsorted(type_of, np.arange(len(type_names) + 1)).tolist()
     ranges = {name: bounds[index : index + 2] for index, name in enumerate(type_names)}
-    (folder / "schema.json").write_text(json.dumps({"types": ranges, "kinds": groups}))
+    (folder / "schema.json").write_text(json.dumps({"types": ranges, "groups": groups, "rows": len(heads)}))
+
+
+def _save_nodes(folder: Path, found: pa.Table, synonyms: pa.Array | None) -> tuple[pa.DictionaryArray, Ints]:
+    """Merge the rows that are one node, and keep their other names. Return each node's type, and each row's node."""
+    found = found.set_column(0, "type", types_of(found["type"]))
+    # Without types, a head and a tail can have one id and be different things.
+    merged = Numbering(("name" if found["type"][0].as_py() == UNTYPED else "type", "id"))
+    numbers = merged.number(found)
+    # Sorted nodes make each type one range, and make results independent of the order of rows.
+    order = pc.sort_indices(merged.rows(), [(field, "ascending") for field in ("type", "name", "id")])
+    nodes, place = merged.rows().take(order), np.argsort(order.to_numpy()).astype(np.int32)[numbers]
+    others = pa.table({"node": place, "name": found["name"]})
+    others = others.filter(pc.not_equal(found["name"], nodes["name"].take(place)))
+    if ROW in found.column_names and synonyms:
+        lists = synonyms.take(found[ROW].combine_chunks())
+        listed = pa.table({"node": place[lists.value_parent_indices().to_numpy()], "name": lists.flatten()})
+        others = pa.concat_tables([others, listed], promote_options="permissive")
+    save_table(folder / "nodes.arrow", nodes.select(NODE_FIELDS))
+    save_table(folder / "other_names.arrow", others)
+    return nodes["type"].combine_chunks().dictionary_encode(), place
+
+
+def _relations(labels: pa.Table) -> tuple[list[tuple[str, str]], Ints]:
+    """The distinct relations with their subtypes, and which each label is. Letter case does not tell two apart."""
+    spellings, numbers, found = dict[str, str](), dict[tuple[str, str], int](), []
+    for cells in labels.to_pylist():
+        relation, subtype = (spellings.setdefault(text.casefold(), text) for text in relation_of(cells))
+        found.append(numbers.setdefault((relation, subtype), len(numbers)))
+    return list(numbers), np.array(found, np.int32)
 
 
 def _rows_by_group(labels: Ints, head_types: Ints, tail_types: Ints, types: int) -> list[Ints]:
@@ -108,29 +140,32 @@ def _rows_by_group(labels: Ints, head_types: Ints, tail_types: Ints, types: int)
     return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
 
 
-def _by_direction(rows: Ints, heads: Ints, tails: Ints, type_of: Ints) -> list[Ints]:
-    """Rows that run both ways between two types are two groups of edge, unless one way mostly mirrors the other."""
+def _by_direction(relation: str, rows: Ints, heads: Ints, tails: Ints, type_of: Ints) -> list[Ints]:
+    """Rows that run both ways between two types are two groups, unless they mostly mirror each other."""
     flipped = type_of[heads[rows]] != type_of[heads[rows[0]]]
+    if has_fixed_ends(relation) or not flipped.any():
+        return [rows]
     there, back = rows[~flipped], rows[flipped]
     mirrors = np.intersect1d(_pairs(heads[there], tails[there]), _pairs(tails[back], heads[back]))
-    return [rows] if not len(back) or 2 * len(mirrors) > min(len(there), len(back)) else [there, back]
+    is_mirrored = 2 * len(mirrors) > max(len(there), len(back)) and not relation.startswith("biolink:")
+    return [rows] if is_mirrored else [there, back]
 
 
 def _pairs(head: Ints, tail: Ints) -> Ints:
     return head.astype(np.int64) << 32 | tail
 
 
-def _distinct(head: Ints, tail: Ints, same_type: bool) -> tuple[Ints, Ints, bool]:
-    """Find each edge's first row. Within one type, rows are mirrors only if every row has one."""
-    pairs, reverse = _pairs(head, tail), _pairs(tail, head)
-    ordered = np.sort(pairs)
-    mirrored = same_type and bool(
-        (ordered.take(ordered.searchsorted(wanted := np.sort(reverse)), mode="clip") == wanted).all()
-    )
-    _, first, inverse = np.unique(
-        np.minimum(pairs, reverse) if mirrored else pairs, return_index=True, return_inverse=True
-    )
-    return first, inverse, mirrored
+def _mirrors_come_last(first: Ints, edge_of_row: Ints) -> bool:
+    """Whether the rows list the edges, and then their mirror images in the same order, as PrimeKG's build does."""
+    last = np.zeros(len(first), int)
+    np.maximum.at(last, edge_of_row, np.arange(len(edge_of_row)))
+    in_order = np.diff(last[np.argsort(first)], prepend=-1) > 0
+    return bool(min((first < len(edge_of_row) / 2).mean(), in_order.mean()) >= NEARLY_ALL)
+
+
+def _is_grouped(nodes: Ints) -> bool:
+    """Whether each node's rows stand together, as sorting would leave them."""
+    return np.count_nonzero(np.diff(nodes)) + 1 == len(np.unique(nodes))
 
 
 def _save_adjacency(folder: Path, groups: list[EdgeGroup], edges: Sequence[Ints], nodes: int) -> None:

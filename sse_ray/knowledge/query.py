@@ -7,6 +7,7 @@ from typing import Literal
 from sse_ray.domain import Hop, Pattern
 from sse_ray.knowledge.graph import Graph
 from sse_ray.knowledge.linking import Link
+from sse_ray.knowledge.schema import ALL_SUBTYPES
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Follow:
     @property
     def type(self) -> str:
         return self.hop.target
+
+
+class WithSubtypes(Follow):
+    """The source's entities, and all that any number of steps from parent to child reach from them."""
 
 
 @dataclass(frozen=True)
@@ -75,14 +80,14 @@ def named_node(graph: Graph, node: int) -> Named:
 
 def chain(start: Entities, pattern: Pattern) -> Entities:
     for hop in pattern:
-        start = Follow(start, hop)
+        start = WithSubtypes(start, hop._replace(subtype="")) if hop.subtype == ALL_SUBTYPES else Follow(start, hop)
     return start
 
 
 def pattern_of(entities: Entities) -> Pattern:
     """The hops of a chain from one named entity. Any other query has none."""
     hops: Pattern = ()
-    while isinstance(entities, Follow):
+    while type(entities) is Follow:
         hops, entities = (entities.hop, *hops), entities.source
     return hops if isinstance(entities, Named) else ()
 
@@ -157,6 +162,8 @@ def substitute(entities: Entities, old: Entities, new: Entities) -> Entities:
 
 def shape(entities: Entities) -> str:
     """The query with its names left out. A chain reads `disease > indication > drug`."""
+    if isinstance(entities, WithSubtypes):
+        return f"{shape(entities.source)} {ALL_SUBTYPES}"
     if isinstance(entities, Follow):
         return f"{shape(entities.source)} > {entities.hop.label} > {entities.type}"
     if isinstance(entities, Combined):

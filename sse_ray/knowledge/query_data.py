@@ -119,7 +119,7 @@ def _entities(data: EntitiesData, linker: Linker) -> list[Entities]:
 
 def _combine(operator: Any, parts: tuple[Entities, ...]) -> Entities:
     if operator is Most:
-        if len(parts) > 2 or not isinstance(parts[-1], Follow):
+        if len(parts) > 2 or type(parts[-1]) is not Follow:
             raise InputError("most takes a path to count along, and before it, if wanted, the entities to choose among")
         return Most((parts[0] if len(parts) == 2 else Every(parts[0].type), parts[-1]))
     if len(parts) < 2:

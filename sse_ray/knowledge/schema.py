@@ -1,14 +1,18 @@
 """Which relations join which types, and the patterns that can be built from them."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import groupby, product
 
 from sse_ray.domain import Hop, Pattern
 from sse_ray.errors import InputError
 from sse_ray.knowledge.edges import EdgeGroup
-from sse_ray.knowledge.vocabulary import Vocabulary, is_shipped
+from sse_ray.knowledge.vocabulary import Vocabulary, has_fixed_ends
 
 MAX_HOPS = 3
+ALL_SUBTYPES = "with_subtypes"
+"""A step of a path, and its hop's subtype: from an entity to itself and all that lies below it in a hierarchy."""
 
 
 class Schema:
@@ -18,7 +22,7 @@ class Schema:
         ways = {
             (group.relation, group.head, group.tail)
             for group in groups
-            if not is_shipped(group.relation) or group.head == group.tail
+            if not has_fixed_ends(group.relation) or group.head == group.tail
         }
         self._directed = {
             (name, head, tail)
@@ -26,16 +30,33 @@ class Schema:
             if (name, tail, head) in ways and not vocabulary.relations[name].symmetric
         }
         for index, group in enumerate(groups):
+            relation = vocabulary.relations[group.relation]
             directed = (group.relation, group.head, group.tail) in self._directed
-            subtypes = {"", group.subtype} & {"", *vocabulary.relations[group.relation].subtypes}
-            for subtype in subtypes:
-                hops[Hop(group.head, group.relation, group.tail, subtype)].append(2 * index)
-                hops[Hop(group.tail, group.relation, group.head, subtype, directed)].append(2 * index + 1)
+            # One subtype's rows may all hold both ways, in a relation whose other rows do not.
+            holds_both_ways = directed and group.mirrored and relation.symmetric is None and not relation.parent
+            for subtype, side in product({"", group.subtype} & {"", *relation.subtypes}, (0, 1)):
+                source, target = (group.tail, group.head) if side else (group.head, group.tail)
+                sides = (0, 1) if holds_both_ways else (side,)
+                hops[Hop(source, group.relation, target, subtype, directed and side == 1)] += [
+                    2 * index + s for s in sides
+                ]
         self.hops = dict(sorted(hops.items()))
         """For each hop, the adjacency lists that it follows: twice a group's index, plus one from tail to head."""
+        self.hops_of_list: dict[int, list[Hop]] = defaultdict(list)
+        for hop in (hop for hop in self.hops if not hop.subtype):
+            for number in self.hops[hop]:
+                self.hops_of_list[number].append(hop)
+        self._hops_from = {source: list(its) for source, its in groupby(self.hops, lambda hop: hop.source)}
+        self.to_children = {
+            hop.source: hop
+            for hop in self.hops
+            if hop.source == hop.target and not hop.subtype
+            if vocabulary.relations[hop.relation].parent == ("tail" if hop.backward else "head")
+        }
+        """For each type that has a hierarchy, the hop from a parent to its children."""
 
     def hops_from(self, source: str) -> list[Hop]:
-        return [hop for hop in self.hops if hop.source == source]
+        return self._hops_from.get(source, [])
 
     def likeliest_hops(self, source: str) -> list[Hop]:
         """Those of default relations come first."""
@@ -51,6 +72,11 @@ class Schema:
         """Whether the hop's types alone leave open which end is the head."""
         return (hop.relation, hop.source, hop.target) in self._directed
 
+    def is_symmetric(self, hop: Hop) -> bool:
+        """Whether either end may be the head: the relation holds both ways, or only the rows' order would tell."""
+        is_open = self.groups[self.hops[hop][0] // 2].mirrored and not self.vocabulary.relations[hop.relation].head
+        return not self.is_directed(hop) and (hop.source == hop.target or is_open)
+
     def reverse(self, hop: Hop) -> Hop:
         return Hop(hop.target, hop.relation, hop.source, hop.subtype, self.is_directed(hop) and not hop.backward)
 
@@ -64,20 +90,31 @@ class Schema:
         """Whether the file happened to list these edges tail first."""
         return group.head != self.vocabulary.relations[group.relation].head == group.tail
 
+    def direction(self, group: EdgeGroup) -> str:
+        relation = self.vocabulary.relations[group.relation]
+        if relation.lost_direction:
+            return "lost"
+        if relation.parent:
+            return f"hierarchy, {relation.parent} is parent"
+        is_open = group.mirrored and relation.symmetric is None and not relation.head
+        return "both ways" if relation.symmetric or is_open else "head to tail"
+
     def resolve(self, source: str, path: Sequence[str]) -> Pattern:
         """Turn steps such as `indication`, `drug_protein:target`, `~regulates` or `binds>gene` into a pattern."""
-        if not 1 <= len(path) <= MAX_HOPS:
+        if not path or len(path) - path.count(ALL_SUBTYPES) > MAX_HOPS:
             raise InputError(f"a path has 1 to {MAX_HOPS} steps, not {len(path)}")
         pattern: list[Hop] = []
         for step in path:
-            steps = self.steps_from(pattern[-1].target if pattern else source)
-            if step.strip() not in steps:
-                where = pattern[-1].target if pattern else source
+            where = pattern[-1].target if pattern else source
+            steps = self.steps_from(where)
+            if not (hop := steps.get(step.strip()) or steps.get(re.sub(r"^~?", r"\g<0>biolink:", step.strip()))):
                 raise InputError(f"no step {step!r} leads from {where}; the steps are: {', '.join(steps) or 'none'}")
-            pattern.append(steps[step.strip()])
+            pattern.append(hop)
         return tuple(pattern)
 
     def steps_from(self, source: str) -> dict[str, Hop]:
-        hops = self.hops_from(source)
-        labels = [hop.label for hop in hops]
-        return {hop.label + (f">{hop.target}" if labels.count(hop.label) > 1 else ""): hop for hop in hops}
+        labels = Counter(hop.label for hop in self.hops_from(source))
+        steps = {hop.label + f">{hop.target}" * (labels[hop.label] > 1): hop for hop in self.hops_from(source)}
+        if down := self.to_children.get(source):
+            steps[ALL_SUBTYPES] = down._replace(subtype=ALL_SUBTYPES)
+        return steps

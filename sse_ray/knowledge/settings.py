@@ -21,7 +21,7 @@ class Columns(Settings):
 
 class GraphSettings(Settings):
     graph: Annotated[str, INPUT_FILE] = "hpo"
-    nodes: Annotated[Path | None, INPUT_FILE] = None
+    nodes: Annotated[Path | tuple[Path, ...] | None, INPUT_FILE] = None
     aliases: Annotated[Path | tuple[Path, ...] | None, INPUT_FILE] = None
     vocabulary: Annotated[Path | None, INPUT_FILE] = None
     columns: Columns = Columns()

@@ -1,6 +1,6 @@
 """Opening the graph that the settings name, preparing it the first time that its content is seen."""
 
-from itertools import chain
+import re
 from pathlib import Path
 
 from sse_ray.knowledge.formats.datasets import locate
@@ -10,7 +10,7 @@ from sse_ray.knowledge.linking import Linker, index_names
 from sse_ray.knowledge.settings import GraphSettings
 from sse_ray.storage import cached, digest, file_digest
 
-LAYOUT_VERSION = 2
+LAYOUT_VERSION = 3
 """Part of every cache key. Raise it when what is prepared changes."""
 FINGERPRINT_VERSION = 1
 """Agent folders store their graph's fingerprint, so it must not change with the layout."""
@@ -18,13 +18,13 @@ FINGERPRINT_VERSION = 1
 
 def open_graph(settings: GraphSettings, hidden: float = 0, seed: int = 0) -> Linker:
     """Return the graph's linker, which holds the graph."""
-    aliases = [settings.aliases] if isinstance(settings.aliases, Path) else list(settings.aliases or ())
+    aliases = _files(settings.aliases)
     if settings.graph == "hpo":
         tables = cached("hpo", digest(LAYOUT_VERSION), write_hpo)
         edges, aliases = tables / "edges.tsv", [tables / "aliases.tsv", *aliases]
     else:
         edges = locate(settings.graph)
-    nodes = node_table(settings, edges)
+    nodes = node_tables(settings, edges)
 
     # The readers are imported only to prepare, which keeps a question on a prepared graph quick.
     def build_graph(folder: Path) -> None:
@@ -36,22 +36,31 @@ def open_graph(settings: GraphSettings, hidden: float = 0, seed: int = 0) -> Lin
     def build_names(folder: Path) -> None:
         from sse_ray.knowledge.formats.readers import read_aliases
 
-        index_names(graph, chain.from_iterable(map(read_aliases, aliases)), folder)
+        index_names(graph, map(read_aliases, aliases), folder)
 
     key = file_fingerprint(settings, edges)
     folder = cached("graphs", digest(LAYOUT_VERSION, key), build_graph)
     graph = Graph(folder, Path(settings.graph).name, key, settings.vocabulary, hidden, seed)
-    return Linker(graph, cached("names", digest(folder.name, *map(file_digest, aliases)), build_names))
+    return Linker(graph, cached("names", digest(folder.name, *map(file_digest, aliases)), build_names), aliases)
 
 
 def file_fingerprint(settings: GraphSettings, edges: Path) -> str:
-    nodes = node_table(settings, edges)
-    return digest(FINGERPRINT_VERSION, file_digest(edges), nodes and file_digest(nodes), settings.columns.model_dump())
+    nodes = node_tables(settings, edges)
+    return digest(
+        FINGERPRINT_VERSION,
+        file_digest(edges),
+        " ".join(map(file_digest, nodes)) or None,
+        settings.columns.model_dump(),
+    )
 
 
-def node_table(settings: GraphSettings, edges: Path) -> Path | None:
-    """PrimeKG and Hetionet come as `…edges.*` with `…nodes.*` in the same folder."""
-    stem, found, _ = edges.name.partition("edges.")
-    if settings.nodes or not (found and edges.is_file()):
-        return settings.nodes
-    return min((file for file in edges.parent.iterdir() if file.name.startswith(f"{stem}nodes.")), default=None)
+def node_tables(settings: GraphSettings, edges: Path) -> list[Path]:
+    """Most graphs come as `…edges.*` with `…nodes.*` in the same folder."""
+    stem = re.match(r"(.*?)(edges|relationships)\.", edges.name)
+    if settings.nodes or not (stem and edges.is_file()):
+        return _files(settings.nodes)
+    return sorted(file for file in edges.parent.iterdir() if file.name.startswith(f"{stem[1]}nodes."))[:1]
+
+
+def _files(setting: Path | tuple[Path, ...] | None) -> list[Path]:
+    return [setting] if isinstance(setting, Path) else list(setting or ())

@@ -1,27 +1,31 @@
 """Which words mean which of a graph's types and relations."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import yaml
 from pydantic import Field, ValidationError
 
 from sse_ray.errors import InputError, first_fault
 from sse_ray.knowledge.edges import EdgeGroup
-from sse_ray.knowledge.words import stem, words
+from sse_ray.knowledge.words import spoken, stem, words
 from sse_ray.settings import Settings
 
-SHIPPED = ("primekg", "hetionet", "hpo")
+SHIPPED = ("primekg", "hetionet", "hpo", "biolink", "drkg")
 GUIDE = """\
 # The words for this graph. Edit them, then pass the file as vocabulary=FILE.
 # types:      nouns for each type. Plurals and verb endings are understood.
 # forward:    "HEAD ... TAIL".   backward: "TAIL ... HEAD".   The first of each list words drawn questions.
 # heads:      nouns for the head's role (a "treatment").   tails: for the tail's (a "side effect").
 # head:       the head's type.   symmetric: a relation within one type holds both ways.
+# parent:     "head" or "tail", if the relation is a hierarchy and that end is the broader one.
 # default:    meant when a question names only the types ("asthma drugs").
 # narrows:    the relation that this one qualifies, as "off-label" does "treats".
+# yields_to:  a relation that takes the phrases that both list, if the graph has it.
 # "Associated with", "related to" and "linked to" all name a relation that lists any one of them.
 # A phrase that begins "must not" is read in any such form: "should not be used in", "cannot be used in".
 """
@@ -37,8 +41,12 @@ class Phrases(Settings):
 class Relation(Phrases):
     head: str = ""
     symmetric: bool | None = None
+    parent: Literal["", "head", "tail"] = ""
     default: bool = False
     narrows: str = ""
+    yields_to: str = ""
+    lost_direction: bool = False
+    """Set if the relation has a direction, but the file lists its edges both ways in no known order."""
     subtypes: dict[str, Phrases] = Field(default_factory=dict)
 
 
@@ -63,78 +71,118 @@ def read_vocabulary(path: Path) -> Vocabulary:
 
 def vocabulary_for(types: Iterable[str], groups: list[EdgeGroup], path: Path | None) -> Vocabulary:
     """Give each type and relation the user's words, else shipped ones, else those of its own name."""
-    own = read_vocabulary(path) if path else Vocabulary()
+    own, by_relation = read_vocabulary(path) if path else Vocabulary(), defaultdict(list)
     nouns = {name: own.types.get(name) or _nouns(name) for name in types}
-    names = sorted({group.relation for group in groups})
-    if unknown := (own.types.keys() - nouns.keys()) | (own.relations.keys() - set(names)):
+    for group in sorted(groups):
+        by_relation[group.relation].append(group)
+    if unknown := (own.types.keys() - nouns.keys()) | (own.relations.keys() - by_relation.keys()):
         raise InputError(f"{path}: the graph has no type or relation {min(unknown)!r}")
-    relations = {}
-    for name in names:
-        its = [group for group in groups if group.relation == name]
-        relation = own.relations.get(name) or _relation(
-            name, borrow=not any(a.head == b.tail for a in its for b in its)
-        )
-        present = sorted({group.subtype for group in its} - {""})
-        named = _phrases(name)
-        nouns_from = named if set(named.forward) <= set(relation.forward or named.forward) else relation
-        relations[name] = relation.model_copy(
-            update={
-                "forward": relation.forward or named.forward,
-                "backward": relation.backward or named.backward,
-                "heads": relation.heads or nouns_from.heads,
-                "tails": relation.tails or nouns_from.tails,
-                "symmetric": any(group.mirrored for group in its) if relation.symmetric is None else relation.symmetric,
-                "subtypes": {
-                    subtype: relation.subtypes.get(subtype) or _phrases(subtype)
-                    for subtype in present
-                    if len(present) > 1 or subtype in relation.subtypes
-                },
+    relations = {
+        name: _completed(name, own.relations.get(name) or _relation(name, its), its)
+        for name, its in by_relation.items()
+    }
+    for name, relation in relations.items():
+        if firmer := relations.get(relation.yields_to):
+            kept = {
+                field: tuple(phrase for phrase in getattr(relation, field) if phrase not in getattr(firmer, field))
+                or getattr(relation, field)
+                for field in Phrases.model_fields
             }
-        )
+            relations[name] = relation.model_copy(update=kept | {"default": False})
     return Vocabulary(types=nouns, relations=relations)
 
 
+def has_fixed_ends(relation: str) -> bool:
+    """Whether its types say which end is the head, whichever way a row runs. Biolink's relations join any types."""
+    return relation in _shipped().relations and not relation.startswith("biolink:")
+
+
+def is_known_type(name: str) -> bool:
+    return any(spoken(name) in nouns for nouns in _shipped().types.values())
+
+
 @cache
-def _shipped() -> list[Vocabulary]:
-    return [read_vocabulary(Path(__file__).with_name("vocabularies") / f"{name}.yaml") for name in SHIPPED]
+def drkg_relations() -> dict[str, str]:
+    """For each of DRKG's own names, the relation that it is a subtype of."""
+    relations = _shipped().relations
+    return {subtype: name for name in relations if name.startswith("drkg:") for subtype in relations[name].subtypes}
 
 
-def is_shipped(relation: str) -> bool:
-    return any(relation in shipped.relations for shipped in _shipped())
+@cache
+def _shipped() -> Vocabulary:
+    files = [read_vocabulary(Path(__file__).with_name("vocabularies") / f"{name}.yaml") for name in SHIPPED]
+    types, relations = dict[str, tuple[str, ...]](), dict[str, Relation]()
+    for file in files:  # An earlier file's words win, and keep their place.
+        types, relations = types | file.types | types, relations | file.relations
+    return Vocabulary(types=types, relations=relations)
 
 
-def _spoken(name: str) -> str:
-    return " ".join(words(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name)))
+@cache
+def _shipped_verbs() -> dict[tuple[str, ...], Relation]:
+    relations = (relation for name, relation in reversed(_shipped().relations.items()) if ":" not in name)
+    return {tuple(map(stem, words(relation.forward[0]))): relation for relation in relations}
+
+
+@cache
+def _shipped_tails() -> set[str]:
+    relations = (relation for name, relation in _shipped().relations.items() if ":" not in name)
+    return {
+        tail for relation in relations for phrases in (relation, *relation.subtypes.values()) for tail in phrases.tails
+    }
 
 
 def _nouns(name: str) -> tuple[str, ...]:
-    known = [(key, nouns) for shipped in _shipped() for key, nouns in shipped.types.items()]
-    exact = (nouns for key, nouns in known if key == name)
-    alike = ((_spoken(name), *nouns) for _, nouns in known if _spoken(name) in nouns)
-    return tuple(dict.fromkeys([*exact, *alike, (_spoken(name),)][0]))
+    known, said = _shipped().types, spoken(name)
+    alike = ((said, *nouns) for nouns in known.values() if said in nouns)
+    return known.get(name) or tuple(dict.fromkeys(next(alike, (said,))))
 
 
-def _relation(name: str, borrow: bool) -> Relation:
+def _relation(name: str, groups: list[EdgeGroup]) -> Relation:
     """A shipped relation of this name. One that is named by a shipped verb ("treats") borrows its synonyms."""
-    known = [(key, relation) for shipped in _shipped() for key, relation in shipped.relations.items()]
-    if exact := [relation for key, relation in known if key == name]:
-        return exact[0]
-    said = [stem(word) for word in words(_spoken(name))]
-    alike = (relation for _, relation in known if [stem(word) for word in words(relation.forward[0])] == said)
-    if borrow and (found := next(alike, None)):
+    known, said = _shipped().relations, spoken(name).split()
+    if name in known:
+        return known[name]
+    runs_one_way = not {group.head for group in groups} & {group.tail for group in groups}
+    if runs_one_way and (found := _shipped_verbs().get(tuple(map(stem, said)))):
         return Relation(**found.model_dump(include={*Phrases.model_fields, "default"}))
+    if found := known.get(f"biolink:{'_'.join(said)}"):
+        return found
     return Relation(symmetric=True if said[-1:] == ["with"] else None)  # "Interacts with" holds both ways.
+
+
+def _completed(name: str, relation: Relation, groups: list[EdgeGroup]) -> Relation:
+    """Fill in what the vocabulary leaves out, from the relation's name and its edges."""
+    within = [group for group in groups if group.head == group.tail]
+    unsure = [group for group in within if not group.oriented and (group.mirrored or relation.parent)]
+    if unsure and (relation.parent or relation.symmetric is False):
+        neighbours = (f"is joined by {spoken(name)} to",)
+        return Relation(forward=neighbours, backward=neighbours, symmetric=True, lost_direction=True)
+    present, named = sorted({group.subtype for group in groups} - {""}), _phrases(name)
+    nouns_from = named if set(named.forward) <= set(relation.forward or named.forward) else relation
+    is_symmetric = True if within and all(group.mirrored for group in within) else None
+    return relation.model_copy(
+        update={
+            "forward": relation.forward or named.forward,
+            "backward": relation.backward or named.backward,
+            "heads": relation.heads or nouns_from.heads,
+            "tails": relation.tails or nouns_from.tails,
+            "symmetric": is_symmetric if relation.symmetric is None and not relation.parent else relation.symmetric,
+            "subtypes": {
+                subtype: relation.subtypes.get(subtype) or _phrases(subtype)
+                for subtype in present
+                if len(present) > 1 or subtype in relation.subtypes or name.startswith("biolink:")
+            },
+        }
+    )
 
 
 def _phrases(name: str) -> Phrases:
     """A name can be a noun too: "has symptom" for the tails, "biomarker for" for the heads, "inhibitor" for either."""
-    said = _spoken(name)
+    said = spoken(name)
     noun = re.sub(r"^has | (of|for)$", "", said)
-    known = [relation for shipped in _shipped() for relation in shipped.relations.values()]
-    tails = {tail for relation in known for each in (relation, *relation.subtypes.values()) for tail in each.tails}
     is_noun = said.startswith("has ") or not re.search(r"(?<!s)s\b|ed\b", noun)
     is_head = said.endswith((" of", " for"))
-    is_tail = said.startswith("has ") or (noun in tails and not is_head)
+    is_tail = said.startswith("has ") or (noun in _shipped_tails() and not is_head)
     return Phrases(
         forward=(said,),
         backward=(f"is linked by {said} from",),

@@ -17,6 +17,7 @@ from sse_ray.knowledge.query import (
     Or,
     Query,
     Without,
+    WithSubtypes,
     joined,
     last_steps,
     origins,
@@ -99,6 +100,9 @@ class Wording:
             return self.name(self.graph, entities)
         if isinstance(entities, Every):
             return self._nouns(entities)
+        if isinstance(entities, WithSubtypes):
+            whose = "its" if isinstance(entities.source, Named) else "their"
+            return f"{self.phrase(entities.source)} or any of {whose} subtypes"
         if isinstance(entities, Or) and all(isinstance(part, Named) for part in entities.parts):
             return " or ".join(map(self.phrase, entities.parts))
         return f"{self._nouns(entities)} that {self._predicate(entities)}"
@@ -112,6 +116,8 @@ class Wording:
 
     def _predicate(self, entities: Entities, is_inner: bool = False) -> str:
         """What follows "drugs that". Brackets show where a nested condition ends."""
+        if isinstance(entities, WithSubtypes):
+            return f"are {self.phrase(entities)}"
         if isinstance(entities, Follow):
             source = self.phrase(entities.source)
             is_nested = isinstance(entities.source, Combined) or (is_inner and isinstance(entities.source, Follow))

@@ -24,6 +24,11 @@ def words(text: str) -> list[str]:
     return WORD.findall(fold(text))
 
 
+def spoken(name: str) -> str:
+    """The words of a type's or a relation's name: `biolink:PhenotypicFeature` is "phenotypic feature"."""
+    return " ".join(words(re.sub(r"^biolink:|(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name)))
+
+
 def name_key(name: str) -> str:
     """A name without its letter case, its punctuation or the "(disease)" that ontologies append."""
     return " ".join(words(SUFFIX.sub("", name)))

@@ -1,15 +1,17 @@
 """Questions drawn from any graph: pairs of 1-hop and 2-hop chains, and on request the other kinds."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
-from sse_ray.domain import NOT_RECORDED, Cardinality, Pattern, Request, describe
+from sse_ray.domain import NOT_RECORDED, Cardinality, Hop, Pattern, Request, describe
 from sse_ray.errors import InputError
 from sse_ray.knowledge import wording
 from sse_ray.knowledge.graph import Graph
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.query import And, Every, Follow, Most, Or, Query, Without, named_node, names_in
+from sse_ray.knowledge.schema import Schema
 from sse_ray.knowledge.settings import RetrievalSettings
 from sse_ray.questions.question import Question, pair
 from sse_ray.questions.settings import Kind
@@ -17,22 +19,21 @@ from sse_ray.retrieval.walk import Walker, walk
 
 MAX_GOLD = 200
 TRIES = 20
+MAX_HOPS_PAIRED = 100
 
 
 def draw_questions(linker: Linker, count: int, seed: int) -> list[Question]:
     """Draw about `count` questions, or as many as the graph has. Patterns are tried equally often."""
     graph, random, budget = linker.graph, np.random.default_rng(seed), RetrievalSettings()
-    chains = list(graph.schema.patterns(2))
-    onward = [chain for chain in chains if (chain[0].relation, chain[0].source) != (chain[1].relation, chain[1].target)]
-    patterns = onward or chains
-    starts = {
-        hop: np.unique(graph.follow(np.array(graph.types[hop.source]), hop)[0].sources)
-        for hop in {pattern[0] for pattern in patterns}
-    }
+    patterns, sources = _patterns(graph.schema), cache(graph.sources)
     questions, seen = list[Question](), set[tuple[int, Pattern, Cardinality]]()
     for _ in range(TRIES * count):
         pattern, cardinality = patterns[random.integers(len(patterns))], tuple(Cardinality)[random.integers(2)]
-        start = int(random.choice(starts[pattern[0]]))
+        start = int(random.choice(sources(pattern[0])))
+        if len(pattern) == 1:
+            middle = int(random.choice(graph.follow(np.array([start]), pattern[0])[0].targets))
+            onward = [hop for hop in graph.hops_at(middle) if _goes_on(pattern[0], hop)] or graph.hops_at(middle)
+            pattern += (onward[random.integers(len(onward))],)
         if (start, pattern, cardinality) in seen:
             continue
         seen.add((start, pattern, cardinality))
@@ -55,6 +56,18 @@ def draw_questions(linker: Linker, count: int, seed: int) -> list[Question]:
     if not questions:
         raise InputError(f"{graph.name} has no chain of two edges to draw questions from; give questions=FILE")
     return questions
+
+
+def _patterns(schema: Schema) -> list[Pattern]:
+    """The chains of two hops. If there are very many, most have no edges, so this gives only their first hops."""
+    if len(firsts := list(schema.patterns(1))) > MAX_HOPS_PAIRED:
+        return firsts
+    chains = list(schema.patterns(2))
+    return [chain for chain in chains if _goes_on(*chain)] or chains
+
+
+def _goes_on(first: Hop, second: Hop) -> bool:
+    return (first.relation, first.source) != (second.relation, second.target)
 
 
 def draw_kind(linker: Linker, kind: Kind, count: int, seed: int) -> list[Question]:
@@ -86,11 +99,10 @@ def _draw_query(graph: Graph, kind: Kind, random: np.random.Generator) -> Query 
     """Both conditions are taken from the edges of one answer, so that they meet."""
     edges = graph.schema.groups[int(random.integers(len(graph.schema.groups)))]
     answer = int(random.choice(graph.ends[random.integers(edges.start, edges.stop)]))
-    hops = [hop for hop in graph.schema.hops_from(graph.entity(answer).type) if not hop.subtype]
-    ways = [(hop, sorted(others)) for hop in hops if (others := graph.neighbours(answer, hop))]
+    hops = graph.hops_at(answer)
     first, second = (
-        Follow(named_node(graph, int(random.choice(others))), graph.schema.reverse(hop))
-        for hop, others in (ways[at] for at in random.integers(len(ways), size=2))
+        Follow(named_node(graph, int(random.choice(sorted(graph.neighbours(answer, hop))))), graph.schema.reverse(hop))
+        for hop in (hops[at] for at in random.integers(len(hops), size=2))
     )
     subject = answer if random.integers(2) else int(random.choice(graph.types[first.type]))
     queries = {

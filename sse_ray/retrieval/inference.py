@@ -60,7 +60,8 @@ class Predictor:
         return tuple(path.pattern for path in model.paths if self._graph.schema.hops.keys() >= set(path.pattern))
 
     def _ruled_out(self, own: Trail, paths: Sequence[Pattern]) -> Ints:
-        return self.learner.walks(np.array([own.start]), limit=np.inf).ruled_out(own.pattern, paths)
+        tied = self.learner.walks(np.array([own.start]), limit=np.inf).ruled_out(own.pattern, paths)
+        return np.array([*tied, *self._graph.denied(own.start)], int)
 
     def _offer(self, nodes: Ints, confidences: Floats, ends: list[Reached], model: PathModel) -> Predicted:
         order, stated = np.argsort(-confidences, kind="stable"), np.minimum(confidences.round(2), 0.99)

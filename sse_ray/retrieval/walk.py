@@ -21,6 +21,7 @@ from sse_ray.knowledge.query import (
     Most,
     Named,
     Without,
+    WithSubtypes,
     chain,
     is_bounded,
     last_steps,
@@ -141,6 +142,8 @@ class Walker:
         if isinstance(entities, Every):
             nodes = np.array(self.graph.types[entities.type]) if among is None else among
             return Reached(nodes, np.ones(len(nodes)))
+        if isinstance(entities, WithSubtypes):
+            return self._descend(entities)
         if isinstance(entities, Follow):
             return self._follow(entities, among)
         if isinstance(entities, Most):
@@ -179,6 +182,18 @@ class Walker:
         totals = np.bincount(crossing.targets - first, shares[places]).astype(float)
         reached = np.flatnonzero(totals > 0)
         return Reached(reached + first, totals[reached], cut or source.cut, (source,), crossing, step.hop)
+
+    def _descend(self, step: WithSubtypes) -> Reached:
+        """Go down a level at a time, so that each subtype keeps the shortest chain of edges to it."""
+        levels = [self._reach(step.source)]
+        seen = levels[0].nodes
+        while len(levels[-1].nodes):
+            crossing, cut = self._cross(levels[-1].nodes, step.hop)
+            crossing = crossing.where(~np.isin(crossing.targets, seen))
+            nodes = np.unique(crossing.targets)
+            levels.append(Reached(nodes, np.ones(len(nodes)), cut, (levels[-1],), crossing, step.hop))
+            seen = np.union1d(seen, nodes)
+        return _gather(seen, levels)
 
     def _cross(self, nodes: Ints, hop: Hop) -> tuple[Crossing, bool]:
         if self.within is None:

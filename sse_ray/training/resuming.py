@@ -13,7 +13,7 @@ from sse_ray.config import Config, Layer, flatten, load_config, nest_all
 from sse_ray.config.stages import CollectStage, ReplayStage, TrainStage
 from sse_ray.errors import InputError
 from sse_ray.evaluation.results import PPO
-from sse_ray.knowledge.sources import node_table
+from sse_ray.knowledge.sources import node_tables
 from sse_ray.prompts import own_prompts
 from sse_ray.questions.question import questions_digest
 from sse_ray.questions.readers import read_questions
@@ -154,8 +154,8 @@ def file_hashes(config: Config) -> dict[str, str]:
 
 
 def _files(config: Config) -> dict[str, str]:
-    nodes = node_table(config, Path(config.graph))
-    return input_files(CollectStage, config) | ({"nodes": str(nodes)} if nodes else {})
+    nodes = node_tables(config, Path(config.graph))
+    return input_files(CollectStage, config) | ({"nodes": str(nodes[0])} if nodes else {})
 
 
 def _hash(file: Path) -> str:

@@ -1,146 +1,194 @@
-"""The layouts of edge, node and alias tables, each read into one set of column names."""
+"""Tables of edges, nodes and aliases in any of the known layouts, each read into one set of column names."""
 
-from collections.abc import Collection, Iterator
-from itertools import product
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sse_ray.errors import InputError
-from sse_ray.knowledge.formats.tables import ROW, column_key, read_table, refuse_rows
+from sse_ray.knowledge.formats.labels import LAYOUTS, negated_rows
+from sse_ray.knowledge.formats.tables import ROW, column_key, map_distinct, read_table, refuse_rows, split_list
 from sse_ray.knowledge.settings import Columns
 
 UNTYPED = "entity"
 OPEN_QUOTE = "runs over several lines; is a quote left open?"
 NODE_FIELDS = ("type", "name", "id", "source")
+LABEL_FIELDS = ("relation", "subtype", *LAYOUTS["qualifiers"])
+ENDS = ("head", "tail")
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 DATE = rf"(?i)^(\d\d?[-. ]{MONTH}(-\d+)?|{MONTH}-\d\d|\d{{4}}-\d\d-\d\d( 00:00:00)?|\d\d?/\d\d?/\d{{4}})$"
 
-
-class Layout(NamedTuple):
-    """`{}` in a column's name stands for each of the two ends. `key` refers to a table of nodes."""
-
-    ends: tuple[str, str]
-    relation: str
-    subtype: str = "subtype"
-    name: str = "{}"
-    id: str = "{}_id"
-    type: str = "{}_type"
-    source: str = ""
-    key: str = ""
-
-
-LAYOUTS = (
-    Layout(("x", "y"), "relation", "display_relation", "{}_name", source="{}_source", key="{}_index"),  # PrimeKG
-    Layout(("source", "target"), "metaedge", name="{}_name", id="{}", key="{}"),  # Hetionet
-    Layout(("head", "tail"), "relation", name="{}_name"),
-    Layout(("source", "target"), "relation", key="{}"),
-    Layout(("subject", "object"), "predicate", key="{}"),
-)
-NODE_LAYOUTS = (
-    {"key": "node_index", "name": "node_name", "id": "node_id", "type": "node_type", "source": "node_source"},
-    {"key": "id", "name": "name", "id": "id", "type": "kind"},
-    {"key": "id", "name": "name", "id": "id", "type": "type"},
-)
+Patterns = Mapping[str, Sequence[str]]
+"""For each role, such as `head_name`, regular expressions for its column's name."""
+Layout = dict[str, str]
+"""For each role, the column that a table has for it."""
 
 
 class EdgeBatch(NamedTuple):
     heads: pa.Table
     tails: pa.Table
-    """Both have `NODE_FIELDS`."""
+    """Both have `NODE_FIELDS`, and from a table of nodes each node's `ROW` in `synonyms`."""
     labels: pa.Table
-    """Relation and subtype."""
+    """`LABEL_FIELDS`, and whether the row is `negated`."""
     attributes: pa.Table
+    synonyms: pa.Array
 
 
-def read_edges(path: Path, columns: Columns, nodes: Path | None) -> Iterator[EdgeBatch]:
-    named = {role: column_key(column) for role, column in columns}
-    asked = {named[role] for role in named if named[role] != role}
-    for end, role in product(("head", "tail"), ("type", "id")):  # Beside a column `source`, look for `source_type`.
-        if named[f"{end}_{role}"] not in asked:
-            named[f"{end}_{role}"] = f"{named[end].removesuffix('_name')}_{role}"
-    own = {"head_key": named["head"], "tail_key": named["tail"], **named}
-    own |= {"head_name": own.pop("head"), "tail_name": own.pop("tail")}
-    layouts = [own] if asked else [own, *map(_roles, LAYOUTS)]
+class NodeTable:
+    """Nodes by key. Each of Neo4j's id spaces has keys of its own."""
 
-    def layout_of(headers: Collection[str]) -> dict[str, str] | None:
-        for layout in layouts if asked.issubset(headers) else ():
-            found = {role: column for role, column in layout.items() if column in headers}
-            if "relation" in found and all({f"{end}_name", f"{end}_key"} & found.keys() for end in ("head", "tail")):
-                return found
-        return None
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.rows: dict[str, dict[str, int]] = {}
+        self._names: list[str] = []
+        wanted = "the columns id, name and type (or those of PrimeKG, Hetionet, KGX or Neo4j)"
+        parts = [self._add(path, table) for path in paths for table in read_table(path, _node_layout, wanted)]
+        if not parts:
+            raise InputError(f"{paths[0]}: no nodes")
+        table = pa.concat_tables(parts).combine_chunks()
+        self.synonyms = table["synonyms"].combine_chunks()
+        self._table = table.select(NODE_FIELDS).append_column(ROW, pa.array(range(len(table))))
 
-    wanted = ", ".join(sorted({named["head"], named["relation"], named["tail"], *asked}))
-    advice = "" if asked else " (or PrimeKG's or Hetionet's); name yours with columns.head= and so on"
-    node_table = read_nodes(nodes) if nodes else None
-    spellings: dict[str, str] = {}  # "Drug" and "drug" are one type, spelt as it first was.
+    def take(self, path: Path, edges: pa.Table, column: str) -> pa.Table:
+        rows = map_distinct(edges[column], self.rows.get(_id_space(column), {}).get, pa.int64())
+        refuse_rows(path, edges, column, pc.is_null(rows), "is not in the table of nodes")
+        return self._table.take(rows)
+
+    def _add(self, path: Path, table: pa.Table) -> pa.Table:
+        layout = _node_layout(table.column_names)
+        if "_start" in table.column_names:
+            table = table.filter(pc.equal(table["_start"], ""))
+        # Monarch's nodes have a `type` too, which is finer than their category.
+        is_kgx = "category" in table.column_names and pc.any(pc.match_substring(table["category"], "biolink:")).as_py()
+        layout |= {"type": "category"} if is_kgx else {}
+        _check_names(path, table, layout["key"])
+        cells, space = {role: table[column] for role, column in layout.items()}, _id_space(layout["key"])
+        cells["id"] = _or_else(cells.get("id", cells["key"]), cells["key"])
+        if not is_kgx:  # Its publishers' own files hold genes such as dec-10.
+            _check_names(path, table.filter(pc.not_equal(cells["name"], "")), layout["name"])
+        cells["name"] = _or_else(cells["name"], cells["id"])
+        cells["type"] = _or_else(cells.get("type", pa.repeat("", len(table))), space or UNTYPED)
+        rows, names, first = self.rows.setdefault(space, {}), cells["name"].to_pylist(), len(self._names)
+        self._names += names
+        earlier = [self._names[rows.setdefault(key, row)] for row, key in enumerate(cells["key"].to_pylist(), first)]
+        clashes = pc.not_equal(pa.array(earlier, pa.string()), cells["name"])
+        refuse_rows(path, table, layout["key"], clashes, "is the key of another node too")
+        lists = [table[name].to_pylist() for name in table.column_names if re.fullmatch(LAYOUTS["synonyms"], name)]
+        synonyms = [list(chain(*map(split_list, row))) for _, *row in zip(names, *lists, strict=True)]
+        cells["synonyms"] = pa.array(synonyms, pa.large_list(pa.large_string()))
+        return pa.table({"source": pa.repeat("", len(table)), **cells}).select([*NODE_FIELDS, "synonyms"])
+
+
+def read_edges(path: Path, columns: Columns, node_files: Sequence[Path]) -> Iterator[EdgeBatch]:
+    asked = {column_key(column) for role, column in columns if column_key(column) != role}
+    wanted = ", ".join(sorted({*map(column_key, (columns.head, columns.relation, columns.tail)), *asked}))
+    advice = "" if asked else " (or those of PrimeKG, Hetionet, KGX or Neo4j); name yours with columns.head= and so on"
+    layout_of, nodes = partial(_edge_layout, columns, asked), NodeTable(node_files) if node_files else None
     for table in read_table(path, layout_of, f"the columns {wanted}{advice}"):
-        layout = layout_of(table.column_names) or {}
+        layout = layout_of(table.column_names)
+        if layout["relation"] == "_type":
+            nodes, table = nodes or NodeTable([path]), table.filter(pc.equal(table["_id"], ""))
+        if layout["relation"].startswith("type("):  # Neo4j's Browser and shell put quotes inside a cell's quotes.
+            for place, name in enumerate(table.column_names[:-1]):
+                table = table.set_column(place, name, pc.replace_substring_regex(table[name], '^"(.*)"$', r"\1"))
         _check_names(path, table, layout["relation"])
-        blank, attributes = pa.repeat("", len(table)), table.drop_columns([*set(layout.values()), ROW])
+        read = {column for role, column in layout.items() if role not in LAYOUTS["qualifiers"]}
+        blank, attributes = pa.repeat("", len(table)), table.drop_columns([*read, ROW])
         for name in attributes.column_names:  # A cell that holds whole rows has swallowed them.
             rows = pc.match_substring_regex(table[name], rf"\n([^\n]*[,;|\t]){{{table.num_columns - 2}}}")
             refuse_rows(path, table, name, rows, OPEN_QUOTE)
-        for name in {layout[role] for role in ("relation", "subtype", "head_type", "tail_type") if role in layout}:
-            encoded = table[name].combine_chunks().dictionary_encode()
-            spelt = [spellings.setdefault(text.casefold(), text) for text in encoded.dictionary.to_pylist()]
-            table = table.set_column(table.column_names.index(name), name, pa.array(spelt).take(encoded.indices))
-        yield EdgeBatch(
-            _end(path, table, layout, "head", node_table),
-            _end(path, table, layout, "tail", node_table),
-            pa.table({role: table[layout[role]] if role in layout else blank for role in ("relation", "subtype")}),
-            attributes,
-        )
-
-
-def read_nodes(path: Path) -> pa.Table:
-    def layout_of(headers: Collection[str]) -> dict[str, str] | None:
-        return next((layout for layout in NODE_LAYOUTS if set(layout.values()) - {"node_source"} <= set(headers)), None)
-
-    tables = list(read_table(path, layout_of, "the columns id, name and type (or PrimeKG's or Hetionet's)"))
-    if not tables:
-        raise InputError(f"{path}: no nodes")
-    table = pa.concat_tables(tables)
-    layout = {role: name for role, name in (layout_of(table.column_names) or {}).items() if name in table.column_names}
-    for role in ("key", "name", "type"):
-        _check_names(path, table, layout[role])
-    return pa.table({"source": pa.repeat("", len(table))} | {role: table[name] for role, name in layout.items()})
+        labels = {role: table[layout[role]] if role in layout else blank for role in LABEL_FIELDS}
+        labels["negated"] = negated_rows(path, table).cast(pa.string())
+        heads, tails = (_end(path, table, layout, end, nodes) for end in ENDS)
+        if len(table):
+            yield EdgeBatch(heads, tails, pa.table(labels), attributes, nodes and nodes.synonyms)
 
 
 def read_aliases(path: Path) -> Iterator[tuple[str, str, str]]:
     """Yield each row's type (empty for any), name and alias."""
-    for table in read_table(path, lambda headers: {"name", "alias"} <= set(headers), "the columns name and alias"):
-        types = table["type"].to_pylist() if "type" in table.column_names else [""] * len(table)
-        for kind, name, cell in zip(types, table["name"].to_pylist(), table["alias"].to_pylist(), strict=True):
-            yield from ((kind, name, alias.strip()) for alias in cell.split("|"))
+    patterns = {"type": ["type"], "name": ["name"], "alias": ["alias", "aliases", "synonyms?"]}
+    wanted = "the columns name and alias"
+    for table in read_table(path, lambda headers: {"name", "alias"} <= _find(patterns, headers).keys(), wanted):
+        cells = {role: table[column].to_pylist() for role, column in _find(patterns, table.column_names).items()}
+        for type_name, name, cell in zip(
+            cells.get("type", [""] * len(table)), cells["name"], cells["alias"], strict=True
+        ):
+            yield from ((type_name, name, alias) for alias in split_list(cell))
 
 
-def _roles(layout: Layout) -> dict[str, str]:
-    return {"relation": layout.relation, "subtype": layout.subtype} | {
-        f"{end}_{role}": getattr(layout, role).format(stem)
-        for end, stem in zip(("head", "tail"), layout.ends, strict=True)
-        for role in (*NODE_FIELDS, "key")
+def _find(patterns: Patterns, headers: Collection[str]) -> Layout:
+    layout = {}
+    for role, choices in patterns.items():
+        if found := [header for pattern in choices for header in headers if re.fullmatch(pattern, header)]:
+            layout[role] = found[0]
+    return layout
+
+
+def _node_layout(headers: Collection[str]) -> Layout:
+    layout = _find(LAYOUTS["nodes"], headers)
+    return layout if {"key", "name"} <= layout.keys() else {}
+
+
+def _edge_layout(columns: Columns, asked: set[str], headers: Collection[str]) -> Layout:
+    """The layout that `columns` describes, or if that names no column, the first known one that fits."""
+    candidates = [_named_patterns(columns)] if asked.issubset(headers) else []
+    if not asked:
+        candidates += [_patterns(known, known["ends"]) for known in LAYOUTS["edges"]]
+        if variables := re.search(LAYOUTS["cypher"]["ends"], "\t".join(headers)):
+            candidates.append(_patterns(LAYOUTS["cypher"], variables.groups()))
+    for patterns in candidates:
+        layout = _find(patterns, headers)
+        has_ends = all({f"{end}_name", f"{end}_key"} & layout.keys() for end in ENDS)
+        if has_ends and {"relation", "marker"} & patterns.keys() <= layout.keys():
+            return layout | _find(LAYOUTS["qualifiers"], headers)
+    return {}
+
+
+def _patterns(known: Mapping[str, Any], stems: Sequence[str]) -> Patterns:
+    return {role: known[role] for role in ("relation", "subtype", "marker") if role in known} | {
+        f"{end}_{role}": [pattern.replace("{}", stem) for pattern in choices]
+        for end, stem in zip(ENDS, stems, strict=True)
+        for role, choices in known["end"].items()
     }
 
 
-def _end(path: Path, table: pa.Table, layout: dict[str, str], end: str, nodes: pa.Table | None) -> pa.Table:
+def _named_patterns(columns: Columns) -> Patterns:
+    patterns = {role: [re.escape(column_key(column))] for role, column in columns}
+    for end in ENDS:
+        patterns[f"{end}_name"] = patterns[f"{end}_key"] = patterns.pop(end)
+        stem = re.escape(re.sub(r"[._]name$", "", column_key(getattr(columns, end))))
+        # Beside a column `source`, look for `source_type`, and beside `a.name` for `labels(a)`.
+        for role, beside in ((f"{end}_type", rf"{stem}_type|labels\({stem}\)"), (f"{end}_id", f"{stem}[._]id")):
+            patterns[role] = [beside] if patterns[role] == [role] else patterns[role]
+    return patterns
+
+
+def _end(path: Path, table: pa.Table, layout: Layout, end: str, nodes: NodeTable | None) -> pa.Table:
     column = {role: layout[f"{end}_{role}"] for role in (*NODE_FIELDS, "key") if f"{end}_{role}" in layout}
     if nodes and "key" in column:
-        places = pc.index_in(table[column["key"]], nodes["key"])
-        refuse_rows(path, table, column["key"], pc.is_null(places), "is not in the table of nodes")
-        return nodes.select(NODE_FIELDS).take(places)
+        return nodes.take(path, table, column["key"])
     if "name" not in column:
         raise InputError(f"{path}: its edges refer to nodes by key; give the table of nodes as nodes=FILE")
     for role in column.keys() & {"name", "type"}:
         _check_names(path, table, column[role])
     cells = {role: table[name] for role, name in column.items()}
-    ids = pc.if_else(pc.equal(cells["id"], ""), cells["name"], cells["id"]) if "id" in cells else cells["name"]
-    if "type" not in cells:  # Hetionet's ids carry it: Compound::DB00014.
+    ids = _or_else(cells["id"], cells["name"]) if "id" in cells else cells["name"]
+    if "type" not in cells:  # Hetionet's and DRKG's ids carry it: Compound::DB00014.
         typed = pc.match_substring(ids, "::")
         cells["type"] = pc.if_else(typed, pc.replace_substring_regex(ids, "::.*", ""), UNTYPED)
     return pa.table({"source": pa.repeat("", len(table)), **cells, "id": ids}).select(NODE_FIELDS)
+
+
+def _id_space(column: str) -> str:
+    return space[1] if (space := re.search(r"[:_]id\((.*)\)", column)) else ""
+
+
+def _or_else(cells: pa.ChunkedArray, others: pa.ChunkedArray | str) -> pa.ChunkedArray:
+    return pc.if_else(pc.equal(cells, ""), others, cells)
 
 
 def _check_names(path: Path, table: pa.Table, column: str) -> None:

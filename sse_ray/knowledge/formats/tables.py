@@ -5,9 +5,9 @@ import io
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import reduce
-from itertools import islice, product
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +24,30 @@ ROW = "#row"
 """The column that is added to hold each row's number in the file."""
 DELIMITERS = "\t,;|"
 TITLE_LINES = 30
+TEXT = pa.string()
+BARS = "[|ǂ\x1f\n]"
+"""What KGX, RTX-KG2, ROBOKOP and a spreadsheet's cell put between the items of a list."""
+DECORATION = re.compile(r"^biolink:|:(string|boolean|int|long|float|double|date|datetime)(\[\])?$")
+DRKG_ROW = re.compile(r"[\w ]+::.*\t\w+::.+:.+\t[\w ]+::.*")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 
 
 def column_key(header: str) -> str:
-    return re.sub(r"[\s_-]+", "_", header.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", DECORATION.sub("", header.strip().casefold()))
+
+
+def split_list(cell: str) -> list[str]:
+    """The names in a JSON list, or in text that is cut at `|`, or else at `;` outside brackets: t(9;22) is one name."""
+    if cell.startswith('["'):
+        with suppress(ValueError):
+            return list(map(str, json.loads(cell)))
+    pieces = re.split(BARS if re.search(BARS, cell) else r";(?![^(]*\))", cell)
+    return [piece.strip() for piece in pieces if piece.strip()]
+
+
+def map_distinct(column: pa.ChunkedArray, function: Callable[[str], object], result: pa.DataType = TEXT) -> pa.Array:
+    encoded = column.combine_chunks().dictionary_encode()
+    return pa.array(map(function, encoded.dictionary.to_pylist()), result).take(encoded.indices)
 
 
 @contextmanager
@@ -57,9 +76,12 @@ def read_table(path: Path, fits: Callable[[Collection[str]], object], wanted: st
     """Yield the rows under the first header that `fits`, without blank rows or repeats of the header."""
     with reading(path):
         readers = {".parquet": _parquet_batches, **dict.fromkeys(WORKBOOKS, _workbook_batches)}
-        read = readers.get(path.suffix.lower(), _text_batches)
+        is_json = {".jsonl", ".ndjson"} & {suffix.lower() for suffix in path.suffixes}
+        read = _json_batches if is_json else readers.get(path.suffix.lower(), _text_batches)
         for headers, first_row, batch in read(path, fits, wanted):
             keys = [column_key(header) for header in headers]
+            if "_type" in keys:  # In APOC's export, an edge's properties follow its nodes', and may share their names.
+                keys = [f"r.{key}" if key in keys[:place] else key for place, key in enumerate(keys)]
             if twice := [key for key in keys if key and keys.count(key) > 1]:
                 raise InputError(f"{path}: two columns are named {twice[0]!r}")
             cells = {
@@ -188,11 +210,33 @@ def _parquet_batches(path: Path, fits: Callable[[Collection[str]], object], want
         row += len(batch)
 
 
+def _json_batches(path: Path, fits: Callable[[Collection[str]], object], wanted: str) -> Batches:
+    """JSON Lines, in which each object may have keys of its own."""
+    with open_text(path) as text:
+        lines = enumerate(text, 1)
+        while block := list(islice(lines, 100_000)):
+            records = [_json_record(path, row, line) for row, line in block]
+            headers = list(dict.fromkeys(chain(*records)))
+            if headers and not fits([column_key(header) for header in headers]):
+                raise InputError(f"{path}: its keys are {', '.join(headers)[:200]}; expected {wanted}")
+            if columns := [[_cell_text(record.get(key)) for record in records] for key in headers]:
+                yield headers, block[0][0], pa.record_batch(columns, headers)
+
+
+def _json_record(path: Path, row: int, line: str) -> dict[str, object]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(record := json.loads(line.strip(" \t\r\n\x1a\ufeff") or "{}"), dict):
+            return record
+    raise InputError(f"{path}, row {row}: expected one JSON object on each line")
+
+
 def _text_batches(path: Path, fits: Callable[[Collection[str]], object], wanted: str) -> Batches:
     with open_text(path, errors="replace") as text:
         lines, encoding = list(islice(iter(lambda: text.readline(1 << 16), ""), TITLE_LINES)), text.encoding
     for (above, line), delimiter in product(enumerate(lines), DELIMITERS):  # noqa: B007
         headers = next(csv.reader([line], delimiter=delimiter), [])
+        if DRKG_ROW.fullmatch("\t".join(headers[:3]).strip()):  # It has no header.
+            headers[:3] = "head", "relation", "tail"
         if fits([column_key(header) for header in headers]):
             break
     else:

@@ -120,15 +120,22 @@ relations:
   exposure_molfunc: *exposure
   exposure_cellcomp: *exposure
   disease_disease: &hierarchy
+    parent: head
     symmetric: false
     forward: [is a parent of]
     backward: [is a child of]
     heads: [parent]
     tails: [child, subtype]
   phenotype_phenotype: *hierarchy
-  anatomy_anatomy: *hierarchy
+  anatomy_anatomy: # PrimeKG's build writes these child first.
+    parent: tail
+    symmetric: false
+    forward: [is a child of]
+    backward: [is a parent of]
+    heads: [child, subtype]
+    tails: [parent]
   pathway_pathway: *hierarchy
-  exposure_exposure: *hierarchy
+  exposure_exposure: {symmetric: true, forward: [is linked to], backward: [is linked to]} # A stressor and its marker.
   bioprocess_bioprocess: *hierarchy
   molfunc_molfunc: *hierarchy
   cellcomp_cellcomp: *hierarchy

@@ -45,6 +45,16 @@ person with: [patient with, patients with, people with, a person with, someone w
 person: [patient, patients, sufferers]
 variant of: [mutations in, mutation in, mutations of, mutation of, variants in, variant in, variants of, defects in,
   pathogenic variants in, taking]
+with subtypes: [and its subtypes, or its subtypes, with its subtypes, including its subtypes, including subtypes,
+  and subtypes, with subtypes, and all its subtypes, and all of its subtypes, with all its subtypes, with all of its subtypes,
+  including all its subtypes, including all of its subtypes, including all subtypes, or any of its subtypes,
+  and any of its subtypes, or any subtype, or any subtype of it, or one of its subtypes, or a subtype of it,
+  and its descendants, or its descendants, or any of its descendants, and all its descendants, and its subclasses,
+  of any type, of any kind, of any subtype, in any form, in any of its forms]
+any form of: [any form of, any type of, any kind of]
+any subtype of: [any subtype of, any of the subtypes of, descendants of, the descendants of, any descendant of]
+all subtypes of: [all subtypes of, all the subtypes of, all of the subtypes of, every subtype of, all descendants of,
+  all the descendants of]
 variant: [mutation, mutations, variant, variants, gene mutations, gene variants]
 
 # Before a verb

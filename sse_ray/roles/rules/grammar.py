@@ -58,10 +58,12 @@ class Grammar:
                     yield (Query(phrase.entities, form, limit), phrase.roles), stop, cost
         for name, stop, cost in self._names.name(at):
             yield (Query(name.entities), frozenset()), stop, cost + AWKWARD
+        for family, stop, cost in self._names.family(at, True):
+            yield (Query(family.entities, form), frozenset()), stop, cost
         if opening & {"which", "count"}:
             heads = [
-                (Noun(kind), Conditions(), FIRST | {"unsaid"} | opening & {"else"}, at, 1)
-                for kind in self._meaning.types
+                (Noun(name), Conditions(), FIRST | {"unsaid"} | opening & {"else"}, at, 1)
+                for name in self._meaning.types
             ]
             for choices, start, cost in self._list(at):  # "Which of A and B …"
                 names = [part.entities for part in choices.parts if isinstance(part.entities, Named)]
@@ -112,7 +114,7 @@ class Grammar:
     def _head(self, at: int) -> Parses[tuple[Noun, Conditions]]:
         sentence, nouns = self._sentence, self._sentence.nouns
         yield from (((noun, ()), stop, 0) for noun, stop in nouns[at])
-        yield from (((Noun(kind), ()), stop, 1) for stop in self._after("pronoun", at) for kind in self._meaning.types)
+        yield from (((Noun(name), ()), stop, 1) for stop in self._after("pronoun", at) for name in self._meaning.types)
         for verbs, middle in sentence.verbs[at] if is_participle(sentence.word(at)) else ():  # "contraindicated drugs"
             if roles := frozenset(verb.agent.other for verb in verbs if not verb.forbids):
                 yield from (((Noun(noun.type, roles), ()), stop, AWKWARD) for noun, stop in nouns[middle])
@@ -135,6 +137,7 @@ class Grammar:
     @rule
     def _object(self, at: int) -> Parses[Phrase]:
         yield from self._description(at, False)
+        yield from self._names.family(at, False)
         for kind, said in (("person with", tags("person")), ("variant of", NO_TAGS)):
             for start in self._after(kind, *self._maybe("article", at)):
                 yield from ((found._replace(tags=said), stop, cost) for found, stop, cost in self._object(start))

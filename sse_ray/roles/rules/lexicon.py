@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from sse_ray.domain import Hop
 from sse_ray.knowledge.schema import Schema
 from sse_ray.knowledge.vocabulary import Phrases
 from sse_ray.knowledge.words import is_participle, stem, words
 
 Key = tuple[str, ...]
 ARTICLES = ("a", "an", "the")
+AUXILIARIES = re.compile(r"^(must not )?((is|are|be) )?")
 
 
 class Role(NamedTuple):
@@ -66,33 +68,41 @@ class Lexicon:
         self.grammar: dict[Key, list[str]] = defaultdict(list)
         self.nouns: dict[Key, list[Noun]] = defaultdict(list)
         self.verbs: dict[Key, list[Verb]] = defaultdict(list)
-        self.loose: set[tuple[str, str]] = set()
-        """The relations that "associated with" and its like name."""
+        self.hops: dict[tuple[str, str, Role | str], list[Hop]] = defaultdict(list)
+        """The hops from one type to another: by their target's role, or `any`, `default` or `loose` ones."""
+        self._loose: set[Role] = set()
         for kind, phrases in english().items():
             for phrase in phrases:
                 self.grammar[phrase].append(kind)
-        for kind, nouns in schema.vocabulary.types.items():
+        for type_name, nouns in schema.vocabulary.types.items():
             for noun in nouns:
-                self.nouns[noun_key(words(noun))].append(Noun(kind))
+                self.nouns[noun_key(words(noun))].append(Noun(type_name))
+        for name, relation in schema.vocabulary.relations.items():
+            for subtype, its_phrases in (("", relation), *relation.subtypes.items()):
+                self._add_verbs(its_phrases, Role(name, subtype, True))
         roles: dict[tuple[Key, str], set[Role]] = defaultdict(set)
         for hop in schema.hops:
             relation = schema.vocabulary.relations[hop.relation]
-            phrases_of_hop = relation.subtypes.get(hop.subtype, relation)
-            self._add_verbs(phrases_of_hop, Role(hop.relation, hop.subtype, True))
-            is_symmetric = hop.source == hop.target and not schema.is_directed(hop)
-            for is_head in (True, False) if is_symmetric else (schema.leads_to_head(hop),):
-                for noun in phrases_of_hop.heads if is_head else phrases_of_hop.tails:
-                    roles[noun_key(words(noun)), hop.target].add(Role(hop.relation, hop.subtype, is_head))
-        for (key, kind), named in roles.items():
-            self.nouns[key].append(Noun(kind, frozenset(named)))
+            its_phrases = relation.subtypes.get(hop.subtype, relation)
+            if Role(hop.relation, hop.subtype, True) in self._loose:  # "Associated with" and its like name it.
+                self.hops[hop.source, hop.target, "loose"].append(hop)
+            for mark in () if hop.subtype else ("any", "default") if relation.default else ("any",):
+                self.hops[hop.source, hop.target, mark].append(hop)
+            for is_head in (True, False) if schema.is_symmetric(hop) else (schema.leads_to_head(hop),):
+                role = Role(hop.relation, hop.subtype, is_head)
+                self.hops[hop.source, hop.target, role].append(hop)
+                for noun in its_phrases.heads if is_head else its_phrases.tails:
+                    roles[noun_key(words(noun)), hop.target].add(role)
+        for (key, type_name), named in roles.items():
+            self.nouns[key].append(Noun(type_name, frozenset(named)))
         self.openings = {key[:n] for key in (*self.grammar, *self.nouns, *self.verbs) for n in range(1, len(key) + 1)}
 
     def _add_verbs(self, phrases: Phrases, head: Role) -> None:
         for subject, phrase in (*product([head], phrases.forward), *product([head.other], phrases.backward)):
             whole = words(phrase)
-            said = words(re.sub(r"^(must not )?((is|are|be) )?", "", " ".join(whole)))
+            said = AUXILIARIES.sub("", " ".join(whole)).split()
             if "loose" in self.grammar.get(tuple(said), ()):
-                self.loose.add((head.relation, head.subtype))
+                self._loose.add(head)
             said = [word for word in said if word not in ARTICLES] or whole
             preposition = said.pop() if len(said) > 1 and (said[-1],) in english()["preposition"] else ""
             forbids = whole[:2] == ["must", "not"]

@@ -1,6 +1,6 @@
 """Which hops the words between two nouns name, and the query that a list of conditions makes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import Literal, NamedTuple
 
@@ -9,6 +9,8 @@ from sse_ray.knowledge.query import And, Entities, Every, Follow, Most, Named, O
 from sse_ray.knowledge.schema import Schema
 from sse_ray.roles.rules.lexicon import Lexicon, Noun, Role, Verb
 from sse_ray.roles.rules.sentence import Tags
+
+MAX_GUESSES = 24
 
 
 class Phrase(NamedTuple):
@@ -99,22 +101,19 @@ class Meaning:
 
     def _steps(self, noun: Noun, tie: Tie, part: Phrase) -> list[Entities]:
         """The ways from one object to the noun. More than one makes the question ambiguous."""
-        between = [hop for hop in self._schema.hops_from(part.entities.type) if hop.target == noun.type]
-        whole = [hop for hop in between if not hop.subtype]
-        by_object = self._fitting(between, frozenset(role.other for role in part.roles))
-        by_noun = self._fitting(between, noun.roles)
+        ends = part.entities.type, noun.type
+        by_object, by_noun = self._hops(ends, [role.other for role in part.roles]), self._hops(ends, noun.roles)
         if tie.kind == "verb":
-            hops = self._fitting(between, tie.roles)
+            hops = self._hops(ends, tie.roles)
         elif tie.kind == "loose":
-            hops = by_noun if "first" in tie.tags else []
-            hops = hops or [hop for hop in between if (hop.relation, hop.subtype) in self._lexicon.loose]
+            hops = (by_noun if "first" in tie.tags else []) or self._hops(ends, ["loose"])
             if not hops:
-                hops = whole
+                hops = self._hops(ends, ["any"])[:MAX_GUESSES]
                 self.guesses.update(Follow(part.entities, hop) for hop in hops)
         else:
             # A later "with" or "in" may belong to the name before it, as in "treats hypertension in pregnancy".
             may_default = not part.roles and ("first" in tie.tags or "verbal" in tie.tags)
-            hops = by_object or by_noun or [hop for hop in whole if may_default and self._is_default(hop)]
+            hops = by_object or by_noun or self._hops(ends, ["default"] * may_default)
         if part.roles and not is_named(part):
             hops = [hop for hop in hops if hop in by_object]
         if "reworded" in tie.tags:  # Within one type, "converted from" is the reverse of "converted to".
@@ -140,7 +139,8 @@ class Meaning:
             entities = Without((entities, joined(Or, dropped)))
         if most:
             entities = Most((entities, most[0]))
-        is_borne_out = self._fitting([step.hop for step in last_steps(entities)], noun.roles)
+        hops = [step.hop for step in last_steps(entities)]
+        is_borne_out = any(hop in self._hops((hop.source, hop.target), noun.roles) for hop in hops)
         return [] if most[1:] else [Phrase(entities, frozenset() if is_borne_out else noun.roles)]
 
     def narrowed(self, conditions: Conditions, verbs: list[Verb]) -> Iterator[Conditions]:
@@ -151,15 +151,9 @@ class Meaning:
                 narrow = Follow(step.source, step.hop._replace(relation=name))
                 yield from [(conditions[0]._replace(entities=narrow),)] * (narrow.hop in self._schema.hops)
 
-    def _fitting(self, hops: list[Hop], roles: frozenset[Role]) -> list[Hop]:
-        """The hops whose target has one of these roles."""
-        fitting = []
-        for hop in hops if roles else ():
-            role = Role(hop.relation, hop.subtype, self._schema.leads_to_head(hop))
-            is_symmetric = hop.source == hop.target and not self._schema.is_directed(hop)
-            if role in roles or (is_symmetric and role.other in roles):
-                fitting.append(hop)
-        return fitting
+    def _hops(self, ends: tuple[str, str], roles: Iterable[Role | str]) -> list[Hop]:
+        """The hops between two types whose target has one of these roles."""
+        return sorted({hop for role in roles for hop in self._lexicon.hops.get((*ends, role), ())})
 
     def _mistakes_for_remedy(self, hop: Hop, tie: Tie, part: Phrase) -> bool:
         """A disease has its drugs. But a drug that has a disease, or that one gets it from, does not treat it."""

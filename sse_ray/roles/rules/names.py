@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sse_ray.knowledge.linking import Link, Linker
-from sse_ray.knowledge.query import Named
+from sse_ray.knowledge.query import Follow, Named, WithSubtypes
 from sse_ray.roles.rules.meaning import Phrase
 from sse_ray.roles.rules.sentence import AWKWARD, Memo, Parses, Sentence, rule
 
@@ -44,6 +44,19 @@ class Names:
                     yield Phrase(named), at + 1, cost
 
     @rule
+    def family(self, at: int, is_asked: bool) -> Parses[Phrase]:
+        """A name with all that lies below it: "A or any of its subtypes", "any form of A", "any subtype of A"."""
+        after, to_children = self._sentence.after, self._linker.graph.schema.to_children
+        # "Drugs that treat all subtypes of A" may have to treat each one, so only a question's own noun can say "all".
+        below = after("any subtype of", at) + after("all subtypes of", at) * is_asked
+        for start in (at, *after("any form of", at), *below) if to_children else ():
+            for name, stop, cost in self.name(start):
+                if hop := to_children.get(name.entities.type):
+                    family = WithSubtypes(name.entities, hop)
+                    for end in after("with subtypes", stop) if start == at else [stop]:
+                        yield Phrase(Follow(family, hop) if start in below else family), end, cost - 2 * AWKWARD
+
+    @rule
     def mentions(self, at: int, is_labelled: bool) -> Parses[Named]:
         sentence, types = self._sentence, self._linker.graph.types
         for named, stop, cost in self.known(at):
@@ -65,7 +78,7 @@ class Names:
         yield from self._elided(at)
         for stop in (stop for start, stop in self._unknown if start == at):
             link = Link(sentence.quote(at, stop))
-            yield from ((Named(link, kind), stop, UNKNOWN_NAME + EACH_WORD * (stop - at)) for kind in types)
+            yield from ((Named(link, type_name), stop, UNKNOWN_NAME + EACH_WORD * (stop - at)) for type_name in types)
 
     @rule
     def known(self, at: int) -> Parses[Named]:
@@ -77,13 +90,13 @@ class Names:
                 said.pop()
             is_everyday = len(said) <= LONGEST_COMMON_NAME and not (sentence.grammar[at] or sentence.grammar[stop - 1])
             if linker.recognises(said) if is_everyday else linker.knows(" ".join(said)):
-                for kind in linker.types_of(mention := sentence.quote(at, stop)):
-                    link = linker.link(mention, kind)
+                for type_name in linker.types_of(mention := sentence.quote(at, stop)):
+                    link = linker.link(mention, type_name)
                     # "Allergy drugs" are drugs, though "drug allergy" is a name.
                     places = set(range(at, stop)) - (sentence.explained if link.match == "common name" else set())
                     is_inexact = link.match not in ("name", "id")
                     if places and not (sentence.gap(at) == "/" and at in sentence.explained):
-                        yield Named(link, kind), stop, NAME + EACH_WORD * len(places) + is_inexact
+                        yield Named(link, type_name), stop, NAME + EACH_WORD * len(places) + is_inexact
 
     def _elided(self, at: int) -> Parses[Named]:
         """In "liver or lung cancer", the first name is liver cancer."""

@@ -1,5 +1,6 @@
 """Reading a question by rules. Every word must be accounted for, so no other question is ever answered."""
 
+import re
 from dataclasses import replace
 
 from sse_ray.agent.episode import Reading, Refusal, reading_of, unread
@@ -27,6 +28,7 @@ from sse_ray.roles.rules.names import Names
 from sse_ray.roles.rules.sentence import Sentence, TooManyReadingsError
 
 MAX_WORDS = 120
+HIERARCHY = re.compile(r"\b(subtypes?|descendants?|parents? of|any (form|type|kind) of)\b", re.IGNORECASE)
 
 
 class Reader:
@@ -89,6 +91,8 @@ class Reader:
         beyond = [sentence.word(at) for at in places if sentence.after("beyond", at)]
         if sentence.word(0) in ("why", "how", "when") and sentence.word(1) != "many":
             reason = f"It asks for an explanation or an amount, and {graph} records only which things are related."
+        elif not self._graph.schema.to_children and HIERARCHY.search(sentence.text):
+            reason = f"{graph} has no hierarchy whose direction is known, so it cannot tell subtypes from parents."
         elif strange and list(self._graph.types) == ["entity"]:
             reason = f'{graph} has no types, so it does not know "{strange[0]}". Ask "What …" instead.'
         elif strange:
@@ -103,8 +107,8 @@ class Reader:
             reason = f"It follows more than {MAX_HOPS} relations in a row."
         else:
             reason = f"Each of its words is known, but together they do not name relations that {graph} records."
-        kinds, hops = {noun.type for nouns in sentence.nouns for noun, _ in nouns}, self._graph.schema.likeliest_hops
-        steps = [Query(Follow(name, hop)) for *_, name in spans for hop in hops(name.type) if hop.target in kinds]
+        types, hops = {noun.type for nouns in sentence.nouns for noun, _ in nouns}, self._graph.schema.likeliest_hops
+        steps = [Query(Follow(name, hop)) for *_, name in spans for hop in hops(name.type) if hop.target in types]
         return unread(Refusal("declined", reason), *steps, *(Query(name) for *_, name in spans))
 
 
@@ -130,4 +134,4 @@ def _is_whole(asked: Asked) -> bool:
 
 
 def _depth(entities: Entities) -> int:
-    return isinstance(entities, Follow) + max(map(_depth, parts_of(entities)), default=0)
+    return (type(entities) is Follow) + max(map(_depth, parts_of(entities)), default=0)

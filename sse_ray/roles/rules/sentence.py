@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import wraps
+from itertools import pairwise
 from typing import Any, TypeVar
 
 from sse_ray.knowledge.words import WORD, is_participle, stem
@@ -60,6 +61,7 @@ class Sentence:
         self.text, self.memo = unicodedata.normalize("NFKC", text), Memo()
         self._matches, self._openings = list(WORD.finditer(self.text)), lexicon.openings
         self.tokens = [match[1].casefold() for match in self._matches]
+        self._gaps = {at: self.text[a.end() : b.start()] for at, (a, b) in enumerate(pairwise(self._matches), 1)}
         places = range(len(self.tokens) + 2)
         self.grammar: list[dict[str, list[int]]] = [{} for _ in places]
         self.nouns: list[list[tuple[Noun, int]]] = [[] for _ in places]
@@ -92,6 +94,8 @@ class Sentence:
 
     def after(self, kind: str, *places: int) -> list[int]:
         """Where a grammar word of this kind stops, if one begins at any of these places."""
+        if len(places) == 1:
+            return self.grammar[places[0]].get(kind, [])
         return [stop for at in places for stop in self.grammar[at].get(kind, ())]
 
     def maybe(self, kind: str, *places: int) -> list[int]:
@@ -125,8 +129,7 @@ class Sentence:
 
     def gap(self, at: int) -> str:
         """The spaces and punctuation between this word and the one before it."""
-        inside = 0 < at < len(self.tokens)
-        return self.text[self._matches[at - 1].end() : self._matches[at].start()] if inside else ""
+        return self._gaps.get(at, "")
 
     def quote(self, start: int, stop: int) -> str:
         """The text of these words, with any brackets that they open or close."""

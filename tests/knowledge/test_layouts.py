@@ -1,0 +1,306 @@
+"""Graphs as KGX, Neo4j and DRKG write them: negation, qualifiers, labels, hierarchies and aliases."""
+
+import gzip
+import json
+import random
+
+import pytest
+from typer.testing import CliRunner
+
+import sse_ray
+from sse_ray.cli.data import data
+from sse_ray.errors import InputError
+from sse_ray.questions.drawing import draw_questions
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Write files, named with "_" for their dot, and open the first as the graph."""
+
+    def load(settings=None, **files):
+        paths = [tmp_path / ".".join(name.rsplit("_", 1)) for name in files]
+        for path, text in zip(paths, files.values(), strict=True):
+            path.write_text(text)
+        return sse_ray.load(graph=paths[0], **settings or {})
+
+    return load
+
+
+def names(agent, question="", **query):
+    answer = agent.ask(question, **query)
+    assert answer.status in ("answered", "not_found"), answer.reason
+    return sorted(item.name for item in answer.answers)
+
+
+def treatments(column, first, second, relation="treats"):
+    return (
+        f"subject,subject_type,predicate,object,object_type,{column}\n"
+        f"examplamide,Drug,treats,gout,Disease,{first}\nplacebrol,Drug,{relation},gout,Disease,{second}\n"
+    )
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        treatments("negated", "False", "True"),
+        treatments("Negation", "", "yes"),
+        treatments("is negated", "0.0", "1.0"),
+        treatments("negated:boolean", "false", "TRUE"),
+        treatments("r.negated", "null", "true"),
+        treatments("qualifier", "enables", "NOT|enables"),
+        treatments("frequency_qualifier", "HP:0040281", "HP:0040285"),
+        treatments("has_percentage", "0.5", "0.0"),
+        *(treatments("note", "", "", name) for name in ("NOT_treats", "NEG_TREATS", "doesNotTreat", "doesn't treat")),
+    ],
+    ids=range(12),
+)
+def test_a_negated_row_is_no_evidence(load, table):
+    agent = load(g_csv=table)
+    graph, linker = agent.world.linker.graph, agent.world.linker
+    assert names(agent, "Which drugs treat gout?") == ["examplamide"]
+    assert len(graph.ends) == 1
+    assert graph.denied(linker.link("gout").nodes[0]) == {*linker.link("placebrol").nodes}
+
+
+def test_a_negation_that_cannot_be_read_is_refused_with_its_row(load):
+    with pytest.raises(InputError, match="row 3: negated 'maybe' is neither true nor false"):
+        load(g_csv=treatments("negated", "no", "maybe"))
+
+
+CHEMICAL = ["biolink:NamedThing", "biolink:ChemicalEntity"]
+NODES = [
+    {"id": "MONDO:1", "name": "alpha syndrome", "category": ["biolink:Disease"], "synonym": ["AS1", "morbus alpha"]},
+    {"id": "MONDO:2", "name": "early alpha syndrome", "category": ["biolink:NamedThing", "biolink:Disease"]},
+    {"id": "HP:1", "name": "Seizure", "category": ["biolink:PhenotypicFeature"], "type": "SO:1"},
+    {"id": "HP:2", "category": ["biolink:PhenotypicFeature"]},
+    {
+        "id": "CHEBI:1",
+        "name": "examplamide",
+        "category": [*CHEMICAL, "biolink:SmallMolecule"],
+        "xref": ["DRUGBANK:DB1"],
+    },
+    {"id": "CHEBI:2", "name": "placebrol", "category": CHEMICAL},
+    {"id": "CHEBI:3", "name": "testafil", "category": ["biolink:Drug"]},
+    {"id": "HGNC:1", "name": "dec-10", "category": ["biolink:Protein", "biolink:Gene"]},
+]
+ACTIVITY = {"qualified_predicate": "biolink:causes", "object_aspect_qualifier": "activity"}
+EDGES = [
+    {"subject": subject, "predicate": f"biolink:{predicate}", "object": target, **more}
+    for subject, predicate, target, more in [
+        ("MONDO:1", "has_phenotype", "HP:1", {"publications": ["PMID:1"]}),
+        ("MONDO:1", "has_phenotype", "HP:2", {}),
+        ("MONDO:2", "subclass_of", "MONDO:1", {}),
+        ("CHEBI:1", "treats", "MONDO:1", {"negated": False}),
+        ("CHEBI:2", "treats", "MONDO:1", {"negated": True}),
+        ("CHEBI:3", "treats", "MONDO:1", {}),
+        ("CHEBI:2", "treats", "MONDO:2", {}),
+        ("CHEBI:2", "treats_or_applied_or_studied_to_treat", "MONDO:1", {}),
+        ("HGNC:1", "gene_associated_with_condition", "MONDO:1", {}),
+        ("CHEBI:1", "affects", "HGNC:1", ACTIVITY | {"object_direction_qualifier": "decreased"}),
+        ("CHEBI:2", "affects", "HGNC:1", ACTIVITY | {"object_direction_qualifier": "increased"}),
+        ("HGNC:1", "affects", "CHEBI:1", {"object_aspect_qualifier": "degradation"}),
+        ("HGNC:1", "causes", "MONDO:1", {}),
+        ("HGNC:1", "causes", "MONDO:2", {"subject_direction_qualifier": "decreased"}),
+    ]
+]
+
+
+def as_tsv(records):
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    rows = [[record.get(key, "") for key in keys] for record in records]
+    return "\n".join("\t".join("|".join(c) if isinstance(c, list) else str(c) for c in row) for row in [keys, *rows])
+
+
+@pytest.mark.parametrize("suffix", ["tsv", "jsonl.gz"])
+def test_kgx(tmp_path, suffix):
+    for name, records in (("nodes", NODES), ("edges", EDGES)):
+        lines = gzip.compress("\n".join(map(json.dumps, records)).encode())
+        (tmp_path / f"kg_{name}.{suffix}").write_bytes(as_tsv(records).encode() if suffix == "tsv" else lines)
+    agent = sse_ray.load(graph=tmp_path / f"kg_edges.{suffix}")
+    assert list(agent.world.linker.graph.types) == ["ChemicalEntity", "Disease", "Gene", "PhenotypicFeature"]
+    for question, expected in {
+        "Which drugs treat alpha syndrome?": ["examplamide", "testafil"],
+        "Which drugs are studied for alpha syndrome?": ["placebrol"],
+        "Which drugs treat any form of alpha syndrome?": ["examplamide", "placebrol", "testafil"],
+        "What are the symptoms of morbus alpha?": ["HP:2", "Seizure"],
+        "Which diseases does DRUGBANK:DB1 treat?": ["alpha syndrome"],
+        "Which genes are associated with MONDO:1?": ["dec-10"],
+        "Which drugs inhibit dec-10?": ["examplamide"],
+        "Which drugs increase the activity of dec-10?": ["placebrol"],
+        "Which drugs affect dec-10?": ["examplamide", "placebrol"],
+        "Which drugs does dec-10 affect?": ["examplamide"],
+        "Which diseases does dec-10 cause?": ["alpha syndrome"],
+    }.items():
+        assert names(agent, question) == expected, question
+    assert names(agent, entity="testafil", path=["treats"]) == ["alpha syndrome"]
+
+
+def test_monarchs_only_treatment_predicate_answers_and_says_how_firm_it_is(load):
+    agent = load(g_edges_tsv=as_tsv(EDGES[7:8]), g_nodes_tsv=as_tsv(NODES))
+    answer = agent.ask("Which drugs treat alpha syndrome?")
+    assert ([item.name for item in answer.answers], "used or studied" in answer.read_as) == (["placebrol"], True)
+
+
+NEO4J = {
+    "import": {
+        "relationships_csv": ":START_ID,since:int,:END_ID,:TYPE\n1,2001,3,TREATS\n2,,3,TREATS",
+        "nodes_csv": "id:ID,name:string,:LABEL\n1,examplamide,Entity;Drug\n2,placebrol,Compound;Drug\n"
+        "3,gout,Entity;Disease",
+    },
+    "apoc": {
+        "all_csv": '"_id","_labels","name","_start","_end","_type","name"\n"0",":Drug","examplamide",,,,\n'
+        '"1",":Compound:Drug","placebrol",,,,\n"2",":Disease","gout",,,,\n,,,"0","2","TREATS","x"\n,,,"1","2","TREATS",""'
+    },
+    "cypher": {
+        "export_csv": "a.name,labels(a),type(r),b.name,labels(b)\nexamplamide,[Drug],TREATS,gout,[Disease]\n"
+        'placebrol,"[Drug,Compound]",TREATS,gout,[Disease]'
+    },
+    "browser": {
+        "export_csv": "d.name,labels(d),type(t),x.name,labels(x)\n"
+        '"""examplamide""","[""Drug""]","""TREATS""","""gout""",'
+        '"[""Disease""]"\n"""placebrol""","[""Compound"", ""Drug""]","""TREATS""","""gout""","[""Disease""]"'
+    },
+}
+
+
+@pytest.mark.parametrize("layout", NEO4J)
+def test_neo4j(load, layout):
+    assert names(load(**NEO4J[layout]), "Which drugs treat gout?") == ["examplamide", "placebrol"]
+
+
+def test_each_id_space_has_its_own_keys_and_without_one_a_shared_key_is_refused(load, tmp_path):
+    nodes = {"nodes": [tmp_path / "drugs.csv", tmp_path / "diseases.csv"]}
+    files = {
+        "treats_csv": ":START_ID(Drug),:END_ID(Disease),:TYPE\n1,1,TREATS",
+        "drugs_csv": "drugId:ID(Drug),name\n1,examplamide",
+        "diseases_csv": ":ID(Disease),name,synonyms:string[],:LABEL\n1,gout,podagra;gouty arthritis,Disease",
+    }
+    assert names(load(nodes, **files), "Which drugs treat podagra?") == ["examplamide"]
+    with pytest.raises(InputError, match="diseases.csv, row 2: .* the key of another node"):
+        load(nodes, **{name: text.replace("(Drug)", "").replace("(Disease)", "") for name, text in files.items()})
+
+
+def test_drkg_has_no_header_and_one_question_finds_every_source(load):
+    agent = load(
+        drkg_tsv="Compound::DB1\tDRUGBANK::treats::Compound:Disease\tDisease::MESH:D1\n"
+        "Compound::DB2\tGNBR::T::Compound:Disease\tDisease::MESH:D1\n"
+        "Compound::DB3\tGNBR::Sa::Compound:Disease\tDisease::MESH:D1\n"
+        "Gene::9\tDGIDB::INHIBITOR::Gene:Compound\tCompound::DB1\n"
+        "Compound::DB2\tDRUGBANK::target::Compound:Gene\tGene::9\n"
+    )
+    answer = agent.ask("Which compounds treat Disease::MESH:D1?")
+    assert {item.name: item.paths[0][0].subtype for item in answer.answers} == {
+        "Compound::DB1": "DRUGBANK::treats::Compound:Disease",
+        "Compound::DB2": "GNBR::T::Compound:Disease",
+    }
+    assert names(agent, "Which drugs inhibit Gene::9?") == ["Compound::DB1"]
+    assert names(agent, "Which genes does DB1 target?") == ["Gene::9"]
+
+
+TREE = [
+    ("disease_disease", "liver disease", "hepatitis"),
+    ("disease_disease", "hepatitis", "autoimmune hepatitis"),
+    ("disease_disease", "hepatitis", "viral hepatitis"),
+    ("disease_disease", "viral hepatitis", "hepatitis B"),
+    ("anatomy_anatomy", "mitral valve", "heart valve"),
+    ("anatomy_anatomy", "aortic valve", "heart valve"),
+    ("exposure_exposure", "tobacco", "cotinine"),
+    ("indication", "Entecavir", "hepatitis B"),
+    ("indication", "Interferon", "hepatitis"),
+    ("indication", "Ursodiol", "liver disease"),
+]
+MIRRORED = [*TREE, *((relation, tail, head) for relation, head, tail in TREE)]
+
+
+def primekg(rows):
+    def end(relation, name):
+        return f"{'drug' if name[0].isupper() else relation.replace('indication', 'disease').split('_')[0]},{name}"
+
+    lines = (f"{relation},{end(relation, head)},{end(relation, tail)}" for relation, head, tail in rows)
+    return "\n".join(["relation,x_type,x_name,y_type,y_name", *lines])
+
+
+@pytest.mark.parametrize("rows", [TREE, MIRRORED], ids=["once", "as published"])
+def test_a_question_can_take_in_all_subtypes_and_shows_their_edges(load, rows):
+    agent = load(kg_csv=primekg(rows))
+    for question, expected in {
+        "What are the subtypes of heart valve?": ["aortic valve", "mitral valve"],
+        "What are the subtypes of hepatitis?": ["autoimmune hepatitis", "viral hepatitis"],
+        "List all subtypes of hepatitis": ["autoimmune hepatitis", "hepatitis B", "viral hepatitis"],
+        "Which drugs treat hepatitis?": ["Interferon"],
+        "Which drugs treat any subtype of hepatitis?": ["Entecavir"],
+        "Which drugs treat hepatitis, including its subtypes?": ["Entecavir", "Interferon"],
+    }.items():
+        assert names(agent, question) == expected, question
+    answer = agent.ask(query={"entity": "hepatitis", "path": ["with_subtypes", "indication"]})
+    assert answer.read_as == "drugs that treat hepatitis or any of its subtypes"
+    assert {item.name: [edge.tail for edge in item.paths[0]] for item in answer.answers} == {
+        "Entecavir": ["viral hepatitis", "hepatitis B", "hepatitis B"],
+        "Interferon": ["hepatitis"],
+    }
+    assert agent.ask("How many drugs treat liver disease or any of its subtypes?").value == 3
+    assert not agent.ask("What are the subtypes of tobacco?").answers
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        sorted(MIRRORED),
+        sorted(MIRRORED, key=lambda row: row[2]),
+        sorted(MIRRORED, key=lambda row: row[1], reverse=True),
+        random.Random(0).sample(MIRRORED, len(MIRRORED)),
+        [row for row in MIRRORED if row != TREE[0]],
+    ],
+    ids=["sorted", "by tail", "descending", "shuffled", "sampled"],
+)
+def test_a_hierarchys_direction_is_not_guessed_from_rows_in_another_order(load, rows):
+    answer = load(kg_csv=primekg(rows)).ask("What are the subtypes of hepatitis?")
+    assert not answer.answers
+    assert any("lost the direction of disease_disease" in note for note in answer.notes)
+
+
+def test_a_mirrored_relation_reads_the_same_whichever_row_comes_first(load):
+    rows = ["gout,disease,soothes,Aspirin,drug", "Aspirin,drug,soothes,gout,disease"]
+    for order in (rows, rows[::-1]):
+        agent = load(g_csv="\n".join(["head,head_type,relation,tail,tail_type", *order]))
+        assert names(agent, "Which drugs soothe gout?") == ["Aspirin"]
+
+
+def test_one_mirrored_subtype_leaves_the_others_their_direction(load):
+    rows = ["A1,regulates,B1,up", "B1,regulates,A1,up", "A1,regulates,C1,down"]
+    agent = load(g_csv="\n".join(["head,relation,tail,subtype", *rows]))
+    assert [names(agent, f"What regulates {gene}?") for gene in ("A1", "B1", "C1")] == [["B1"], ["A1"], ["A1"]]
+
+
+def test_an_entity_keeps_each_name_that_its_id_has(load):
+    agent = load(
+        g_csv="relation,x_id,x_type,x_name,y_type,y_name\n"
+        "disease_protein,4540,gene/protein,ND5,disease,MELAS\ndisease_protein,4540,gene/protein,MT-ND5,disease,Leigh"
+    )
+    assert names(agent, "Which diseases are associated with MT-ND5?") == ["Leigh", "MELAS"]
+
+
+def test_describe_says_what_was_understood_and_its_questions_work(load, tmp_path):
+    files = [tmp_path / "semicolons.csv", tmp_path / "swapped.csv"]
+    agent = load(
+        {"aliases": files},
+        g_csv=treatments("negated", "no", "yes") + "examplamide,Drug,treats,gout,Disease,",
+        semicolons_csv="name,alias\ngout,podagra; t(9;22) arthritis\nacne,spots",
+        swapped_csv="name,alias\npodagra,gout",
+    )
+    assert names(agent, "Which drugs treat t(9;22) arthritis?") == ["examplamide"]
+    assert [note for note in agent.ask("What treats podagra?").notes if "No name in swapped.csv matches" in note]
+    words = ["describe", str(tmp_path / "g.csv"), f"aliases={json.dumps(list(map(str, files)))}"]
+    text = CliRunner().invoke(data, words, catch_exceptions=False).output
+    for line in ("3, of which 1 negated and 1 repeated", "2 of 3 aliases", "No name in swapped.csv", "head to tail"):
+        assert line in text
+    assert names(agent, text.splitlines()[-1]) == ["examplamide"]
+
+
+def test_questions_are_drawn_from_a_graph_of_many_rare_relations(load):
+    dice = random.Random(0)
+    rows = [f"N{dice.randrange(600)}x,links{row % 400},N{dice.randrange(600)}x" for row in range(800)]
+    agent = load(g_csv="\n".join(["head,relation,tail", *rows]))
+    questions = draw_questions(agent.world.linker, 40, 0)
+    assert len(questions) == 40
+    assert all(set(names(agent, question.request.text)) <= set(question.answers) for question in questions)
