@@ -16,7 +16,8 @@ def use_onednn(model: nn.Module) -> None:
 
 class OneDnnLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        output = _Product.apply(input.flatten(0, -2), self.weight).unflatten(0, input.shape[:-1])
+        rows = input.flatten(0, -2).contiguous()  # With gaps between rows, the backward pass is 100 times slower.
+        output = _Product.apply(rows, self.weight).unflatten(0, input.shape[:-1])
         return output if self.bias is None else output + self.bias
 
 
