@@ -20,6 +20,7 @@ from sse_ray.storage import StoragePath, digest
 from sse_ray.training.resuming import (
     StoredRun,
     as_words,
+    count_to_retry,
     file_hashes,
     given_settings,
     has_trees,
@@ -135,7 +136,7 @@ def pending_runs(plans: Plans, only: Sequence[str] | None) -> dict[str, Config]:
     pending = {
         f"Run {folder}, seed {config.seed}, for {'; '.join(rows[folder])}": config
         for folder, config in runs.items()
-        if not is_done(config)
+        if not is_done(config) or count_to_retry(StoragePath(folder))
     }
     if any(config.is_proxy_led or not has_trees(config) for config in pending.values()):
         _check_trees_are_current(config for seeds in plans.values() for config in chain(*seeds))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from sse_ray.agent.world import ROUND_VERSION
 from sse_ray.errors import InputError
@@ -45,6 +45,8 @@ class TreesManifest(BaseModel):
     trained_on: list[str]
     growth: Growth
     shards: dict[str, list[str]]
+    revision: int = Field(0, exclude_if=lambda revision: not revision)
+    """Rises when questions that were left out get their trees, which moves other trees' rows."""
 
     @property
     def is_current(self) -> bool:

@@ -19,14 +19,15 @@ from sse_ray.prompts import own_prompts
 from sse_ray.questions.question import Question
 from sse_ray.questions.splits import Splits
 from sse_ray.retrieval.encoder import encoder_named
-from sse_ray.rollout.dataset import MANIFEST, TEMPLATES, Growth, TreesManifest
+from sse_ray.rollout.dataset import MANIFEST, TEMPLATES, Growth, TreesManifest, read_manifest
 from sse_ray.rollout.episodes import find_lesson, write_template
 from sse_ray.rollout.growing import Branching, grow_tree
-from sse_ray.rollout.store import Provenance, Shard, write_shard
+from sse_ray.rollout.store import Provenance, Shard, read_table, trees_of, write_shard
 from sse_ray.rollout.tree import Tree
 from sse_ray.settings import identity
 from sse_ray.storage import StoragePath, digest
 from sse_ray.training.progress import Countdown, now_doing, say
+from sse_ray.training.resuming import count_to_retry
 
 SHARD = 256
 SHARDS_AT_ONCE = 2
@@ -39,11 +40,15 @@ CARRIED = "carried"
 async def collect(config: CollectStage, splits: Splits, run: StoragePath) -> None:
     folder = run / "trees"
     if (folder / MANIFEST).exists():
+        if count := count_to_retry(run):
+            say(f"Trying again the {count:,} questions that were left out")
+            async with start_workers(config, (folder / TEMPLATES).parsed(Memory.from_json), run) as pool:
+                await _fill_shards(config, splits, pool, run, read_manifest(folder).provenance)
         return
     async with start_workers(config, Memory(), run) as pool:
         memory, growth = await _evolve(config, splits.train, pool, folder)
         provenance = fingerprints(config, memory) | {"settings": digest(identity(CollectStage, config))}
-        shards = await _collect_trees(config, splits, pool, folder, provenance)
+        shards = await _fill_shards(config, splits, pool, run, provenance)
     if config.roles != "graph":
         usage = pool.usage
         say(f"Model calls: {usage.calls:,} made, {usage.cached_calls:,} reused, ${pool.spent:.4f} spent in all")
@@ -118,37 +123,48 @@ async def _evolve(
     return memory, growth
 
 
-async def _collect_trees(
-    config: CollectStage, splits: Splits, pool: WorkerPool, folder: StoragePath, provenance: Provenance
+async def _fill_shards(
+    config: CollectStage, splits: Splits, pool: WorkerPool, run: StoragePath, provenance: Provenance
 ) -> dict[str, list[str]]:
-    """The next shard starts while the last trees of one finish, and no more than that wait in memory."""
+    """Grow every tree that is not stored, and return each part's shards."""
     now_doing("collecting trees")
-    parts, stored, room = splits._asdict(), set(folder.names()), asyncio.Semaphore(SHARDS_AT_ONCE)
-    starts = {
-        part: {f"{part}-{at // SHARD:05}.parquet": at for at in range(0, len(parts[part]), SHARD)} for part in parts
-    }
-    missing = {part: [name for name in starts[part] if name not in stored] for part in parts}
-    countdown = Countdown(
-        sum(min(SHARD, len(parts[part]) - starts[part][name]) for part in parts for name in missing[part])
-    )
+    folder, parts = run / "trees", splits._asdict()
+    stored, starts, missing = set(folder.names()), dict[str, dict[str, int]](), dict[str, int]()
+    for part, questions in parts.items():
+        starts[part] = {f"{part}-{start // SHARD:05}.parquet": start for start in range(0, len(questions), SHARD)}
+        for name, start in starts[part].items():
+            rows = len(read_table(folder / name, provenance, ["id"])[0]) if name in stored else 0
+            missing[name] = len(questions[start : start + SHARD]) - rows
+    countdown = Countdown(sum(missing.values()))
+    room = asyncio.Semaphore(SHARDS_AT_ONCE)  # The next shard starts while the last trees of one finish.
 
-    async def fill(part: str, name: str) -> None:
-        questions = parts[part][(start := starts[part][name]) : start + SHARD]
+    async def fill(part: str, name: str, start: int) -> None:
+        questions = parts[part][start : start + SHARD]
         async with room:
-            shard = await grow_trees(config, questions, pool, FixedPolicy(Action.BOTH))
+            finished = trees_of(read_table(folder / name, provenance)[0]) if name in stored else []
+            shard = await grow_trees(config, questions, pool, FixedPolicy(Action.BOTH), finished)
+            if len(shard.trees) > len(finished):
+                _revise_if_finished(run)
             write_shard(folder / name, shard, provenance)
         failed = f"; {len(shard.failures)} failed and are left out" if shard.failures else ""
-        left = countdown.advance(len(questions))
-        say(f"Trees, {part}: {start + len(questions):,}/{len(parts[part]):,}{failed}{left}")
+        say(f"Trees, {part}: {start + len(questions):,}/{len(parts[part]):,}{failed}{countdown.advance(missing[name])}")
 
     for part in parts:
         with calls_for(purpose_of(part)):
-            await together([fill(part, name) for name in missing[part]])
+            await together([fill(part, name, start) for name, start in starts[part].items() if missing[name]])
     return {part: list(starts[part]) for part in parts}
 
 
+def _revise_if_finished(run: StoragePath) -> None:
+    """Before trees are added to a finished collection, so that nothing made from the old rows passes for current."""
+    if (file := run / "trees" / MANIFEST).exists():
+        manifest = read_manifest(file.parent)
+        file.write(manifest.model_copy(update={"revision": manifest.revision + 1}).model_dump_json(indent=1))
+        (run / "results").delete()
+
+
 def _check_failures(outcomes: Sequence[object]) -> None:
-    """A few failures are left out. To go on through an outage, or through many, would lose questions for good."""
+    """A few failures are left out. To go on through an outage, or through many, would train on too few."""
     failures = [outcome for outcome in outcomes if isinstance(outcome, CallError)]
     outages = [failure for failure in failures if isinstance(failure, OutageError)]
     if len(outages) > 1 or len(failures) > max(len(outcomes) / 2, TOLERATED_FAILURES):

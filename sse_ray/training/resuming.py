@@ -17,13 +17,16 @@ from sse_ray.knowledge.sources import node_tables
 from sse_ray.prompts import own_prompts
 from sse_ray.questions.question import questions_digest
 from sse_ray.questions.readers import read_questions
-from sse_ray.rollout.dataset import MANIFEST, read_manifest, trees_in
+from sse_ray.rollout.dataset import MANIFEST, TreeDataset, read_manifest, trees_in
+from sse_ray.rollout.settings import RewardSettings
 from sse_ray.settings import Settings, identity, input_files
 from sse_ray.storage import StoragePath, check_format, content_digest, digest, file_digest
 from sse_ray.training.progress import say
 
 FORMAT = 2
 RECORD, SETTINGS = "run.json", "config.yaml"
+SHARED = "shared"
+"""Marks a folder of trees that another run uses."""
 
 
 class RunRecord(BaseModel):
@@ -47,7 +50,7 @@ class StoredRun:
     @property
     def stage_begun(self) -> type[Settings] | None:
         """The last stage that has stored work. The settings that only later ones read may still change."""
-        if (self.folder / "checkpoints").names() or (self.folder / "agent").exists():
+        if _has_begun_training(self.folder):
             return TrainStage
         return CollectStage if (self.folder / "trees").names() else None
 
@@ -143,6 +146,18 @@ def record_run(folder: StoragePath, config: Config, stored: StoredRun | None, re
 def has_trees(config: Config) -> bool:
     """Whether the run is given its trees, or has finished collecting them."""
     return bool(config.trees) or (StoragePath(config.run_dir) / "trees" / MANIFEST).exists()
+
+
+def count_to_retry(run: StoragePath) -> int:
+    """The questions that a finished collection left out, as long as nothing depends on its trees' rows."""
+    trees = run / "trees"
+    if not (trees / MANIFEST).exists() or (trees / SHARED).exists() or _has_begun_training(run):
+        return 0
+    return len(TreeDataset(trees, RewardSettings()).failures) if read_manifest(trees).is_current else 0
+
+
+def _has_begun_training(run: StoragePath) -> bool:
+    return bool((run / "checkpoints").names()) or (run / "agent").exists()
 
 
 def file_hashes(config: Config) -> dict[str, str]:

@@ -10,6 +10,7 @@ from sse_ray.agent.folder import MANIFEST as AGENT_MANIFEST
 from sse_ray.agent.world import fingerprints
 from sse_ray.config import Config
 from sse_ray.config.stages import TrainStage
+from sse_ray.errors import InputError
 from sse_ray.memory.memory import Memory
 from sse_ray.questions.question import questions_digest
 from sse_ray.questions.sources import load_questions
@@ -18,10 +19,12 @@ from sse_ray.rollout.dataset import trees_in
 from sse_ray.storage import StoragePath
 from sse_ray.training.lease import leased
 from sse_ray.training.preflight import check_job
-from sse_ray.training.progress import now_doing
+from sse_ray.training.progress import now_doing, say
 from sse_ray.training.resuming import (
     RunRecord,
+    StoredRun,
     check_same_release,
+    count_to_retry,
     file_hashes,
     given_settings,
     has_trees,
@@ -60,12 +63,13 @@ def open_run(config: Config) -> Iterator[Run]:
 
     splits, made_by = None, stored.record.made_by if stored else {}
     if collects:
-        now_doing("reading the graph and the questions")
-        questions = load_questions(config.questions, config, config.split, config.seed)
-        splits = split(questions, config.split, config.seed)
-        made_by = fingerprints(config, Memory()) | {"questions": questions_digest(questions)}
-        if stored:
-            check_same_release(stored, made_by)
+        splits, made_by = _load_splits(config, stored)
+    elif count_to_retry(folder):
+        try:
+            check_job(config, collects=True, trains=False)
+            splits, _ = _load_splits(config, stored)
+        except InputError as error:  # As on a machine that has the GPUs and no keys. The trees serve as they are.
+            say(f"The questions that were left out are not tried again: {error}")
     if stored and stored.stage_begun is TrainStage:
         given = stored.record.given  # None of them can change any more.
     record = RunRecord(files=file_hashes(config), given=given, made_by=made_by)
@@ -73,13 +77,23 @@ def open_run(config: Config) -> Iterator[Run]:
         record_run(folder, config, stored, record)
         now_doing("starting Ray")
         with connected():
-            yield Run(place_on_cluster(config) if collects or trains else config, folder, splits)
+            yield Run(place_on_cluster(config) if splits or trains else config, folder, splits)
 
 
 def stages_left(config: Config, folder: StoragePath) -> tuple[bool, bool]:
     """Whether the run has questions to play, and whether it has the Proxy to train."""
     trains = _trains(config, folder)
     return not has_trees(config) or (trains and config.is_proxy_led), trains
+
+
+def _load_splits(config: Config, stored: StoredRun | None) -> tuple[Splits, dict[str, str]]:
+    """The questions, and the hashes of all that will make their trees."""
+    now_doing("reading the graph and the questions")
+    questions = load_questions(config.questions, config, config.split, config.seed)
+    made_by = fingerprints(config, Memory()) | {"questions": questions_digest(questions)}
+    if stored:
+        check_same_release(stored, made_by)
+    return split(questions, config.split, config.seed), made_by
 
 
 def _trains(config: Config, folder: StoragePath) -> bool:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import chain
 from threading import Event
 
@@ -28,6 +28,7 @@ from sse_ray.training.export import export_agent
 from sse_ray.training.grpo import grpo
 from sse_ray.training.progress import now_doing, say
 from sse_ray.training.reference import Reference
+from sse_ray.training.resuming import SHARED
 from sse_ray.training.run import Run
 from sse_ray.training.schedule import Schedule, plan_schedule
 from sse_ray.training.sft import sft
@@ -65,6 +66,9 @@ async def _trees(run: Run) -> TreeDataset:
         await retry_stage(run, lambda: collect(config, splits, run.folder))
     now_doing("replaying the fixed actions")
     dataset = TreeDataset(run.trees, config.reward)
+    if config.trees and dataset.failures and dataset.manifest.is_current:
+        with suppress(OSError):  # If they are read-only and their own run adds to them, this one refuses to resume.
+            (run.trees / SHARED).write("")
     if not Checkpoints(run.folder).latest() and not (run.folder / "agent").exists():
         await retry_stage(run, lambda: _baselines(run, dataset))
     _describe(run, dataset)
