@@ -29,7 +29,7 @@ GPU_BYTES, WRITTEN_A_SECOND = 96e9, 2e9
 def estimate(job):
     config = job_config(Path(job), [])
     training = forecast.assumed_training(config, KNOWN_MODELS[config.proxy.model])
-    return config, forecast.Figures(forecast.assumed_collection(config, SIZES[job]), training)
+    return config, forecast.Forecast(config, forecast.assumed_collection(config, SIZES[job]), training)
 
 
 def cluster_file(name):
@@ -43,14 +43,13 @@ def in_bytes(quantity):
 @pytest.mark.parametrize("job", SIZES)
 def test_the_table_shows_what_the_code_estimates(job):
     config, figures = estimate(job)
-    sizes = (*figures.training.memory, forecast.disk_bytes(config, figures))
-    dollars = [calls * figures.collection.usd_a_call for calls in forecast.call_range(config, figures.collection)]
+    sizes = (*figures.training.memory, figures.disk_bytes)
     cells = [
         f"`{job}`",
         config.proxy.model.removeprefix("Qwen/").removesuffix("-Instruct"),
         f"{config.learner.ranks} + {config.proxy.gpus:g}",
         *(f"{size / 1e9:,.0f} GB" for size in sizes),
-        "${:,.0f} to ${:,.0f}".format(*dollars),
+        "${:,.0f} to ${:,.0f}".format(*figures.dollars),
         f"${config.budget.usd:,.0f}",
     ]
     assert f"| {' | '.join(cells)} |" in PAGE
@@ -59,8 +58,7 @@ def test_the_table_shows_what_the_code_estimates(job):
 @pytest.mark.parametrize("job", SIZES)
 def test_the_cap_is_above_the_least_that_the_job_can_cost(job):
     config, figures = estimate(job)
-    calls, _ = forecast.call_range(config, figures.collection)
-    assert calls * figures.collection.usd_a_call < config.budget.usd
+    assert figures.dollars[0] < config.budget.usd
 
 
 def test_both_models_are_sent_a_low_effort():
@@ -96,7 +94,7 @@ def test_every_job_and_study_row_fits_the_recipes_clusters_with_no_gpu_idle():
 def test_the_paper_s_job_holds_under_3_tb_and_saves_for_under_a_tenth_of_its_time():
     config, figures = estimate("paper")
     claim = in_bytes(cluster_file("storage.yaml")["spec"]["resources"]["requests"]["storage"])
-    assert forecast.disk_bytes(config, figures) + 2 * figures.training.shape.parameters < 3e12 < claim
+    assert figures.disk_bytes + 2 * figures.training.shape.parameters < 3e12 < claim
 
     most_sft_steps = SIZES["paper"].train * (1 + 4) / config.sft.batch
     assert config.learner.checkpoint_every > 2 * most_sft_steps  # So only time and the stages' ends bring a save.

@@ -30,35 +30,27 @@ class Sizes(NamedTuple):
     held_out: int
 
 
-class TreeShape(NamedTuple):
-    """How much one question takes to play, on average."""
+class TreeCalls(NamedTuple):
+    """The calls that a question's tree takes, on average."""
 
-    early_rounds: float
-    """Over all of its tree's branches, in the branching rounds."""
+    least: float
+    most_early: float
+    """To read the question and play the branching rounds."""
     open_paths: float
-    """The paths that go on after those."""
-    later_rounds: int
-    """What each of them then plays."""
-    lesson_calls: float
-    """What the question takes besides, if it also evolves the memory."""
+    """The most paths that go on after those, and still need calls."""
 
 
-@dataclass(frozen=True)
-class Collection:
+class Collection(NamedTuple):
     sizes: Sizes
-    least: TreeShape
-    most: TreeShape
+    tree: TreeCalls
     usd_a_call: float | None
     tokens_a_call: float = INPUT_TOKENS + OUTPUT_TOKENS
     seconds_a_call: float | None = None
 
 
-@dataclass(frozen=True)
-class Pace:
+class Pace(NamedTuple):
     """The Proxy's training, as a rehearsal timed it. Times are in seconds."""
 
-    sizes: Sizes
-    states_a_tree: float
     tokens_a_state: float
     start_and_export: float
     update: float
@@ -69,63 +61,77 @@ class Pace:
     save: float
 
 
-@dataclass(frozen=True)
-class Training:
+class Training(NamedTuple):
     shape: ModelShape
     memory: RankMemory
     checkpoint: CheckpointBytes
-    pace: Pace | None = None
+    hours: float | None = None
 
 
 @dataclass(frozen=True)
-class Figures:
-    """Each is None for a stage that the run does not have, or of which nothing is known."""
+class Forecast:
+    """A part is None for a stage that the run does not have, or of which nothing is known."""
 
+    config: Config
     collection: Collection | None = None
     training: Training | None = None
 
+    @property
+    def calls(self) -> tuple[float, float]:
+        """The fewest and the most. At the fewest, the Proxy chooses later rounds as the stored trees did."""
+        if not self.collection or self.config.roles == "graph":
+            return 0, 0
+        least, most = _calls_to_collect(self.config, self.collection)
+        return least, most + _calls_to_replay(self.config, self.collection)
 
-def assumed_collection(config: Config, sizes: Sizes) -> Collection:
-    """From every first round being accepted, to every path going on to the round limit with no two alike."""
-    branching, width = min(config.branching_rounds, config.rounds), len(ACTIONS)
-    early = sum(width**depth for depth in range(1, branching + 1))
-    most = TreeShape(early, width**branching, config.rounds - branching, CALLS_A_ROUND * config.rounds + 1)
-    return Collection(sizes, TreeShape(width, 0, 0, 0), most, _assumed_price(config))
+    @property
+    def dollars(self) -> list[float]:
+        return [calls * (self.collection.usd_a_call or 0) if self.collection else 0 for calls in self.calls]
+
+    @property
+    def disk_bytes(self) -> float:
+        """The calls, the latest checkpoint, the next one or the agent being written, and the best one's weights."""
+        size = BYTES_A_CALL * self.calls[1]
+        if training := self.training:
+            exported = training.shape.parameters * self.config.learner.weight_bytes()
+            size += training.checkpoint.whole + max(training.checkpoint.whole, exported) + training.checkpoint.weights
+        return size
+
+    def check_disk(self) -> None:
+        """An object store is taken to have room."""
+        if "://" not in self.config.run_dir:
+            run = Path(self.config.run_dir)
+            disk = next(folder for folder in (run, *run.parents) if folder.exists())
+            if (free := shutil.disk_usage(disk).free + folder_bytes(run / "checkpoints")) < self.disk_bytes:
+                needed = gigabytes(self.disk_bytes)
+                raise InputError(f"run_dir: the run needs up to {needed}, and {disk} has {gigabytes(free)} free")
+
+    def describe(self) -> Iterator[str]:
+        """All but the dollars, which a study adds up over its runs."""
+        config, hours_waiting = self.config, 0.0
+        counted = f"{_span(self.calls, '{:,.0f}'.format)}, less any that repeat or are cached"
+        yield f"Model calls: {counted if self.calls[1] else 'none, $0'}"
+        if collection := self.collection:
+            again, call_hours = _calls_to_replay(config, collection), _seconds_between_calls(config, collection) / 3600
+            hours_waiting = again * call_hours
+            if again and self.calls[1]:
+                yield f"  Up to {again:,.0f} of them replay later rounds as the Proxy changes, wasted guesses included."
+            if collection.seconds_a_call is not None:
+                yield f"Hours to collect: {_span([end * call_hours for end in _calls_to_collect(config, collection)])}"
+        if self.training:
+            yield from _describe_training(config, self.training, hours_waiting)
+        if self.disk_bytes:
+            yield f"Disk: up to {gigabytes(self.disk_bytes)} in run_dir"
 
 
-def assumed_training(config: Config, shape: ModelShape) -> Training:
-    memory = rank_memory(shape, config.learner, bool(config.learner.activation_checkpointing))
-    return Training(shape, memory, checkpoint_bytes(shape, config.learner))
-
-
-def describe(config: Config, figures: Figures) -> Iterator[str]:
-    """One run's forecast, but for its dollars."""
-    if (collection := figures.collection) and config.roles != "graph":
-        count = _span(call_range(config, collection), "{:,.0f}".format)
-        yield f"Model calls: {count}, less any that repeat or are cached"
-        if again := _replayed_calls(config, collection.sizes, collection.most):
-            yield f"  Up to {again:,.0f} of them play later rounds again as the Proxy changes, wasted guesses included."
-    else:
-        yield "Model calls: none, $0"
-    if collection and collection.seconds_a_call is not None:
-        calls = [_first_calls(config, collection.sizes, shape) for shape in (collection.least, collection.most)]
-        yield f"Hours to collect: {_span([_hours_of_calls(config, collection, end) for end in calls])}"
-    if training := figures.training:
-        yield from _describe_hours(config, collection, training.pace) if training.pace else ()
-        yield from _describe_memory(config, training)
-    if size := disk_bytes(config, figures):
-        yield f"Disk: up to {gigabytes(size)} in run_dir"
-
-
-def describe_dollars(runs: Sequence[tuple[Config, Figures]]) -> Iterator[str]:
+def describe_dollars(forecasts: Sequence[Forecast]) -> Iterator[str]:
     """The bill of one run, or of a study's runs under its one cap."""
-    paid = [(config, each.collection) for config, each in runs if each.collection and config.roles != "graph"]
-    if any(collection.usd_a_call is None for _, collection in paid):
+    paid = [forecast for forecast in forecasts if forecast.calls[1]]
+    if any(forecast.collection and forecast.collection.usd_a_call is None for forecast in paid):
         yield "Dollars: unknown, since a model has no known price; set llm.usd_per_million=[IN,OUT]"
     elif paid:
-        bills = [[calls * (each.usd_a_call or 0) for calls in call_range(config, each)] for config, each in paid]
-        (least, most), cap = map(sum, zip(*bills, strict=True)), paid[0][0].budget.usd
-        capped = "no cap is set" if cap is None else f"the cap is ${cap:,.2f}"
+        least, most = map(sum, zip(*(forecast.dollars for forecast in paid), strict=True))
+        capped = "no cap is set" if (cap := paid[0].config.budget.usd) is None else f"the cap is ${cap:,.2f}"
         yield f"Dollars: {_span((least, most), '${:,.2f}'.format)}; {capped}"
         if cap is not None and most > cap:
             end = "Even the low" if least > cap else "The high"
@@ -134,34 +140,52 @@ def describe_dollars(runs: Sequence[tuple[Config, Figures]]) -> Iterator[str]:
             yield "  Each run is priced alone. A call that several of them make is paid for once."
 
 
-def call_range(config: Config, collection: Collection) -> tuple[float, float]:
-    """At the least, the Proxy chooses later rounds as the stored trees did, and nothing is played again."""
-    least, most = (_first_calls(config, collection.sizes, shape) for shape in (collection.least, collection.most))
-    return least, most + _replayed_calls(config, collection.sizes, collection.most)
+def spares_calls(config: Config) -> bool:
+    """Whether a model is called only for what code cannot settle."""
+    return config.roles == "llm" and not config.llm.every_role
 
 
-def disk_bytes(config: Config, figures: Figures) -> float:
-    """The calls, the latest checkpoint, the next one or the agent being written, and the best one's weights."""
-    size = 0.0
-    if figures.collection and config.roles != "graph":
-        size += BYTES_A_CALL * call_range(config, figures.collection)[1]
-    if training := figures.training:
-        exported = training.shape.parameters * config.learner.weight_bytes()
-        size += training.checkpoint.whole + max(training.checkpoint.whole, exported) + training.checkpoint.weights
-    return size
+def assumed_collection(config: Config, sizes: Sizes) -> Collection:
+    """From every first round being accepted, to every path going on to the round limit with no two alike."""
+    branching, width = min(config.branching_rounds, config.rounds), len(ACTIONS)
+    first_round = later_round = width * CALLS_A_ROUND
+    least = 1 + first_round
+    if spares_calls(config):
+        # Only the two actions that read the graph call the Manager, and a later `none` calls nobody.
+        first_round, later_round = 3 + 3 + 2 + 2, 3 + 3 + 2
+        # Dev answers once with no evidence. A walk settles the rest, and dense triplets need Dev and the Critic.
+        least = 3 if config.retrieval.retriever == "dense" else 1
+    most_early = 1 + first_round + later_round * sum(width**depth for depth in range(1, branching))
+    tree = TreeCalls(1, 1, 0) if config.roles == "direct" else TreeCalls(least, most_early, width**branching)
+    return Collection(sizes, tree, _assumed_price(config))
 
 
-def check_disk(config: Config, figures: Figures) -> None:
-    """An object store is taken to have room."""
-    if "://" not in config.run_dir:
-        run, needed = Path(config.run_dir), disk_bytes(config, figures)
-        disk = next(folder for folder in (run, *run.parents) if folder.exists())
-        if (free := shutil.disk_usage(disk).free + folder_bytes(run / "checkpoints")) < needed:
-            raise InputError(f"run_dir: the run needs up to {gigabytes(needed)}, and {disk} has {gigabytes(free)} free")
+def assumed_training(config: Config, shape: ModelShape) -> Training:
+    memory = rank_memory(shape, config.learner, bool(config.learner.activation_checkpointing))
+    return Training(shape, memory, checkpoint_bytes(shape, config.learner))
+
+
+def training_hours(config: Config, sizes: Sizes, states_a_tree: float, pace: Pace) -> float:
+    sft, grpo, every = config.sft, config.grpo, config.learner.checkpoint_every
+    states, grpo_steps = sizes.train * states_a_tree, count_steps(sizes.train, grpo)
+    sft_steps = count_steps(states, sft)
+    grpo_states = grpo_steps * min(grpo.batch, sizes.train) * states_a_tree
+    trained = sft_steps * min(sft.batch, states) + grpo_states * grpo.updates
+    # A batch is scored under the reference and the current policy, and the held-out trees three times.
+    scored = 2 * grpo_states + (3 * sizes.held_out + (1 + grpo_steps / every) * sizes.validation) * states_a_tree
+
+    seconds = (sft_steps + grpo_steps * grpo.updates) * pace.update + (grpo_steps + 2) * pace.sync
+    seconds += (trained * pace.train_a_token + scored * pace.score_a_token) * pace.tokens_a_state
+    saves = max(ceil(sft_steps / every) + ceil(grpo_steps / every), seconds / 60 / config.learner.checkpoint_minutes)
+    return (pace.start_and_export + seconds + (saves + 1) * pace.save) / 3600
 
 
 def folder_bytes(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
+def gigabytes(size: float) -> str:
+    return f"{_rounded(size / 1e9)} GB"
 
 
 def _assumed_price(config: Config) -> float | None:
@@ -176,20 +200,21 @@ def _assumed_price(config: Config) -> float | None:
     return None if None in prices else fmean(usd or 0 for usd in prices)
 
 
-def _first_calls(config: Config, sizes: Sizes, shape: TreeShape) -> float:
-    """Evolving the memory, and collecting each tree once."""
-    if config.roles == "direct":  # Every branch sends the same prompt.
-        return sum(sizes)
-    rounds = shape.early_rounds + shape.open_paths * shape.later_rounds
-    return sum(sizes) * (1 + CALLS_A_ROUND * rounds) + round(config.memory.share * sizes.train) * shape.lesson_calls
+def _calls_to_collect(config: Config, collection: Collection) -> tuple[float, float]:
+    """The fewest and the most, to grow each tree once. At the most, the memory's questions take calls of their own."""
+    sizes, tree = collection.sizes, collection.tree
+    later = tree.open_paths * max(config.rounds - config.branching_rounds, 0) * CALLS_A_ROUND
+    lessons = 0 if config.roles == "direct" else round(config.memory.share * sizes.train)
+    most = sum(sizes) * (tree.most_early + later) + lessons * (CALLS_A_ROUND * config.rounds + 1)
+    return sum(sizes) * tree.least, most
 
 
-def _replayed_calls(config: Config, sizes: Sizes, shape: TreeShape) -> float:
+def _calls_to_replay(config: Config, collection: Collection) -> float:
     """Where the Proxy chooses later rounds, each pass over a question may choose anew. No choice is paid for twice."""
-    if not config.is_proxy_led or config.roles == "direct":
+    if not config.is_proxy_led:
         return 0
-    steps = count_steps(sizes.train, config.grpo)
-    visits = min(config.grpo.epochs, steps * config.grpo.batch / sizes.train)
+    steps = count_steps(collection.sizes.train, config.grpo)
+    visits = min(config.grpo.epochs, steps * config.grpo.batch / collection.sizes.train)
     passes = (
         visits * 2 * (2 if config.reward.outcome == "pair" else 1),  # A guess and its correction, with the partner.
         1 + ceil(steps / config.learner.checkpoint_every),
@@ -197,53 +222,33 @@ def _replayed_calls(config: Config, sizes: Sizes, shape: TreeShape) -> float:
     )
     rounds = sum(
         count * min(times, len(ACTIONS) ** depth - 1)
-        for count, times in zip(sizes, passes, strict=True)
-        for depth in range(1, shape.later_rounds + 1)
+        for count, times in zip(collection.sizes, passes, strict=True)
+        for depth in range(1, config.rounds - config.branching_rounds + 1)
     )
-    return CALLS_A_ROUND * shape.open_paths * rounds
+    return CALLS_A_ROUND * collection.tree.open_paths * rounds
 
 
-def _hours_of_calls(config: Config, collection: Collection, calls: float) -> float:
+def _seconds_between_calls(config: Config, collection: Collection) -> float:
     llm, seconds = config.llm, collection.seconds_a_call or 0
     if config.roles == "graph":
-        return calls * seconds / (config.cluster.workers or 1) / 3600
+        return seconds / (config.cluster.workers or 1)
     limits = ((1, llm.requests_per_minute), (collection.tokens_a_call, llm.tokens_per_minute))
-    return calls * max([seconds / llm.concurrency, *(60 * size / limit for size, limit in limits if limit)]) / 3600
+    return max([seconds / llm.concurrency, *(60 * size / limit for size, limit in limits if limit)])
 
 
-def _training_hours(config: Config, pace: Pace) -> float:
-    sft, grpo, sizes, every = config.sft, config.grpo, pace.sizes, config.learner.checkpoint_every
-    states, grpo_steps = sizes.train * pace.states_a_tree, count_steps(sizes.train, config.grpo)
-    sft_steps = count_steps(states, sft)
-    grpo_states = grpo_steps * min(grpo.batch, sizes.train) * pace.states_a_tree
-    trained = sft_steps * min(sft.batch, states) + grpo_states * grpo.updates
-    # A batch is scored under the reference and the current policy, and the held-out trees three times.
-    scored = 2 * grpo_states + (3 * sizes.held_out + (1 + grpo_steps / every) * sizes.validation) * pace.states_a_tree
-
-    seconds = (sft_steps + grpo_steps * grpo.updates) * pace.update + (grpo_steps + 2) * pace.sync
-    seconds += (trained * pace.train_a_token + scored * pace.score_a_token) * pace.tokens_a_state
-    saves = max(ceil(sft_steps / every) + ceil(grpo_steps / every), seconds / 60 / config.learner.checkpoint_minutes)
-    return (pace.start_and_export + seconds + (saves + 1) * pace.save) / 3600
-
-
-def _describe_hours(config: Config, collection: Collection | None, pace: Pace) -> Iterator[str]:
-    hours, waiting = _training_hours(config, pace), 0.0
-    if collection:
-        waiting = _hours_of_calls(config, collection, _replayed_calls(config, collection.sizes, collection.most))
-    gpus = config.learner.ranks * (config.learner.gpus or 0) + (config.proxy.gpus or 0)
-    yield f"Hours to train: {_span((hours, hours + waiting))}"
-    yield (
-        f"GPU-hours: {_span((gpus * hours, gpus * (hours + waiting)))}, on {gpus:g} GPUs" if gpus else "GPU-hours: none"
-    )
-
-
-def _describe_memory(config: Config, training: Training) -> Iterator[str]:
+def _describe_training(config: Config, training: Training, hours_waiting: float) -> Iterator[str]:
+    learner, is_measured = config.learner, training.hours is not None
+    if training.hours is not None:
+        hours = training.hours, training.hours + hours_waiting
+        gpus = learner.ranks * (learner.gpus or 0) + (config.proxy.gpus or 0)
+        yield f"Hours to train: {_span(hours)}"
+        yield f"GPU-hours: {_span([gpus * end for end in hours])}, on {gpus:g} GPUs" if gpus else "GPU-hours: none"
     gpu, host = map(gigabytes, training.memory)
-    held = f"{gpu} on its GPU and {host} in main memory" if config.learner.gpus else host
+    held = f"{gpu} on its GPU and {host} in main memory" if learner.gpus else host
     yield f"Proxy: {_rounded(training.shape.parameters / 1e9)}B parameters"
-    yield f"Memory: each of {config.learner.ranks} rank(s) {'held' if training.pace else 'holds about'} {held}"
+    yield f"Memory: each of {learner.ranks} rank(s) {'held' if is_measured else 'holds about'} {held}"
     if config.proxy.scorer != "learner":
-        weights = gigabytes(training.shape.parameters * config.learner.weight_bytes())
+        weights = gigabytes(training.shape.parameters * learner.weight_bytes())
         yield f"  The scorer holds {weights} of weights in all, and its cache."
 
 
@@ -254,7 +259,3 @@ def _rounded(number: float) -> str:
 
 def _span(ends: Sequence[float], text: Callable[[float], str] = _rounded) -> str:
     return " to ".join(dict.fromkeys(map(text, ends)))
-
-
-def gigabytes(size: float) -> str:
-    return f"{_rounded(size / 1e9)} GB"

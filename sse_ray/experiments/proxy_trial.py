@@ -9,7 +9,7 @@ import numpy as np
 from sse_ray.config import Config
 from sse_ray.domain import ACTIONS, State, Term
 from sse_ray.errors import SseRayError
-from sse_ray.experiments.forecast import Pace, Sizes, Training, folder_bytes
+from sse_ray.experiments.forecast import Pace, Training, folder_bytes
 from sse_ray.learner.batch import Batch
 from sse_ray.proxy.prompt import Tokens
 from sse_ray.storage import StoragePath
@@ -22,8 +22,8 @@ RESTORED_TOLERANCE = 1e-3
 
 
 async def try_proxy(
-    config: Config, assumed: Training, scratch: StoragePath, sizes: Sizes, states: Sequence[State], states_a_tree: float
-) -> Training:
+    config: Config, assumed: Training, scratch: StoragePath, states: Sequence[State]
+) -> tuple[Training, Pace]:
     """Return the measured figures. The caller deletes what is written under `scratch`."""
     began, checkpoint, rate = time.monotonic(), scratch / "checkpoint", config.sft.learning_rate
     async with start_trainer(config) as trainer:
@@ -55,8 +55,6 @@ async def try_proxy(
     tokens = sum(map(len, longest))
     computed_tokens = len({prompt[:end] for prompt in prompts for end in range(1, len(prompt) + 1)})  # Prefixes once.
     pace = Pace(
-        sizes,
-        states_a_tree,
         tokens_a_state=computed_tokens / len(prompts),
         start_and_export=start + export,
         update=least_step,
@@ -66,7 +64,7 @@ async def try_proxy(
         save=save,
     )
     whole = assumed.checkpoint.whole if scratch.is_remote else folder_bytes(Path(checkpoint.uri))
-    return Training(assumed.shape, memory, assumed.checkpoint._replace(whole=whole), pace)
+    return Training(assumed.shape, memory, assumed.checkpoint._replace(whole=whole)), pace
 
 
 def _longest_prompts(config: Config, trainer: Trainer) -> tuple[list[Tokens], list[Tokens]]:

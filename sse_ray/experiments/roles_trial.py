@@ -5,23 +5,23 @@ branching rounds, and the first wave of the memory's evolution, which runs on an
 """
 
 import time
-from collections.abc import Awaitable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from itertools import chain
 from statistics import fmean, median
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from sse_ray.actors.indexing import complete_index
 from sse_ray.actors.workers import WorkerPool, start_workers
-from sse_ray.agent.episode import Episode
 from sse_ray.agent.round import begin, play_round
 from sse_ray.agent.world import World
 from sse_ray.config import Config
 from sse_ray.domain import Action, FixedPolicy, State
 from sse_ray.errors import CallError
 from sse_ray.evaluation.coverage import check_coverage
-from sse_ray.experiments.forecast import CALLS_A_ROUND, Collection, Sizes, TreeShape, assumed_collection
-from sse_ray.llm.calls import Completion, Usage, metered
+from sse_ray.experiments.forecast import CALLS_A_ROUND, Collection, Sizes, TreeCalls, assumed_collection, spares_calls
+from sse_ray.llm.calls import Completion, logged_calls
+from sse_ray.llm.settings import ROLES
 from sse_ray.memory.memory import Memory
 from sse_ray.questions.question import Question
 from sse_ray.questions.splits import Splits
@@ -35,71 +35,81 @@ QUESTIONS = 8
 T = TypeVar("T")
 
 
-@dataclass
-class Sample(Usage):
-    """What one question took. As its meter, it keeps every reply, since a cached one tells its price too."""
-
-    by_rules: bool = False
-    """Rules make no calls, so their rounds are timed as if they had."""
-    replies: list[Completion] = field(default_factory=list)
-    seconds_a_call: list[float] = field(default_factory=list)
-    states: list[list[State]] = field(default_factory=list)
-    """The distinct ones in which an episode goes on: at the start, and after each round."""
-    rounds: list[int] = field(default_factory=list)
-    """How many distinct first rounds there were, second rounds, and so on."""
-
-    def add(self, completion: Completion) -> None:
-        super().add(completion)
-        self.replies.append(completion)
-
-    async def timed(self, playing: Awaitable[Episode]) -> Episode:
-        began, calls_before, episode = time.monotonic(), self.calls, await playing
-        if calls := CALLS_A_ROUND if self.by_rules else self.calls - calls_before:
-            self.seconds_a_call.append((time.monotonic() - began) / calls)
-        return episode
+class Sample(NamedTuple):
+    tree: TreeCalls
+    states: list[State]
+    """Those in which an action was chosen."""
+    states_a_tree: int
+    replies: list[Completion]
+    seconds: float
 
 
 async def try_roles(config: Config, splits: Splits, run: StoragePath) -> tuple[Collection, list[State], float]:
     """Return the measured figures, some states that the Proxy will read, and how many such a tree has."""
-    questions, branching = splits.train[:QUESTIONS], min(config.branching_rounds, config.rounds)
+    # Where code settles most questions, it takes more of them to meet the dear ones.
+    questions = splits.train[: 4 * QUESTIONS if spares_calls(config) else QUESTIONS]
     say(f"Questions: {splits}")
     for line in check_coverage(list(chain(*splits)), config).lines(config):
         say(line)
-    if config.retrieval.retriever == "dense" and config.roles != "graph":
-        async with start_workers(config, Memory(), run) as pool:  # The index can take hours, so the keys come first.
-            _succeeded(await pool.each(_explore, questions, [Action.NONE], 1))
+    may_miss_a_model = spares_calls(config) and len({config.llm.of(role) for role in ROLES}) > 1
+    if may_miss_a_model or (config.retrieval.retriever == "dense" and config.roles != "graph"):
+        llm = config.llm.model_copy(update={"every_role": True}) if may_miss_a_model else config.llm
+        async with _workers(config.model_copy(update={"llm": llm}), run) as pool:  # Before the index takes hours.
+            _succeeded(await pool.each(_play_without_evidence, questions[:3]))
     await complete_index(config, say, config.learner.ranks * (config.learner.gpus or 0), list(chain(*splits)))
-    async with start_workers(config, Memory(), run) as pool:
-        samples = _succeeded(await pool.each(_explore, questions, [Action.NONE, Action.KG], branching))
+    async with _workers(config, run) as pool:
+        samples = _succeeded(await pool.each(_explore, questions, config))
         say(f"Roles: {len(samples)} of {len(questions)} questions were played")
         if first_wave := splits.train[: min(round(config.memory.share * len(splits.train)), config.memory.wave)]:
             await _write_first_template(config, first_wave, pool)
         else:  # The memory stays empty, so whole trees can be reused. They bring in the matching of answers.
             await grow_trees(config, questions, pool, FixedPolicy(Action.BOTH))
+    states = [state for sample in samples for state in sample.states]
+    return _measured(config, splits, samples), states, fmean(sample.states_a_tree for sample in samples)
+
+
+@asynccontextmanager
+async def _workers(config: Config, run: StoragePath) -> AsyncIterator[WorkerPool]:
+    async with start_workers(config, Memory(), run) as pool:
+        yield pool
     if config.roles != "graph":
-        say(f"Model calls: {pool.usage.calls:,} made, ${pool.spent:.4f} spent in all. The run will reuse them")
+        say(f"Model calls: {pool.usage.calls:,} made and kept for the run, ${pool.spent:.4f} spent in all")
         if not pool.usage.calls:
-            say("Not checked: that the providers answer, since every call was cached")
-
-    states = [state for sample in samples for level in sample.states[:branching] for state in level]
-    going_on = [
-        _with_templates(config, depth, [len(one.states[depth]) for one in samples]) for depth in range(branching)
-    ]
-    return _measured(config, Sizes(*map(len, splits)), samples), states, sum(going_on)
+            say("Not checked: that the providers answer, since every call was cached or needless")
 
 
-async def _explore(world: World, question: Question, actions: Sequence[Action], rounds: int) -> Sample:
-    """One call at a time, so that each is timed."""
-    with metered(sample := Sample(by_rules=world.settings.roles == "graph")):
-        episodes = [await sample.timed(begin(question.request, world))]
-        while True:
-            episodes = [episode for episode in episodes if not episode.finished]
-            sample.states.append([episode.state for episode in episodes])
-            if len(sample.rounds) == rounds:
-                return sample
-            played = [await sample.timed(play_round(one, action, world)) for one in episodes for action in actions]
-            episodes = [episode for at, episode in enumerate(played) if played.index(episode) == at]
-            sample.rounds.append(len(episodes))
+async def _play_without_evidence(world: World, question: Question) -> None:
+    if not (episode := await begin(question.request, world)).finished:
+        await play_round(episode, Action.NONE, world)
+
+
+async def _explore(world: World, question: Question, config: Config) -> Sample:
+    """At the least, templates change no prompt and one later round ends each path. At the most, neither holds."""
+    began, branching = time.monotonic(), min(config.branching_rounds, config.rounds)
+    states, states_a_tree, rounds, most_rounds = list[State](), 0, 0, 0
+
+    def variants(depth: int) -> int:
+        """An episode stands for several: a template may first come in any of its rounds, or never."""
+        return depth + 1 if config.memory.share else 1
+
+    with logged_calls() as calls:
+        start = await begin(question.request, world)
+        episodes, calls_to_read = [] if start.finished else [start], len(calls)
+        is_settled = spares_calls(config) and (start.finished or (await play_round(start, Action.KG, world)).finished)
+        is_settled &= len(calls) == calls_to_read
+        for depth in range(branching):
+            states += [episode.state for episode in episodes]
+            states_a_tree += len(episodes) * variants(depth)
+            played = [await play_round(one, action, world) for one in episodes for action in (Action.NONE, Action.KG)]
+            distinct = [episode for at, episode in enumerate(played) if played.index(episode) == at]
+            rounds, most_rounds = rounds + len(distinct), most_rounds + len(distinct) * variants(depth + 1)
+            episodes = [episode for episode in distinct if not episode.finished]
+
+    least = len(calls) if spares_calls(config) else 1 + CALLS_A_ROUND * (rounds + len(episodes))
+    tree = TreeCalls(least, 1 + CALLS_A_ROUND * most_rounds, len(episodes) * variants(branching))
+    if is_settled:  # Dev and the Critic are called only on paths of `none` and `template`, once for each.
+        tree = TreeCalls(least, calls_to_read + 2 * 2 ** (config.rounds if config.is_proxy_led else branching), 0)
+    return Sample(tree, states, states_a_tree, list(calls.values()), time.monotonic() - began)
 
 
 async def _write_first_template(config: Config, wave: Sequence[Question], pool: WorkerPool) -> None:
@@ -114,8 +124,7 @@ async def _write_first_template(config: Config, wave: Sequence[Question], pool: 
 
 
 def _succeeded(outcomes: Sequence[T | CallError]) -> list[T]:
-    failures = [outcome for outcome in outcomes if isinstance(outcome, CallError)]
-    if failures:
+    if failures := [outcome for outcome in outcomes if isinstance(outcome, CallError)]:
         summary = f"{len(failures)} of {len(outcomes)} questions failed: {failures[0]}"
         if 2 * len(failures) > len(outcomes):  # A run stops at the same share.
             raise CallError(summary)
@@ -123,26 +132,18 @@ def _succeeded(outcomes: Sequence[T | CallError]) -> list[T]:
     return [outcome for outcome in outcomes if not isinstance(outcome, CallError)]
 
 
-def _measured(config: Config, sizes: Sizes, samples: Sequence[Sample]) -> Collection:
-    """At the least, templates change no prompt and one later round ends each path. At the most, neither holds."""
-    assumed, branching = assumed_collection(config, sizes), len(samples[0].rounds)
-    early = sum(_with_templates(config, at + 1, [one.rounds[at] for one in samples]) for at in range(branching))
-    open_paths = [len(sample.states[-1]) for sample in samples]
-    least = TreeShape(fmean(sum(sample.rounds) for sample in samples), fmean(open_paths), 1, 0)
-    most = assumed.most._replace(early_rounds=early, open_paths=_with_templates(config, branching, open_paths))
-
-    replies = [reply for sample in samples for reply in sample.replies] or [Completion("")]
-    seconds = [value for sample in samples for value in sample.seconds_a_call]
-    return replace(
-        assumed,
-        least=least,
-        most=most,
+def _measured(config: Config, splits: Splits, samples: Sequence[Sample]) -> Collection:
+    assumed = assumed_collection(config, Sizes(*map(len, splits)))
+    trees = [assumed.tree if config.roles == "direct" else sample.tree for sample in samples]
+    if spares_calls(config):  # The sample may have missed the questions that code cannot settle.
+        trees.append(assumed.tree)
+    measured = assumed._replace(tree=TreeCalls(*map(fmean, zip(*trees, strict=True))))
+    if not (replies := [reply for sample in samples for reply in sample.replies]):
+        # Rules make no calls, so their rounds are timed as if they had.
+        return measured._replace(seconds_a_call=median(one.seconds / max(one.tree.least, 1) for one in samples))
+    seconds = [reply.seconds for reply in replies if reply.seconds]
+    return measured._replace(
         usd_a_call=fmean(reply.usd for reply in replies) or assumed.usd_a_call,
         tokens_a_call=fmean(reply.input_tokens + reply.output_tokens for reply in replies),
         seconds_a_call=median(seconds) if seconds else None,
     )
-
-
-def _with_templates(config: Config, rounds: int, counts: Sequence[int]) -> float:
-    """Each episode that was played stands for several: a template may first come in any of its `rounds`, or never."""
-    return fmean(counts) * (rounds + 1 if config.memory.share else 1)

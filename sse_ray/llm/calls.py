@@ -49,6 +49,7 @@ class Completion:
     fault: str = ""
     """Set when the model refused or was cut off."""
     cached: bool = False
+    seconds: float = 0.0
 
 
 @dataclass
@@ -103,12 +104,12 @@ def calls_for(purpose: Purpose) -> AbstractContextManager[Purpose]:
     return _setting(PURPOSE, purpose)
 
 
-_KEYS: ContextVar[list[str]] = ContextVar("keys")
+_LOG: ContextVar[dict[str, Completion]] = ContextVar("log")
 
 
-def logged_keys() -> AbstractContextManager[list[str]]:
-    """List the key of each call that is made inside the block."""
-    return _setting(_KEYS, [])
+def logged_calls() -> AbstractContextManager[dict[str, Completion]]:
+    """Keep each distinct call that is made inside the block, by its key. Meters within it hide none."""
+    return _setting(_LOG, {})
 
 
 @dataclass
@@ -148,8 +149,8 @@ async def ask(
     while True:
         completion = await caller.complete(request)
         usage.add(completion)
-        if (keys := _KEYS.get(None)) is not None:
-            keys.append(request.key)
+        if (log := _LOG.get(None)) is not None:
+            log[request.key] = completion
         try:
             return use(form.model_validate_json(reply := reply_in(completion.text, form.model_fields.keys())))
         except ValidationError as error:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 from typing import Any
 
 import httpx
@@ -71,6 +72,7 @@ class Client:
         model = request.model
         formats = self._formats.get(model) or _formats_of(model)
         while True:
+            began = time.monotonic()
             try:
                 response = await litellm.acompletion(
                     **_prompt(request, formats[0]),
@@ -87,7 +89,7 @@ class Client:
                     raise failure from None
             else:
                 self._formats[model] = formats
-                return _completion(request, response)
+                return _completion(request, response, time.monotonic() - began)
 
 
 def _formats_of(model: ModelSettings) -> tuple[str | None, ...]:
@@ -105,7 +107,7 @@ def _prompt(request: ModelRequest, reply_format: str | None) -> dict[str, Any]:
     return {"messages": messages, "response_format": formats.get(reply_format or "")}
 
 
-def _completion(request: ModelRequest, response: Any) -> Completion:
+def _completion(request: ModelRequest, response: Any, seconds: float) -> Completion:
     text, fault = "", "was empty"
     for choice in response.choices[:1]:
         # A server that splits off the thinking takes the whole reply for it, if the model closes no tag.
@@ -126,7 +128,8 @@ def _completion(request: ModelRequest, response: Any) -> Completion:
     else:  # The server did not count.
         usd = highest_price(model, request.most_input_tokens, max(model.max_tokens, written, len(text) // 4))
     billed = getattr(usage, "cost", None)  # A router knows which of its providers served the call.
-    return Completion(text, sent, written, max(usd, billed) if isinstance(billed, float) else usd, fault)
+    usd = max(usd, billed) if isinstance(billed, float) else usd
+    return Completion(text, sent, written, usd, fault, seconds=seconds)
 
 
 def _key(model: ModelSettings) -> str | None:

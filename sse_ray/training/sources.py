@@ -13,7 +13,7 @@ from sse_ray.config.stages import TrainStage
 from sse_ray.domain import Policy, best_action
 from sse_ray.errors import SseRayError
 from sse_ray.knowledge.arrays import Ints
-from sse_ray.llm.calls import Purpose, calls_for, logged_keys
+from sse_ray.llm.calls import Purpose, calls_for, logged_calls
 from sse_ray.questions.question import Question
 from sse_ray.rollout.dataset import Batches, TreeBatch, TreeDataset, off_the_loop
 from sse_ray.rollout.growing import Branching, grow_tree
@@ -137,5 +137,5 @@ class LiveSource:
 
 
 async def _guess_tree(world: World, question: Question, plan: Branching) -> Guess:
-    with logged_keys() as keys:
-        return Guess(await grow_tree(world, question, plan), keys)
+    with logged_calls() as calls:
+        return Guess(await grow_tree(world, question, plan), list(calls))

@@ -2,7 +2,6 @@ import re
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -10,9 +9,8 @@ import pytest
 from sse_ray.cli import launch
 from sse_ray.config import load_config
 from sse_ray.errors import InputErrors
-from sse_ray.experiments import forecast
 from sse_ray.experiments.dry_run import dry_run_report
-from sse_ray.experiments.forecast import Figures, Pace, Sizes, assumed_collection, assumed_training, call_range
+from sse_ray.experiments.forecast import Forecast, Pace, Sizes, assumed_collection, assumed_training, training_hours
 from sse_ray.llm.prices import thinks
 from sse_ray.llm.settings import ModelSettings
 from sse_ray.proxy.models import ModelShape
@@ -77,14 +75,17 @@ def test_a_real_run_names_its_problems_together():
         ({"roles": "direct"}, (15, 15)),
         # A tree has 4 to 4 + 16 + 16 rounds. Five questions also play up to three rounds, and write a template.
         ({}, (15 * 13, 15 * 109 + 5 * 10)),
+        # By default the first round's four actions take 10 calls, and each of the four second rounds' take 8.
+        ({"llm": {"every_role": False}}, (15 * 1, 15 * (1 + 10 + 4 * 8 + 16 * 3) + 5 * 10)),
         # Sixteen paths play their third round again. Training guesses and corrects, and validation comes twice.
         # Held-out trees are played six more times, but only three other actions exist.
         ({"later_rounds": "policy"}, (15 * 13, 15 * 109 + 5 * 10 + 16 * 3 * (10 * 2 + 2 * 2 + 3 * 3))),
     ],
 )
 def test_calls_are_those_counted_by_hand(settings, expected):
-    config = load_config({"roles": "llm", "llm": {"model": "a/b"}, "rounds": 3, "memory": {"share": 0.5}}, settings)
-    assert call_range(config, assumed_collection(config, SIZES)) == expected
+    llm = {"model": "a/b", "every_role": True}
+    config = load_config({"roles": "llm", "llm": llm, "rounds": 3, "memory": {"share": 0.5}}, settings)
+    assert Forecast(config, assumed_collection(config, SIZES)).calls == expected
 
 
 @pytest.mark.parametrize(
@@ -106,14 +107,16 @@ def test_thinking_is_priced(model, effort, expected):
 
 def test_hours_and_gpu_hours_are_those_worked_by_hand():
     config = load_config(
-        {"roles": "llm", "llm": {"model": "a/b", "requests_per_minute": 1}, "rounds": 1, "memory": {"share": 0}},
+        {"roles": "llm", "llm": {"model": "a/b", "requests_per_minute": 1, "every_role": True}},
+        {"rounds": 1, "memory": {"share": 0}},
         {"sft": {"batch": 5}, "grpo": {"batch": 10}, "learner": {"ranks": 3, "gpus": 1, "checkpoint_minutes": 1e9}},
         {"proxy": {"gpus": 1}},
     )
-    pace = Pace(SIZES, 1, 10, start_and_export=1800, update=360, train_a_token=12, score_a_token=0, sync=120, save=600)
-    collection = replace(assumed_collection(config, SIZES), seconds_a_call=2)
-    training = replace(assumed_training(config, ModelShape(1000, 1, 1, 1, 1)), pace=pace)
-    text = "\n".join(forecast.describe(config, Figures(collection, training)))
+    pace = Pace(10, start_and_export=1800, update=360, train_a_token=12, score_a_token=0, sync=120, save=600)
+    collection = assumed_collection(config, SIZES)._replace(seconds_a_call=2)
+    training = assumed_training(config, ModelShape(1000, 1, 1, 1, 1))
+    training = training._replace(hours=training_hours(config, SIZES, 1, pace))
+    text = "\n".join(Forecast(config, collection, training).describe())
     # 195 calls at one a minute. Then 0.5 h to start, four updates of 0.1 h, 300 tokens in 1 h, three transfers in
     # 0.1 h, and two checkpoints and a restore in 0.5 h.
     assert re.findall(r"(?:collect|train|GPU-hours): ([\d.]+)", text) == ["3.25", "2.50", "10.0"]

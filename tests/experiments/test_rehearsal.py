@@ -6,12 +6,17 @@ from types import SimpleNamespace
 import pytest
 
 from sse_ray.config import load_config
-from sse_ray.errors import InputError
-from sse_ray.experiments.forecast import folder_bytes
+from sse_ray.errors import AccessError, InputError
+from sse_ray.experiments.forecast import Forecast, assumed_collection, folder_bytes
 from sse_ray.experiments.rehearsal import _measure
+from sse_ray.experiments.roles_trial import try_roles
+from sse_ray.questions.sources import load_questions
+from sse_ray.questions.splits import split
 from sse_ray.storage import StoragePath
+from sse_ray.training.collect import collect
 from sse_ray.training.run import Run
-from tests.provider import Provider
+from tests.local_workers import start_local_workers
+from tests.provider import Provider, failure
 from tests.samples import cli
 
 
@@ -65,4 +70,38 @@ async def test_a_disk_that_is_too_small_is_found_before_any_question_is_played(t
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**9))
     run = Run(load_config({"run_dir": str(tmp_path)}), StoragePath(str(tmp_path)), splits=object())
     with pytest.raises(InputError, match="needs up to 3.77 GB, and .* has 1.00 GB free"):
-        await _measure(run, None)
+        await _measure(run)
+
+
+@pytest.fixture
+def by_default(generated, tmp_path, monkeypatch):
+    """A provider, and a job whose models are called only for what code cannot settle. It needs no Ray."""
+    for module in ("experiments.roles_trial", "training.collect"):
+        monkeypatch.setattr(f"sse_ray.{module}.start_workers", start_local_workers)
+
+    def job(**llm):
+        small = {"graph": str(generated), "split": {"drawn": 60}, "matching": {"threshold": 1}, "rounds": 3}
+        config = load_config(small, provider.settings(tmp_path / "calls", every_role=False, **llm))
+        splits = split(load_questions(None, config, config.split, 0), config.split, 0)
+        return config, splits, StoragePath(str(tmp_path / "run"))
+
+    with Provider({"graph": generated}) as provider:
+        yield provider, job
+
+
+async def test_where_code_settles_most_rounds_the_forecast_still_holds_the_run(by_default):
+    provider, job = by_default
+    config, splits, run = job()
+    collection, states, _ = await try_roles(config, splits, run)
+    await collect(config, splits, run)
+    least, most = Forecast(config, collection).calls
+    assumed_least, assumed_most = Forecast(config, assumed_collection(config, collection.sizes)).calls
+    assert max(assumed_least, least) <= len(provider.requests) <= most < assumed_most / 3
+    assert (provider.repeats(), bool(states), collection.seconds_a_call > 0) == (0, True, True)
+
+
+async def test_a_model_that_the_sample_never_needs_is_still_tried(by_default):
+    provider, job = by_default
+    provider.script = lambda form, data, body: failure(401) if body["model"] == "critic" else None
+    with pytest.raises(AccessError, match="openai/critic"):
+        await try_roles(*job(critic={"model": "openai/critic"}))

@@ -1,44 +1,23 @@
 """Questions that a failed call left out. The workers and the ledger run in this process."""
 
 import asyncio
-from contextlib import asynccontextmanager, nullcontext
-from dataclasses import replace
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 from threading import Event
 
 import pytest
 
-from sse_ray.actors.workers import WorkerPool
 from sse_ray.agent import world
 from sse_ray.config import load_config
 from sse_ray.errors import AccessError, InputError
-from sse_ray.llm.calls import Usage
-from sse_ray.llm.ledger import Ledger
 from sse_ray.storage import StoragePath
 from sse_ray.training import collect
 from sse_ray.training.resuming import SHARED
 from sse_ray.training.run import open_run
 from sse_ray.training.train import train
+from tests.local_workers import start_local_workers
 from tests.provider import Provider, failure
-
-
-class LocalPool(WorkerPool):
-    def __init__(self, config, run):
-        self._config, self.usage, self.spent = config, Usage(), 0.0
-        self._world = world.open_world(config, caller=Ledger(config.llm, [run / "calls"]))
-
-    async def remember(self, memory):
-        self._world = replace(self._world, memory=memory)
-
-    async def run(self, work, *args):
-        return await work(self._world, *args)
-
-
-@asynccontextmanager
-async def start_local_workers(config, memory, run):
-    await (pool := LocalPool(config, run)).remember(memory)
-    yield pool
 
 
 @pytest.fixture
