@@ -13,25 +13,10 @@ if TYPE_CHECKING:
 
     __version__: str
 
-__all__ = [
-    "Agent",
-    "Answer",
-    "Evaluation",
-    "RewardPath",
-    "Run",
-    "SseRayError",
-    "evaluate",
-    "load",
-    "open_run",
-    "to_frame",
-    "train",
-]
-_OUTSIDE_THE_API = {
-    "Agent": "agent.agent",
-    "Answer": "agent.answer",
-    "RewardPath": "rollout.reward",
-    "SseRayError": "errors",
-}
+__all__ = ["evaluate", "load", "open_run", "to_frame", "train"]
+__all__ += ["Agent", "Answer", "Evaluation", "RewardPath", "Run", "SseRayError"]
+_HOMES = {"Agent": "agent.agent", "Answer": "agent.answer", "RewardPath": "rollout.reward", "SseRayError": "errors"}
+"""The modules of the names that are not in `api`."""
 
 # These libraries call out unless told otherwise, and read the setting when they are first imported.
 for _name, _value in {
@@ -63,7 +48,7 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("sse-ray")
     if name not in __all__:
         raise AttributeError(f"module 'sse_ray' has no attribute {name!r}")
-    return getattr(import_module(f"sse_ray.{_OUTSIDE_THE_API.get(name, 'api')}"), name)
+    return getattr(import_module(f"sse_ray.{_HOMES.get(name, 'api')}"), name)
 
 
 def __dir__() -> list[str]:

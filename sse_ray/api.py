@@ -130,9 +130,8 @@ def evaluate(
     )
     with closing(LoopThread()) as loop:
         done = loop.run(evaluating)
-    return Evaluation(
-        done.summary, pd.DataFrame(row | row["scores"] for row in done.predictions).drop(columns="scores")
-    )
+    predictions = pd.DataFrame(row | row["scores"] for row in done.predictions).drop(columns="scores")
+    return Evaluation(done.summary, predictions)
 
 
 def to_frame(answers: Iterable[Answer]) -> pd.DataFrame:

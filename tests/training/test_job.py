@@ -21,6 +21,7 @@ from tests.samples import cli
 def test_a_submitted_job_shows_its_progress_and_leaves_a_whole_run(trained):
     run, output = trained
     assert re.search(r"GRPO 6/6 +loss \S+ +reward \S+ +kl \S+ +entropy \S+ +clipped", output)
+    assert re.search(r"SFT 1/6 +loss \S+ +\(\d+:\d\d left\)", output)
     for title in (
         "Untrained Proxy",
         "SFT",
@@ -91,8 +92,12 @@ def test_resuming_with_other_settings_or_data_is_refused_by_name(trained, job, g
     )
 
 
-def test_a_job_that_the_cluster_cannot_hold_says_so_and_fails(job, tmp_path, cluster):
-    output = cli("submit", job, f"run_dir={tmp_path / 'run'}", "learner.ranks=5", env=cluster, status=1).stdout
+def test_a_job_brings_its_plug_in_to_the_cluster_and_fails_if_that_cannot_hold_it(job, tmp_path, cluster):
+    (tmp_path / "prices.py").write_text("print('Imported from', __file__)\nPRICE = 1")
+    (tmp_path / "mine.py").write_text("from prices import PRICE\ndef reward(path): return PRICE")
+    words = ["run_dir=run", "learner.ranks=5", "reward.function=mine:reward"]
+    output = cli("submit", job, *words, env=cluster, cwd=tmp_path, status=1).stdout
+    assert re.search(r"Imported from \S+/runtime_resources/", output)
     assert "5 learner ranks of 1 CPU" in output
     assert "at most 4 CPU and 0 GPU" in output
 
