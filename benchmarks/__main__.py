@@ -18,6 +18,7 @@ NAMES = (
     "queries",
     "paths",
     "index",
+    "passages",
     "scorer",
     "serve",
     "commands",

@@ -35,13 +35,13 @@ def measure(scratch: Path) -> dict[str, Any]:
     said: list[float] = []
     with connected():
         start = time.perf_counter()
-        plain = np.frombuffer(ray.get(one_worker.remote(config, file.edges)), np.float32)
+        plain = np.frombuffer(ray.get(one_worker.remote(config, file.rows)), np.float32)
         said.append(time.perf_counter())
         build_index(config, lambda _: said.append(time.perf_counter()), questions=[question])
     np.testing.assert_allclose(file.mapped().ravel(), plain, atol=1e-5)
     return {
-        "triplets": len(file.edges),
-        "one_worker_per_s": len(file.edges) / (said[0] - start),
-        "stage_per_s": len(file.edges) / (said[-1] - said[0]),
+        "triplets": len(file.rows),
+        "one_worker_per_s": len(file.rows) / (said[0] - start),
+        "stage_per_s": len(file.rows) / (said[-1] - said[0]),
         "longest_silence_s": np.diff(said).max(),
     }

@@ -9,7 +9,8 @@ NOTICE = "For research only. Not for diagnosis or treatment."
 NOT_RECORDED = "not recorded"
 """What takes the place of "no", since a graph is incomplete."""
 MAX_QUESTION = 16_000
-"""The longest question, in characters."""
+MAX_PASSAGE = 2000
+"""The longest question and passage, in characters."""
 
 
 class Action(StrEnum):
@@ -110,6 +111,16 @@ class Triplet:
 
     def __str__(self) -> str:
         return f"{self.head.name} | {self.subtype or self.relation} | {self.tail.name}"
+
+
+class Passage(NamedTuple):
+    id: str
+    text: str
+    title: str = ""
+
+    @property
+    def whole(self) -> str:
+        return f"{self.title} {self.text}".strip()
 
 
 class Policy(Protocol):

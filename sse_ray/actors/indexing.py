@@ -20,7 +20,8 @@ from sse_ray.knowledge.sources import open_graph
 from sse_ray.questions.question import Question
 from sse_ray.retrieval.dense import kinds_searched
 from sse_ray.retrieval.encoder import check_encoder, encoder_named
-from sse_ray.retrieval.vectors import TripletVectors, VectorFile
+from sse_ray.retrieval.passages import Corpus
+from sse_ray.retrieval.vectors import PASSAGES, TripletVectors, VectorFile, what_is_in
 from sse_ray.roles.rules.reader import Reader
 
 Say = Callable[[str], None]
@@ -42,14 +43,46 @@ def build_index(config: RolloutSettings, say: Say, gpus: int = 0, questions: Seq
 async def complete_index(
     config: RolloutSettings, say: Say, gpus: int = 0, questions: Sequence[Question] | None = None
 ) -> None:
-    """Encode what is missing of the triplets that `questions`, or any question, can search.
+    """Encode what is missing of the passages, and of the triplets that `questions`, or any question, can search.
 
     Every GPU that is free is used, and an autoscaling cluster is asked for `gpus`. With neither, the CPUs encode.
     """
-    if config.retrieval.retriever == "dense" and config.without != "triplets" and config.oracle in (None, "template"):
-        linker = open_graph(config)
-        files = map(_vectors(config, linker).file, _kinds_needed(config, linker, questions))
-        await _encode(config, list(files), say, gpus)
+    if config.without == "triplets" or config.retrieval.retriever == "closed_book":
+        return
+    kinds = {PASSAGES} if config.passages else set()
+    if config.retrieval.retriever == "dense" and config.oracle in (None, "template"):
+        kinds |= _kinds_needed(config, open_graph(config), questions)
+    await _encode(config, list(map(IndexSources(config).file, kinds)), say, gpus)
+
+
+class IndexSources:
+    """The triplets and the passages behind this node's vector files. Each is opened when it is first needed."""
+
+    def __init__(self, settings: RoundSettings) -> None:
+        self._settings, self._encoder = settings, encoder_named(settings.retrieval.encoder)
+
+    def file(self, kind: int) -> VectorFile:
+        return self._source(kind).file(kind)
+
+    def own_copy(self, file: VectorFile) -> VectorFile:
+        if (own := self.file(file.kind)).folder.name != file.folder.name:
+            raise InputError("the graph, its aliases, its vocabulary or the passages differ between the nodes")
+        return own
+
+    def encode(self, file: VectorFile, block: range) -> bytes:
+        return self._source(self.own_copy(file).kind).encode(block)
+
+    def _source(self, kind: int) -> Corpus | TripletVectors:
+        return self._corpus if kind == PASSAGES else self._triplets
+
+    @cached_property
+    def _corpus(self) -> Corpus:
+        assert self._settings.passages
+        return Corpus(self._settings.passages, self._encoder)
+
+    @cached_property
+    def _triplets(self) -> TripletVectors:
+        return TripletVectors(open_graph(self._settings), self._encoder)
 
 
 def _kinds_needed(config: RolloutSettings, linker: Linker, questions: Sequence[Question] | None) -> set[int]:
@@ -66,7 +99,7 @@ async def _encode(config: RolloutSettings, files: list[VectorFile], say: Say, gp
         return None
     check_encoder(config.retrieval.encoder)
     count, resources = _encoders(config, gpus)
-    count, total = min(count, len(blocks)), sum(len(file.edges) for file in files)
+    count, total = min(count, len(blocks)), sum(len(file.rows) for file in files)
     device, stall_s = "GPU" if resources["num_gpus"] else "CPU", config.cluster.stall_s
     # An actor runs the pipeline, so that one kill ends it and frees its GPUs, and Ray Data's logs stay in its own.
     pipeline = actor(Pipeline, runtime_env={"env_vars": TENSOR_ENV}).remote()
@@ -78,10 +111,10 @@ async def _encode(config: RolloutSettings, files: list[VectorFile], say: Say, gp
                 moved = time.monotonic()
             if running.done():
                 running.result()
-                return say(f"Dense index: {total:,} triplets are encoded")
+                return say(f"Dense index: {total:,} {what_is_in(files)} are encoded")
             if time.monotonic() - moved > stall_s:
-                raise ActorFault(f"no {device} encoded a triplet in {stall_s:g} s (cluster.stall_s)")
-            say(f"Dense index: {done:,}/{total:,} triplets, on up to {count} {device}(s)")
+                raise ActorFault(f"no {device} encoded a block in {stall_s:g} s (cluster.stall_s)")
+            say(f"Dense index: {done:,}/{total:,} {what_is_in(files)}, on up to {count} {device}(s)")
             await asyncio.wait([running], timeout=min(PROGRESS_S, stall_s))
     finally:
         running.cancel()
@@ -126,56 +159,37 @@ class Pipeline:
 
 class BlockEncoder:
     def __init__(self, config: RolloutSettings, blocks: list[tuple[VectorFile, range]]) -> None:
-        self._config, self._blocks = config, blocks
+        self._sources, self._blocks = IndexSources(config), blocks  # Ray would report a fault here as a mere death.
 
     def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
-        file, block = self._blocks[row["number"]]
-        _on_this_node(file, self._triplets)
-        return row | {"content": self._triplets.encode(block)}
-
-    @cached_property
-    def _triplets(self) -> TripletVectors:
-        """Opened with the first block, since Ray reports a fault in a constructor as a mere death."""
-        return _vectors(self._config, open_graph(self._config))
+        return row | {"content": self._sources.encode(*self._blocks[row["number"]])}
 
 
 class IndexSupply:
     """Gives a rollout worker the vectors that its node lacks, encoding them first if the driver lacks them too."""
 
     def __init__(self, config: RolloutSettings) -> None:
-        self._config, self._turn = config, asyncio.Lock()
+        self._config, self._sources, self._turn = config, IndexSources(config), asyncio.Lock()
         self._wanted: set[int] = set()
-
-    @cached_property
-    def _triplets(self) -> TripletVectors:
-        return _vectors(self._config, open_graph(self._config))
 
     async def supply(self, on_worker: OnWorker, kinds: Sequence[int]) -> None:
         self._wanted.update(kinds)  # Those that are asked for during one stage share the next.
         async with self._turn:
-            await _encode(self._config, [self._triplets.file(kind) for kind in self._wanted], to_stderr)
+            await _encode(self._config, list(map(self._sources.file, self._wanted)), to_stderr)
             said = time.monotonic()
-            for file in map(self._triplets.file, kinds):
-                for number, block in enumerate(blocks := await on_worker(_missing_blocks, file)):
-                    await on_worker(_store_block, file, block, file.read(block))
+            for file in map(self._sources.file, kinds):
+                there, blocks = await on_worker(_missing_blocks, file)
+                for number, block in enumerate(blocks):
+                    await on_worker(_store_block, there, block, file.read(block))
                     if time.monotonic() - said > PROGRESS_S:
                         said = time.monotonic()
                         to_stderr(f"Dense index: {number + 1:,}/{len(blocks):,} blocks copied to a worker's node")
 
 
-async def _missing_blocks(world: World, file: VectorFile) -> list[range]:
-    return _on_this_node(file, _vectors(world.settings, world.linker)).missing()
+async def _missing_blocks(world: World, file: VectorFile) -> tuple[VectorFile, list[range]]:
+    own = IndexSources(world.settings).own_copy(file)
+    return own, own.missing()
 
 
-async def _store_block(world: World, file: VectorFile, block: range, content: bytes) -> None:
-    _on_this_node(file, _vectors(world.settings, world.linker)).write(block, content)
-
-
-def _on_this_node(file: VectorFile, triplets: TripletVectors) -> VectorFile:
-    if (own := triplets.file(file.kind)).folder.name != file.folder.name:
-        raise InputError("the graph, its aliases or its vocabulary differ between the cluster's nodes")
-    return own
-
-
-def _vectors(settings: RoundSettings, linker: Linker) -> TripletVectors:
-    return TripletVectors(linker, encoder_named(settings.retrieval.encoder))
+async def _store_block(_: World, file: VectorFile, block: range, content: bytes) -> None:
+    file.write(block, content)

@@ -20,7 +20,7 @@ from sse_ray.llm.budget import SPEND
 from sse_ray.llm.calls import PURPOSE, Guesses, Purpose, Usage, calls_for
 from sse_ray.memory.memory import Memory
 from sse_ray.questions.question import Question
-from sse_ray.retrieval.dense import TripletIndex, VectorsMissing
+from sse_ray.retrieval.vectors import VectorFile, VectorsMissing
 from sse_ray.rollout.episodes import attempt
 from sse_ray.storage import StoragePath
 
@@ -33,7 +33,7 @@ class RolloutWorker:
     def __init__(self, config: RolloutSettings, ledger: RemoteLedger | None) -> None:
         self._config, self._ledger = config, ledger
         self._world: World | None = None
-        TripletIndex.encodes_missing = False
+        VectorFile.encodes_missing = False
 
     async def remember(self, memory: Memory) -> None:
         """The first call opens the graph, so that a fault in that reaches the driver as it was raised."""
@@ -55,7 +55,11 @@ class WorkerPool:
             llm = config.llm.model_copy(update={"patience_s": RUN_PATIENCE_S} if config.llm.patience_s is None else {})
             cache_dirs = [*([run / "calls"] if run else []), shared_calls(config)]
             self._ledger = actor(LedgerActor).remote(llm, config.budget, cache_dirs, run and run / SPEND)
-        encodes = {"runtime_env": {"env_vars": TENSOR_ENV}} if config.retrieval.retriever == "dense" else {}
+        encodes = (
+            {"runtime_env": {"env_vars": TENSOR_ENV}}
+            if config.retrieval.retriever == "dense" or config.passages
+            else {}
+        )
         worker = actor(RolloutWorker, config.cluster.worker_cpus, **encodes)
         self._load = {worker.remote(config, self._ledger and RemoteLedger(self._ledger)): 0 for _ in range(count)}
         self._room = asyncio.Semaphore(max(2 * config.llm.concurrency, 16 * count))

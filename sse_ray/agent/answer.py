@@ -7,13 +7,13 @@ from pydantic import BaseModel, ConfigDict
 
 from sse_ray.agent.episode import BACKED, Claim, Episode, Round, Support, Verdict
 from sse_ray.agent.suggestions import candidates, namesakes, suggest
+from sse_ray.agent.support import citations, passages_on_topic
 from sse_ray.agent.world import World
 from sse_ray.domain import ACTIONS, NOTICE, Action
 from sse_ray.knowledge import wording
 from sse_ray.knowledge.graph import Graph
 from sse_ray.knowledge.linking import Linker, Match
 from sse_ray.knowledge.query import names_in
-from sse_ray.knowledge.words import name_key
 from sse_ray.llm.calls import Usage
 
 Status = Literal["answered", "inferred", "not_found", "ambiguous", "declined"]
@@ -63,9 +63,16 @@ class Item(Part):
     path_count: int
     """How many paths there are, of which `paths` are the first."""
     passages: list[str]
+    """The ids of the retrieved passages that name it together with one of the question's entities."""
     confidence: float | None = None
     """For what weighted paths give: the chance that it is right, if `assumed_missing` of the true edges are missing."""
     assumed_missing: float | None = None
+
+
+class Passage(Part):
+    id: str
+    title: str
+    text: str
 
 
 class RoundReport(Part):
@@ -97,6 +104,7 @@ class Answer(Part):
     answers: list[Item]
     predicted: list[Item]
     """Inferred entities beyond the recorded ones. They are the `answers` too, if the graph records none."""
+    passages: list[Passage]
     offset: int
     truncated: bool
     rounds: list[RoundReport]
@@ -146,6 +154,11 @@ def report(episode: Episode, world: World, usage: Usage, policy: str, notes: lis
     if draft.selection.note:
         remarks.append(f"The model's note, which is not checked: {draft.selection.note}")
     chosen = [episode.evidence.trails[at] for at in draft.selection.groups]
+    passages = passages_on_topic(episode, graph)
+
+    def item(claim: Claim) -> Item:
+        return _item(claim, episode, graph, citations(claim.name, passages))
+
     return Answer(
         question=episode.request.text,
         read_as=wording.Wording(graph).read_as(query) if query else "",
@@ -161,8 +174,9 @@ def report(episode: Episode, world: World, usage: Usage, policy: str, notes: lis
         linked=report_links(episode, graph),
         candidates=[Named(**graph.entity(node)._asdict()) for node in _candidates(episode, linker)],
         similar=[Similar(edges=count, **graph.entity(node)._asdict()) for _, node, count in namesakes(episode, world)],
-        answers=[_item(claim, episode, graph) for claim in draft.claims],
-        predicted=[_item(claim, episode, graph) for claim in _predicted(episode, graph)],
+        answers=list(map(item, draft.claims)),
+        predicted=list(map(item, _predicted(episode, graph))),
+        passages=[Passage(**passage._asdict()) for passage in episode.evidence.passages],
         offset=episode.request.offset,
         truncated=draft.truncated or (not draft.claims and any(trail.truncated for trail in episode.evidence.trails)),
         rounds=[report_round(played) for played in episode.rounds],
@@ -223,10 +237,9 @@ def _predicted(episode: Episode, graph: Graph) -> list[Claim]:
     return [Claim(name, "inferred", node) for node, name in zip(nodes, graph.names(nodes), strict=True)]
 
 
-def _item(claim: Claim, episode: Episode, graph: Graph) -> Item:
+def _item(claim: Claim, episode: Episode, graph: Graph, cited: list[str]) -> Item:
     if (node := claim.node) is None:
-        quoted = [text for text in episode.evidence.passages if f" {name_key(claim.name)} " in f" {name_key(text)} "]
-        return Item(name=claim.name, id=None, support=claim.support, paths=[], path_count=0, passages=quoted)
+        return Item(name=claim.name, id=None, support=claim.support, paths=[], path_count=0, passages=cited)
     backing = [trail for trail in episode.evidence.trails if episode.support_of(trail) == claim.support]
     estimate: dict[str, float] = {}
     if claim.support == "inferred" and (predicted := episode.evidence.predicted):
@@ -240,7 +253,7 @@ def _item(claim: Claim, episode: Episode, graph: Graph) -> Item:
         support=claim.support,
         paths=paths,
         path_count=count,
-        passages=[],
+        passages=cited,
         **estimate,
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from sse_ray.domain import NOT_RECORDED, Action, Cardinality, Request, Scores, State, TaskType
+from sse_ray.domain import NOT_RECORDED, Action, Cardinality, Passage, Request, Scores, State, TaskType
 from sse_ray.knowledge import wording
 from sse_ray.knowledge.graph import Graph
 from sse_ray.knowledge.query import Entities, Follow, Named, Query, descend, names_in, pattern_of, shape, substitute
@@ -74,7 +74,7 @@ class Evidence:
     trails: tuple[Trail, ...] = ()
     edges: tuple[int, ...] = ()
     """The triplets that dense retrieval has returned."""
-    passages: tuple[str, ...] = ()
+    passages: tuple[Passage, ...] = ()
     template: Template | None = None
     searched: tuple[str, ...] = ()
     """The gaps that the graph was searched for."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from sse_ray.agent.answer import Answer, Edge, Item
 
+PASSAGE_SHOWN = 300
 MARKS = {"inferred": "  [inferred]", "model": "  [unsupported]"}
 
 
@@ -23,6 +24,11 @@ def prose(answer: Answer) -> Iterator[str]:
         yield from (line for item in beyond for line in _item(item))
     if answer.predicted:
         yield f"\nA confidence assumes that the graph lacks {answer.predicted[0].assumed_missing:.0%} of true edges."
+    if answer.passages:
+        yield "\nThe nearest passages, which are not checked against the question:\n"
+    for passage in answer.passages:
+        text = f"{passage.title} {passage.text}".strip()
+        yield f"[{passage.id}] {text[:PASSAGE_SHOWN]}{'...' * (len(text) > PASSAGE_SHOWN)}"
     if answer.candidates:
         yield "Did you mean: " + "; ".join(f"{each.name} ({each.type}, {each.id})" for each in answer.candidates)
     if answer.similar:
@@ -41,7 +47,8 @@ def _item(item: Item) -> Iterator[str]:
     yield from (f"    {'; '.join(map(_edge, path))}" for path in item.paths)
     if item.path_count > len(item.paths):
         yield f"    ({len(item.paths)} of {item.path_count:,} paths)"
-    yield from (f"    {passage[:200]}" for passage in item.passages)
+    if item.passages:
+        yield f"    Named in {', '.join(f'[{code}]' for code in item.passages)}"
 
 
 def _extent(answer: Answer) -> str:

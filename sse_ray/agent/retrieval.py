@@ -7,7 +7,7 @@ import numpy as np
 
 from sse_ray.agent.episode import Episode, Evidence
 from sse_ray.agent.settings import RoundSettings
-from sse_ray.domain import Action, Pattern
+from sse_ray.domain import Action, Passage, Pattern
 from sse_ray.knowledge.graph import Crossing
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.query import (
@@ -24,6 +24,7 @@ from sse_ray.memory.memory import Memory
 from sse_ray.retrieval.dense import TripletIndex
 from sse_ray.retrieval.encoder import encoder_named
 from sse_ray.retrieval.inference import Predictor
+from sse_ray.retrieval.passages import Corpus, search_among
 from sse_ray.retrieval.walk import Reached, Trail, Walker, rival_hops
 
 RANKED_EDGES = 512
@@ -36,6 +37,8 @@ class Retriever:
         self.predictor = Predictor(linker.graph, settings.retrieval, settings.hidden_edges)
         self._encoder = encoder_named(settings.retrieval.encoder)
         self._index = TripletIndex(linker, self._encoder)
+        is_shut = settings.retrieval.retriever == "closed_book" or settings.without == "triplets"
+        self.corpus = Corpus(settings.passages, self._encoder) if settings.passages and not is_shut else None
 
     def retrieve(self, episode: Episode, action: Action, memory: Memory) -> Evidence:
         evidence, closed = episode.evidence, self._budget.retriever == "closed_book"
@@ -50,8 +53,9 @@ class Retriever:
         evidence = replace(evidence, searched=tuple(dict.fromkeys((*evidence.searched, gap))))
         if closed or self._without == "triplets":
             return evidence
-        if episode.request.passages:
-            return replace(evidence, passages=evidence.passages + self._passages(episode, gap))
+        evidence = replace(evidence, passages=evidence.passages + self._passages(episode, gap))
+        if episode.request.passages or episode.reading.refusal:
+            return evidence
         return self._search(replace(episode, evidence=evidence), gap, may_fetch=True)
 
     def look_up(self, episode: Episode) -> Evidence:
@@ -149,11 +153,10 @@ class Retriever:
         reached = Reached(targets, np.ones(len(targets)), True, (start,), crossing)
         return Trail(None, tuple(dict.fromkeys(crossing.targets.tolist())), reached, truncated=True, inferred=True)
 
-    def _passages(self, episode: Episode, gap: str) -> tuple[str, ...]:
-        if not (unread := [text for text in episode.request.passages if text not in episode.evidence.passages]):
-            return ()
-        cosines = self._encoder.encode(unread) @ self._encoder.encode([gap])[0]
-        # Encoders see little in an id such as DB00773, so a passage that holds one of the gap's ids comes first.
-        ids = {word.strip("?,.:") for word in gap.split() if any(map(str.isdigit, word))}
-        scores = [cosine + len(ids & set(text.split())) for cosine, text in zip(cosines, unread, strict=True)]
-        return tuple(unread[at] for at in np.argsort(scores, kind="stable")[::-1][: self._budget.triplets])
+    def _passages(self, episode: Episode, gap: str) -> tuple[Passage, ...]:
+        request, held, most = episode.request, episode.evidence.passages, self._budget.triplets
+        if request.passages:  # Such a question lists its choices, which would drown the gap.
+            return search_among(request.passages, self._encoder)(gap, most, held)
+        if self.corpus and gap not in episode.evidence.searched:
+            return self.corpus.search(f"{request.text} {gap}", most, held)
+        return ()

@@ -26,7 +26,9 @@ async def begin(request: Request, world: World) -> Episode:
         request = replace(request, passages=())
     reading = await world.roles.read(request) if request.text.strip() else _read_data(request, world.linker)
     matches = [len(named.link.nodes) for named in reading.names]
-    hopeless = bool(reading.refusal) or max(matches, default=0) > 1 or (world.roles.needs_link and 0 in matches)
+    is_ambiguous = max(matches, default=0) > 1 or bool(reading.refusal and reading.refusal.status == "ambiguous")
+    is_beyond_the_graph = bool(reading.refusal) or (world.roles.needs_link and 0 in matches)
+    hopeless = is_ambiguous or (is_beyond_the_graph and not world.retriever.corpus)
     state = State(str(reading.task_type), reading.information_gap, "", NOTHING)
     if world.settings.state == "free":
         state = State(notes=request.text or reading.information_gap)
@@ -102,9 +104,9 @@ async def finish(request: Request, policy: Policy, world: World) -> Episode:
 def summary(episode: Episode, world: World) -> str:
     """The retrieval state: what has been retrieved, not which actions did it."""
     evidence, reading, own, parts = episode.evidence, episode.reading, episode.own_trail, []
-    if evidence.passages:
+    if evidence.passages and world.settings.roles != "graph":  # Rules make no use of them.
         parts.append(f"{len(evidence.passages)} passages")
-    elif evidence.searched:
+    if evidence.searched and not (parts and episode.request.passages):
         if own and own.answers:
             parts.append(f"graph {len(own.answers)} found")
         elif evidence.edges and world.settings.retrieval.retriever == "dense":

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
@@ -16,6 +17,7 @@ class RoundSettings(GraphSettings):
     roles: Literal["graph", "llm", "direct"] = "graph"
     llm: LlmSettings = LlmSettings()
     budget: Annotated[BudgetSettings, OPERATIONAL] = BudgetSettings()
+    passages: Annotated[Path | None, INPUT_FILE] = None
     prompts: Annotated[Folders, INPUT_FILE] = None
     retrieval: RetrievalSettings = RetrievalSettings()
     rounds: int = Field(4, ge=1, le=16)

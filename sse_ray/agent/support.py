@@ -1,10 +1,12 @@
 """Checking Dev's answer against the evidence. Support is never taken on a model's word."""
 
+from functools import lru_cache
 from typing import get_args
 
 from sse_ray.agent.episode import BACKED, Claim, Draft, Episode, Selection, Support
 from sse_ray.agent.world import World
-from sse_ray.domain import Cardinality
+from sse_ray.domain import Cardinality, Passage
+from sse_ray.knowledge.graph import Graph
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.words import name_key
 
@@ -59,11 +61,35 @@ def _claims(selection: Selection, episode: Episode, world: World) -> list[Claim]
         for node, name in zip(nodes, linker.graph.names(nodes), strict=True)
         if supports[node] == "graph" or node not in barred
     ]
-    for key, (name, linked) in own_names.items():
+    passages = passages_on_topic(episode, linker.graph) if own_names else []
+    for name, linked in own_names.values():
         if barred.isdisjoint(linked):
-            is_quoted = any(f" {key} " in f" {name_key(passage)} " for passage in episode.evidence.passages)
-            claims.append(Claim(name, "passage" if is_quoted else "model"))
+            claims.append(Claim(name, "passage" if citations(name, passages) else "model"))
     return sorted(claims, key=lambda claim: STRONGEST_FIRST.index(claim.support))
+
+
+def passages_on_topic(episode: Episode, graph: Graph) -> list[Passage]:
+    """Those that name one of the question's entities or bridges. If it has none, all that were retrieved."""
+    passages, own, links = episode.evidence.passages, episode.own_trail, [name.link for name in episode.reading.names]
+    if not passages or not links:
+        return list(passages)
+    nodes = [*(node for link in links for node in link.nodes), *(own.bridges if own else ())]
+    names = [*(link.mention for link in links), *graph.names(nodes)]
+    return [passage for passage in passages if any(_is_named(name, passage) for name in names)]
+
+
+def citations(name: str, passages: list[Passage]) -> list[str]:
+    return list(dict.fromkeys(passage.id for passage in passages if _is_named(name, passage)))
+
+
+def _is_named(name: str, passage: Passage) -> bool:
+    is_like_a_word = name.isupper() and name.isalpha() and len(name) <= 4  # The gene WAS is not the word "was".
+    return _padded_key(name) in _padded_key(passage.whole) and (name in passage.whole or not is_like_a_word)
+
+
+@lru_cache(1 << 12)
+def _padded_key(text: str) -> str:
+    return f" {name_key(text)} "
 
 
 def _flaw(selection: Selection, claims: tuple[Claim, ...], episode: Episode, linker: Linker) -> str:

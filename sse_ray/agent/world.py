@@ -15,7 +15,7 @@ from sse_ray.memory.memory import Memory
 from sse_ray.prompts import own_prompts, role_prompts
 from sse_ray.roles.llm.roles import DirectRoles, LlmRoles
 from sse_ray.roles.rules.roles import GraphRoles
-from sse_ray.storage import StoragePath, cache_dir, digest
+from sse_ray.storage import StoragePath, cache_dir, content_digest, digest
 
 ROUND_VERSION = 4
 """Raise it when a change to the code alters what a round gives, so that no run mixes old trees with new."""
@@ -74,7 +74,8 @@ def setting_name(settings: RoundSettings, oracle: str | None, has_passages: bool
         return "given abstracts"
     parts = [f"dense top-{retrieval.triplets}"] if retrieval.retriever == "dense" else []
     parts += [f"hidden edges ({settings.hidden_edges:.0%})"] if settings.hidden_edges else []
-    return (", ".join(parts) or "full graph") + (f", with the gold ORACLE for {oracle}" if oracle else "")
+    seen = (", ".join(parts) or "full graph") + " and passages" * bool(settings.passages)
+    return seen + (f", with the gold ORACLE for {oracle}" if oracle else "")
 
 
 def fingerprints(settings: RoundSettings, memory: Memory) -> dict[str, str]:
@@ -85,4 +86,4 @@ def fingerprints(settings: RoundSettings, memory: Memory) -> dict[str, str]:
         "graph": digest(linker.fingerprint, linker.graph.schema.vocabulary.model_dump()),
         "rules": str(ROUND_VERSION),
         "prompts": digest(settings.roles != "graph" and role_prompts(settings.prompts)),
-    }
+    } | ({"passages": content_digest(settings.passages)} if settings.passages else {})

@@ -26,7 +26,18 @@ from sse_ray.settings import Settings
 
 Layer = Mapping[str, Any]
 GRAPH_KEYS = ("graph", "nodes", "aliases", "vocabulary", "columns")
-PATH_KEYS = ("graph", "nodes", "aliases", "vocabulary", "prompts", "questions", "run_dir", "trees", "llm.cache")
+PATH_KEYS = (
+    "graph",
+    "nodes",
+    "aliases",
+    "vocabulary",
+    "passages",
+    "prompts",
+    "questions",
+    "run_dir",
+    "trees",
+    "llm.cache",
+)
 PLUGIN_KEYS = ("reward.function", "retrieval.retriever")
 MODEL_KEYS = ("proxy.model", "retrieval.encoder", "matching.encoder")
 FOR_DRAWN = "for_drawn_questions"

@@ -25,7 +25,7 @@ MODEL_FIELDS = dict.fromkeys(
 )
 STORED: dict[str, Any] = {
     **dict.fromkeys((*GRAPH_KEYS, "roles", "retrieval", "rounds", "branching_rounds", "later_rounds", "state"), True),
-    **dict.fromkeys(("without", "seed", "questions", "split", "matching"), True),
+    **dict.fromkeys(("without", "seed", "passages", "questions", "split", "matching"), True),
     "proxy": {"model", "max_tokens"},
     "llm": {"system_prompt": True, "every_role": True, **MODEL_FIELDS, **dict.fromkeys(ROLES, MODEL_FIELDS)},
 }

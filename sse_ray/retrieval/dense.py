@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +12,11 @@ from sse_ray.knowledge.arrays import Ints
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.schema import Schema
 from sse_ray.retrieval.encoder import Encoder, Vectors
-from sse_ray.retrieval.vectors import TripletVectors, VectorFile
+from sse_ray.retrieval.vectors import TripletVectors, VectorFile, encode_missing
 from sse_ray.storage import cache_dir
 
 Search = Callable[[Vectors, int], tuple[NDArray[np.float32], Ints]]
 """From one query and a count to the best cosines and their rows, padded with the row -1."""
-
-
-class VectorsMissing(SseRayError):
-    """Its arguments are the kinds of edge whose vectors this node lacks."""
 
 
 def kinds_searched(schema: Schema, pattern: Pattern) -> set[int]:
@@ -32,9 +27,6 @@ def kinds_searched(schema: Schema, pattern: Pattern) -> set[int]:
 class TripletIndex:
     """Each kind of edge is searched apart, so the schema filters before the cut and unused kinds cost nothing."""
 
-    encodes_missing: ClassVar[bool] = True
-    """A rollout worker turns this off for its process, and leaves that work to the cluster."""
-
     def __init__(self, linker: Linker, encoder: Encoder) -> None:
         self._graph, self._encoder, self._vectors = linker.graph, encoder, TripletVectors(linker, encoder)
         self._searches: dict[int, Search] = {}
@@ -44,7 +36,7 @@ class TripletIndex:
         """The best edges not yet `held`, of the kinds that `pattern` follows, or of any kind if it is empty."""
         kinds = kinds_searched(self._graph.schema, pattern)
         if unopened := kinds - self._searches.keys():
-            self._complete([self._vectors.file(kind) for kind in unopened])
+            encode_missing([self._vectors.file(kind) for kind in unopened], self._vectors.encode)
         # Within a kind, a pair of entities has at most two edges: one each way.
         hits = [hit for kind in kinds for hit in self._nearest(gap, kind, 2 * (most + len(held)))]
         ranked = self._one_for_each_pair([*held, *(edge for _, edge in sorted(hits))])
@@ -57,18 +49,6 @@ class TripletIndex:
         cosines = self._encoder.encode([self._vectors.text(edge) for edge in edges]) @ self._encoder.encode([gap])[0]
         return self._one_for_each_pair(edges[place] for place in np.argsort(-cosines, kind="stable"))[:most]
 
-    def _complete(self, files: list[VectorFile]) -> None:
-        from tqdm import tqdm
-
-        missing = [(file, block) for file in files for block in file.missing()]
-        if missing and not self.encodes_missing:
-            raise VectorsMissing(*{file.kind for file, _ in missing})
-        total = sum(len(block) for _, block in missing)
-        with tqdm(desc="Dense index", total=total, unit=" triplets", delay=1, mininterval=1) as bar:
-            for file, block in missing:
-                file.write(block, self._vectors.encode(block))
-                bar.update(len(block))
-
     def _search_kind(self, gap: str, kind: int, most: int) -> list[tuple[float, int]]:
         query, start = self._encoder.encode([gap]).astype(np.float32), self._graph.schema.groups[kind].start
         if kind not in self._searches:
@@ -80,7 +60,7 @@ class TripletIndex:
         import faiss
 
         vectors, visible = file.mapped(), self._graph.visible
-        shown = np.ones(len(vectors), bool) if visible is None else visible[file.edges.start : file.edges.stop]
+        shown = np.ones(len(vectors), bool) if visible is None else visible[file.rows.start : file.rows.stop]
         if not faiss.get_num_gpus():
             return partial(_search_in_place, vectors, np.packbits(shown, bitorder="little"))
         index = faiss.IndexIDMap(faiss.index_cpu_to_all_gpus(faiss.IndexFlatIP(vectors.shape[1])))

@@ -1,11 +1,14 @@
-"""Triplets as vectors in the cache: a file for each kind of edge, which is filled in a block at a time."""
+"""Vectors in the cache: a file for each kind of edge and one for the passages, each filled a block at a time."""
 
 import os
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
+from sse_ray.errors import SseRayError
 from sse_ray.knowledge.linking import Linker
 from sse_ray.retrieval.encoder import Encoder, Vectors
 from sse_ray.storage import cache_dir, digest
@@ -13,19 +16,32 @@ from sse_ray.storage import cache_dir, digest
 ALIASES_SHOWN = 2
 BLOCK = 512
 """One batch on a GPU, and some seconds' work on a CPU. A kill loses only the blocks in hand."""
+PASSAGES = -1
+"""The `kind` of the passages' file. Any other is the number of a group of edges."""
+
+
+class VectorsMissing(SseRayError):
+    """Its arguments are the kinds whose vectors this node lacks."""
 
 
 @dataclass(frozen=True)
 class VectorFile:
-    """A block is a range of edges. It counts as stored only once an empty file is named after it."""
+    """A block is a range of rows. It counts as stored only once an empty file is named after it."""
 
     folder: Path
     kind: int
-    edges: range
+    rows: range
+
+    encodes_missing: ClassVar[bool] = True
+    """A rollout worker turns this off for its process, and leaves that work to the cluster."""
+
+    @classmethod
+    def named(cls, made_from: tuple[object, ...], kind: int, rows: range) -> "VectorFile":
+        return cls(cache_dir().resolve() / "indexes" / digest(BLOCK, *made_from), kind, rows)
 
     def missing(self) -> list[range]:
         stored = {file.name for file in self.folder.glob("*.stored")}
-        blocks = (self.edges[row : row + BLOCK] for row in range(0, len(self.edges), BLOCK))
+        blocks = (self.rows[row : row + BLOCK] for row in range(0, len(self.rows), BLOCK))
         return [block for block in blocks if f"{block.start}.stored" not in stored]
 
     def write(self, block: range, content: bytes) -> None:
@@ -33,18 +49,36 @@ class VectorFile:
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "vectors.f32").touch()
         with (self.folder / "vectors.f32").open("r+b") as file:
-            file.seek(self.edges.index(block.start) * len(content) // len(block))
+            file.seek(self.rows.index(block.start) * len(content) // len(block))
             file.write(content)
             file.flush()
             os.fsync(file)
         (self.folder / f"{block.start}.stored").touch()
 
     def read(self, block: range) -> bytes:
-        return self.mapped()[self.edges.index(block.start) :][: len(block)].tobytes()
+        return self.mapped()[self.rows.index(block.start) :][: len(block)].tobytes()
 
     def mapped(self) -> Vectors:
-        """(edges, width), once no block is missing. The processes of a node share one copy."""
-        return np.memmap(self.folder / "vectors.f32", np.float32, "r").reshape(len(self.edges), -1)
+        """(rows, width), once no block is missing. The processes of a node share one copy."""
+        return np.memmap(self.folder / "vectors.f32", np.float32, "r").reshape(len(self.rows), -1)
+
+
+def what_is_in(files: Iterable[VectorFile]) -> str:
+    return " and ".join(dict.fromkeys("passages" if file.kind == PASSAGES else "triplets" for file in files))
+
+
+def encode_missing(files: list[VectorFile], encode: Callable[[range], bytes]) -> None:
+    """In this process, with progress on standard error."""
+    from tqdm import tqdm
+
+    missing = [(file, block) for file in files for block in file.missing()]
+    if missing and not VectorFile.encodes_missing:
+        raise VectorsMissing(*{file.kind for file, _ in missing})
+    total = sum(len(block) for _, block in missing)
+    with tqdm(desc="Dense index", total=total, unit=f" {what_is_in(files)}", delay=1, mininterval=1) as bar:
+        for file, block in missing:
+            file.write(block, encode(block))
+            bar.update(len(block))
 
 
 class TripletVectors:
@@ -55,8 +89,8 @@ class TripletVectors:
 
     def file(self, number: int) -> VectorFile:
         kind = self._graph.schema.groups[number]
-        key = digest(BLOCK, self._linker.fingerprint, self._encoder.name, kind, self.text(kind.start))
-        return VectorFile(cache_dir().resolve() / "indexes" / key, number, range(kind.start, kind.stop))
+        made_from = (self._linker.fingerprint, self._encoder.name, kind, self.text(kind.start))
+        return VectorFile.named(made_from, number, range(kind.start, kind.stop))
 
     def encode(self, block: range) -> bytes:
         return self._encoder.encode_once([self.text(edge) for edge in block]).astype(np.float32).tobytes()

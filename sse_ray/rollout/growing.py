@@ -117,7 +117,7 @@ def evidence_lines(episode: Episode, world: World) -> Iterable[str]:
         yield f"Template {evidence.template.id}: {evidence.template.reasoning_flow}"
     paths = (path for trail in evidence.trails for answer in trail.answers[:2] for path in trail.paths(answer, 1))
     yield from (str(world.linker.graph.triplet(edge)) for edge in evidence.edges or dict.fromkeys(sum(paths, ())))
-    yield from (passage[:200] for passage in evidence.passages)
+    yield from (f"[{passage.id}] {passage.whole[:200]}" for passage in evidence.passages)
 
 
 async def _all(work: Iterable[Awaitable[T]]) -> list[T]:

@@ -41,6 +41,14 @@ def test_a_relation_that_a_worker_lacks_is_encoded_once_and_aloud_though_it_hold
     build_index(config, pytest.fail, questions=questions)
 
 
+def test_the_stage_encodes_passages_once(graph, tmp_path):
+    (tmp_path / "7.txt").write_text("GENE1 underlies Syndrome 1.")
+    config, said = load_config(graph, {"passages": tmp_path, "cluster": {"stall_s": 200}}), []
+    build_index(config, said.append)
+    assert said[-1] == "Dense index: 1 passages are encoded"
+    build_index(config, pytest.fail)
+
+
 def test_an_encoder_that_cannot_load_or_a_gpu_that_never_comes_is_one_line(graph, tmp_path):
     (tmp_path / "config.json").write_text("{}")
     config = load_config(graph, DENSE, {"retrieval": {"encoder": str(tmp_path)}, "cluster": {"stall_s": 200}})
@@ -49,5 +57,5 @@ def test_an_encoder_that_cannot_load_or_a_gpu_that_never_comes_is_one_line(graph
     (tmp_path / "modules.json").write_text("[{}]")
     with pytest.raises(ActorFault, match=r"^the index's encoder failed: 'path'\Z"):
         build_index(config, print, questions=[question("Which genes underlie Syndrome 1?")])
-    with pytest.raises(ActorFault, match="no GPU encoded a triplet in 1 s"):
+    with pytest.raises(ActorFault, match="no GPU encoded a block in 1 s"):
         build_index(load_config(graph, DENSE, {"cluster": {"stall_s": 1}}), print, gpus=1)

@@ -13,9 +13,9 @@ from sse_ray.actors.indexing import _kinds_needed
 from sse_ray.config import load_config
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.retrieval import vectors
-from sse_ray.retrieval.dense import TripletIndex, VectorsMissing
+from sse_ray.retrieval.dense import TripletIndex
 from sse_ray.retrieval.encoder import encoder_named
-from sse_ray.retrieval.vectors import TripletVectors
+from sse_ray.retrieval.vectors import TripletVectors, VectorsMissing
 from tests.samples import cli, question, write_generated
 
 ENCODER = encoder_named(load_config().retrieval.encoder)
@@ -56,13 +56,13 @@ def test_encoding_goes_on_from_the_blocks_that_were_stored_and_a_worker_leaves_i
     (file.folder / f"{first.start}.stored").unlink()
 
     with monkeypatch.context() as worker, pytest.raises(VectorsMissing) as raised:
-        worker.setattr(TripletIndex, "encodes_missing", False)
+        worker.setattr(vectors.VectorFile, "encodes_missing", False)
         TripletIndex(linker, ENCODER).search("gap", pattern, 1)
     assert (raised.value.args, file.missing()) == ((file.kind,), [first, second])
 
     TripletIndex(linker, ENCODER).search("gap", pattern, 1)
     assert (file.missing(), file.read(last)) == ([], marked)
-    np.testing.assert_allclose(file.mapped()[:50], ENCODER.encode([*map(triplets.text, file.edges[:50])]), atol=1e-5)
+    np.testing.assert_allclose(file.mapped()[:50], ENCODER.encode([*map(triplets.text, file.rows[:50])]), atol=1e-5)
     assert len(list((tmp_path / "indexes").iterdir())) == 1
 
 
@@ -112,7 +112,7 @@ def test_the_cluster_s_index_survives_a_kill_and_reaches_a_worker_with_another_c
     hop = linker.graph.schema.resolve("disease", ["presents"])[0]
     triplets = TripletVectors(linker, ENCODER)
     file = triplets.file(linker.graph.schema.hops[hop][0] // 2)
-    expected = ENCODER.encode([triplets.text(edge) for edge in file.edges[::100]])
+    expected = ENCODER.encode([triplets.text(edge) for edge in file.rows[::100]])
     np.testing.assert_allclose(file.mapped()[::100], expected, atol=1e-5)
     agent = sse_ray.load(graph=graph, retrieval={"retriever": "dense"})
     predictions = map(json.loads, (tmp_path / "ray" / "predictions.jsonl").read_text().splitlines())

@@ -343,7 +343,7 @@ async def test_passages_are_retrieved_and_back_an_answer(agent, provider):
     passages = (*(f"Weather report {at}." for at in range(9)), "DB1 raises the level of DB7 .")
     answer = await agent.answer(Request("Which one of these interacts with DB1?", passages))
     assert claims(answer) == [("DB7", "passage"), ("DB9", "model")]
-    assert answer.answers[0].passages == [passages[-1]]
+    assert (answer.answers[0].passages, answer.passages[0].text) == (["10"], passages[-1])
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,14 @@ def ask(page, question):
     page.keyboard.press("Enter")
 
 
+def test_passages_are_cited_by_id_and_stay_text(serve, page, clinic, tmp_path):
+    (tmp_path / "a.jsonl").write_text(json.dumps({"pmid": 7, "abstract": f"Salbutamol eased asthma. {MARKUP}"}))
+    page.goto(serve(clinic, {"passages": tmp_path / "a.jsonl"}))
+    ask(page, "Which drugs treat asthma?")
+    expect(page.locator("#answers li", has_text="Salbutamol")).to_contain_text("Named in [7]")
+    expect(page.locator("#passages li")).to_have_text(f"[7] Salbutamol eased asthma. {MARKUP}")
+
+
 def test_eight_hundred_answers_by_keyboard_on_a_phone_with_names_that_stay_text(serve, page, tmp_path):
     names = [MARKUP, FORMULA, *(f"Pill {at:03}" for at in range(900))]
     (tmp_path / "g.csv").write_text(

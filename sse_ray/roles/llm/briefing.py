@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from sse_ray.agent.episode import Draft, Episode
+from sse_ray.domain import MAX_PASSAGE
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.query import Entities, names_in
 from sse_ray.knowledge.schema import Schema
@@ -14,7 +15,6 @@ from sse_ray.retrieval.walk import Trail
 
 SHOWN_WHOLE, SHOWN_FIRST, NEAREST = 24, 10, 4
 MAX_NAME = 120
-MAX_PASSAGE = 2000
 
 
 def schema_menu(schema: Schema) -> str:
@@ -41,7 +41,7 @@ def briefing(episode: Episode, linker: Linker) -> dict[str, Any]:
         "remarks": episode.reading.notes,
         "lookups": lookups,
         "triplets": [str(linker.graph.triplet(edge)) for edge in evidence.edges],
-        "passages": [text[:MAX_PASSAGE] for text in evidence.passages],
+        "passages": [passage._replace(text=passage.text[:MAX_PASSAGE]).whole for passage in evidence.passages],
         "template": template and template.texts(),
         "template_is_for_another_task": template and is_approximate and str(template.task_type),
     }

@@ -15,6 +15,7 @@ const number = (count) => count.toLocaleString("en");
 const percent = (share) => `${Math.round(100 * share)}%`;
 const relation = (edge) => edge.subtype || edge.relation;
 const pathText = (path) => path.map((edge) => `${edge.head} —${relation(edge)}→ ${edge.tail}`).join("; ");
+const cite = (id) => `[${id}]`;
 const sources = (path) => path.flatMap((edge) => Object.entries(edge.attributes).map((pair) => pair.join(": "))).join(", ");
 
 async function request(path, options = {}) {
@@ -109,6 +110,9 @@ function showAnswer(answer, question) {
   $("more").onclick = () => ask(question, last);
   $("filter").value = "";
   $("answers").replaceChildren(...answer.answers.map(listItem));
+  $("literature").hidden = !answer.passages.length;
+  $("passages").replaceChildren(...answer.passages.map(({ id, title, text }) =>
+    html("li", {}, html("strong", {}, `${cite(id)} ${title}`), html("p", { class: "path" }, text))));
   const beyond = answer.predicted.filter((item) => !answer.answers.some(({ id }) => id === item.id));
   $("predicted").replaceChildren(...beyond.map(listItem));
   $("beyond").hidden = !beyond.length;
@@ -123,7 +127,7 @@ function listItem(item) {
     BADGES[item.support] && html("span", { class: `badge ${item.support}` }, BADGES[item.support] + (item.confidence ? `, confidence ${percent(item.confidence)}` : "")),
     ...item.paths.map((path) => html("p", { class: "path", title: sources(path) }, pathText(path))),
     item.path_count > item.paths.length && html("p", { class: "path" }, `${item.paths.length} of ${number(item.path_count)} paths`),
-    ...item.passages.map((text) => html("p", { class: "path" }, text)));
+    item.passages.length && html("p", { class: "path" }, `Named in ${item.passages.map(cite).join(", ")}`));
 }
 
 // A path's edges keep the graph's own direction, so its nodes are found by stepping back from the answer.
@@ -169,7 +173,7 @@ function draw(items) {
 function download() {
   // A spreadsheet runs a cell that begins like a formula, unless an apostrophe marks it as text.
   const cell = (value) => `"${String(value ?? "").replace(/^(?=\s*[=+\-@]|[\t\r])/, "'").replaceAll('"', '""')}"`;
-  const rows = shown.answers.map((item) => [item.name, item.id, item.support, [...item.paths.map(pathText), ...item.passages].join(" | "),
+  const rows = shown.answers.map((item) => [item.name, item.id, item.support, [...item.paths.map(pathText), ...item.passages.map(cite)].join(" | "),
     item.paths.map(sources).filter(Boolean).join(" | "), shown.truncated]);
   const text = [["name", "id", "support", "evidence", "sources", "list_truncated"], ...rows].map((each) => each.map(cell).join(",")).join("\r\n");
   const link = html("a", { download: "answers.csv", href: URL.createObjectURL(new Blob(["\ufeff", text, "\r\n"], { type: "text/csv" })) });
