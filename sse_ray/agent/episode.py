@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 from sse_ray.domain import NOT_RECORDED, Action, Cardinality, Passage, Request, Scores, State, TaskType
 from sse_ray.knowledge import wording
 from sse_ray.knowledge.graph import Graph
+from sse_ray.knowledge.linking import Link
 from sse_ray.knowledge.query import Entities, Follow, Named, Query, descend, names_in, pattern_of, shape, substitute
-from sse_ray.knowledge.words import name_key
 from sse_ray.memory.template import FieldName, Template
 from sse_ray.retrieval.inference import Predicted
 from sse_ray.retrieval.walk import Trail
@@ -230,11 +230,9 @@ class Episode:
         episode = self
         for lookup in lookups:
             start = names_in(lookup)[0]
-            mention = name_key(start.link.mention), start.type
-            unknown = [name for name in episode.reading.names if not name.link.nodes and start.link.match == "model"]
-            same = next((name for name in unknown if (name_key(name.link.mention), name.type) == mention), None)
-            episode = episode._renamed(same, start) if same else episode
-            if not (same and lookup == start):
+            if is_renaming := start.link.match == "model":
+                episode = episode._renamed(Named(Link(start.link.mention), start.type), start)
+            if not (is_renaming and lookup == start):
                 episode = replace(episode, lookups=tuple(dict.fromkeys((*episode.lookups, lookup))))
         return episode
 

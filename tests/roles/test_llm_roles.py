@@ -176,7 +176,7 @@ def test_a_bridge_that_dev_names_is_followed_by_code(thrifty, provider):
 def test_a_name_that_the_graph_lacks_can_be_given_its_other_name(thrifty, provider):
     script(provider, Plan={"lookups": [lookup("astma", "disease", name="asthma")]})
     answer = thrifty.ask("Which drugs treat astma?")
-    assert sent(provider, "Plan")["lookups"][0]["nearest_names"]["astma"][0] == "asthma"
+    assert sent(provider, "Plan")["lookups"][0]["unlinked_with_nearest_names"]["astma"][0] == "asthma"
     assert (claims(answer)[0], answer.linked[0].match, provider.forms()) == (("Salbutamol", "graph"), "model", ["Plan"])
 
 
@@ -328,6 +328,8 @@ def test_the_model_s_name_for_an_entity_is_shown_as_its_guess_and_a_near_miss_is
     assert (link.mention, link.name, link.match) == ("high blood pressure", "hypertension", "model")
     script(provider, Task={"lookups": [lookup("CYP2C19", "gene/protein", "drug_protein", name="CYP2C9")]})
     assert agent.ask("What does CYP2C19 break down?").status == "not_found"
+    script(provider, Task={"lookups": [lookup("CD340", "gene/protein", "drug_protein", name="ERBB2")]})
+    assert claims(agent.ask("What knocks out CD340?")) == [("Trastuzumab", "graph")]
 
 
 def test_a_question_that_fits_no_pattern_gets_its_entity_s_nearest_edges(clinic, provider, tmp_path):

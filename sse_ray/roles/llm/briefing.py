@@ -63,8 +63,10 @@ def _lookup(lookup: Entities, episode: Episode, linker: Linker) -> dict[str, Any
         for named in names_in(lookup):
             mention, nodes = named.link.mention, named.link.nodes
             near = linker.namesakes(nodes[0]) if len(nodes) == 1 else nodes
-            if near := (near if nodes else linker.alike(mention, named.type or None, NEAREST))[:NEAREST]:
-                shown.setdefault("nearest_names", {})[mention] = _listing(linker.graph.names(near))
+            near = (near if nodes else linker.alike(mention, named.type or None, NEAREST))[:NEAREST]
+            if near or not nodes:
+                heading = "names_near" if len(nodes) == 1 else "unlinked_with_nearest_names"
+                shown.setdefault(heading, {})[mention] = _listing(linker.graph.names(near))
     return shown | (_group(trail, episode, linker) if trail else {})
 
 
@@ -80,4 +82,4 @@ def _group(trail: Trail, episode: Episode, linker: Linker) -> dict[str, Any]:
 def _listing(names: Sequence[str]) -> list[str] | dict[str, Any]:
     if len(names) <= SHOWN_WHOLE:
         return [name[:MAX_NAME] for name in names]
-    return {"count": len(names), "order": "best attested first", "first": _listing(names[:SHOWN_FIRST])}
+    return {"count": len(names), "order": "by weight of evidence, then by name", "first": _listing(names[:SHOWN_FIRST])}

@@ -8,13 +8,14 @@ from pydantic import create_model
 
 from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Link, Linker
-from sse_ray.knowledge.query import And, Entities, Named, Query, chain, names_in, substitute
+from sse_ray.knowledge.query import And, Entities, Named, Query, chain, named_node, names_in, substitute
 from sse_ray.knowledge.query_data import read_query
 from sse_ray.knowledge.schema import Schema
+from sse_ray.knowledge.words import name_key
 from sse_ray.llm.calls import Reply
 from sse_ray.memory.template import FieldName
 
-MAX_LOOKUPS, MAX_JOINS = 6, 4
+MAX_LOOKUPS, MAX_JOINS, MAX_NAME = 6, 4, 300
 
 
 class Lookup(Reply):
@@ -128,18 +129,25 @@ def starts_of(lookups: Sequence[Lookup], linker: Linker) -> tuple[Entities, ...]
     return tuple(dict.fromkeys(starts))
 
 
-def later_lookups(lookups: Sequence[Lookup], linker: Linker) -> tuple[Entities, ...]:
-    """Each starts from its `name`, whatever its mention links to."""
-    found = []
+def later_lookups(lookups: Sequence[Lookup], asked: Sequence[Named], linker: Linker) -> tuple[Entities, ...]:
+    """Each starts from its `name`. Its mention counts only if that is one of the `asked` names that did not link."""
+    found, unknown = [], {(name_key(named.link.mention), named.type): named for named in asked if not named.link.nodes}
     for lookup in (lookup for lookup in lookups[:MAX_LOOKUPS] if lookup.name or lookup.mention):
         if lookup.path and not lookup.type:
             raise InputError("lookups: one with a path needs its type")
-        link = linker.link(lookup.name or lookup.mention, lookup.type or None)
-        if lookup.mention and len(link.nodes) == 1 and not _is_near_miss(lookup.mention, lookup.name):
-            link = link._replace(mention=lookup.mention, match="model")
+        start = start_named(lookup.name or lookup.mention, lookup.type, linker)
+        same = unknown.get((name_key(lookup.mention), lookup.type))
+        if same and len(start.link.nodes) == 1 and not _is_near_miss(lookup.mention, lookup.name):
+            start = Named(Link(same.link.mention, start.link.nodes, "model"), same.type)
         pattern = linker.graph.schema.resolve(lookup.type, lookup.path) if lookup.path else ()
-        found.append(chain(Named(link, lookup.type), pattern))
+        found.append(chain(start, pattern))
     return tuple(found)
+
+
+def start_named(name: str, kind: str, linker: Linker) -> Named:
+    """Two spellings of one entity make one lookup."""
+    link = linker.link(name[:MAX_NAME], kind or None)
+    return named_node(linker.graph, link.nodes[0]) if len(link.nodes) == 1 else Named(link, kind)
 
 
 def _link_of(lookup: Lookup, linker: Linker) -> Link:
@@ -152,6 +160,6 @@ def _link_of(lookup: Lookup, linker: Linker) -> Link:
 
 
 def _is_near_miss(mention: str, name: str) -> bool:
-    """Names that both hold numbers, and different ones, are different things: CYP2C9 is not CYP2C19."""
+    """Names that begin alike and hold different numbers are different things: CYP2C9 is not CYP2C19."""
     said, named = set(re.findall(r"\d+", mention)), set(re.findall(r"\d+", name))
-    return bool(said and named - said)
+    return bool(said and named - said) and name_key(mention)[:2] == name_key(name)[:2]

@@ -13,7 +13,7 @@ from sse_ray.agent.settings import RoundSettings
 from sse_ray.domain import Cardinality, Request, TaskType
 from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Linker
-from sse_ray.knowledge.query import Entities, Named, chain
+from sse_ray.knowledge.query import Entities, chain
 from sse_ray.llm.calls import Caller, R, T, ask
 from sse_ray.llm.settings import ROLES, Role
 from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
@@ -106,6 +106,7 @@ class LlmRoles:
         prompts = self._with_context(["review", *["faults"] * has_template, "evidence", "lookups", "steps"], episode)
         form = replies.VerdictOnTemplate if has_template else replies.Verdict
         data = briefing(episode, self._linker) | {"answer": draft_summary(episode.draft) or "none"}
+        data |= {"bridges": episode.draft.selection.bridges, "note": episode.draft.selection.note}
         data["another_round"] = "no" if is_last_round else "yes"
         return await self._ask("critic", prompts, data, self._form(form), use)
 
@@ -131,14 +132,15 @@ class LlmRoles:
         return is_whole and not episode.reading.is_partial and not self._every_role
 
     def _lookups(self, reply: replies.WithLookups, episode: Episode) -> tuple[Entities, ...]:
-        return () if episode.request.passages else replies.later_lookups(reply.lookups, self._linker)
+        lookups = [] if episode.request.passages else reply.lookups
+        return replies.later_lookups(lookups, episode.reading.names, self._linker)
 
     def _onward(self, bridges: list[str], episode: Episode) -> tuple[Entities, ...]:
         """The rest of the question's chain from each bridge, where the chain itself has reached no answer."""
         rest, own = episode.reading.task_type.pattern[1:], episode.own_trail
         if not rest or (own and own.answers):
             return ()
-        return tuple(chain(Named(self._linker.link(name, rest[0].source), rest[0].source), rest) for name in bridges)
+        return tuple(chain(replies.start_named(name, rest[0].source, self._linker), rest) for name in bridges)
 
     def _next_search(self, episode: Episode, asked: tuple[Entities, ...]) -> str:
         """Dense search reads only the gap, so the gap is worded from the first lookup that still needs triplets."""
