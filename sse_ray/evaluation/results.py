@@ -22,7 +22,7 @@ from sse_ray.rollout.tree import Tree
 from sse_ray.storage import StoragePath
 
 BEFORE, SFT, AFTER, PPO, BEST = "untrained", "sft", "grpo", "ppo", "best"
-SHOWN_TREES = 24
+SHOWN_TREES, PATH_REWARDS = 24, "path_rewards.parquet"
 NOT_SHOWN = {"trees": {"__all__": {"gold", "answer_lists"}}}
 TITLES = {BEFORE: "Untrained Proxy", SFT: "SFT", AFTER: "GRPO", PPO: "PPO, no LLM"}
 TITLES |= {action.value: f"Fixed {action}" for action in ACTIONS} | {BEST: "Per-state best"}
@@ -71,14 +71,17 @@ def write_shown(run: StoragePath, shown: Shown) -> None:
 def write_path_rewards(run: StoragePath, dataset: TreeDataset, reward: RewardSettings) -> None:
     """What the user's function gives every path, so that the run can be read later without running that function."""
     schema = pa.schema({"id": pa.string(), "rewards": pa.list_(pa.float64())})
-    with (run / "results" / "path_rewards.parquet").writing() as file, pq.ParquetWriter(file, schema) as writer:
+    with (run / "results" / PATH_REWARDS).writing() as file, pq.ParquetWriter(file, schema) as writer:
         for batch in chain.from_iterable(split.in_order() for split in dataset.splits.values()):
             rewards = batch.path_rewards(reward)
             writer.write_table(pa.table([list(rewards), list(rewards.values())], schema=schema))
 
 
 def read_path_rewards(run: StoragePath, ids: Iterable[str]) -> PathRewards:
-    with (run / "results" / "path_rewards.parquet").reading() as file:
+    """There are none if the function has failed."""
+    if not (stored := run / "results" / PATH_REWARDS).exists():
+        return {}
+    with stored.reading() as file:
         table = pq.read_table(file, filters=pc.field("id").isin(pa.array(ids, pa.string())))
     return dict(zip(*table.to_pydict().values(), strict=True))
 

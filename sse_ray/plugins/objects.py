@@ -1,5 +1,6 @@
 """A plug-in that is given as an object, such as a function in a notebook: hashing it, and sending it."""
 
+import dis
 import inspect
 import sys
 from collections.abc import Iterable
@@ -49,7 +50,7 @@ def _parts(value: Any) -> Iterable[object]:
     if isinstance(value, CodeType):
         return value.co_code, value.co_names, value.co_consts
     if isinstance(value, FunctionType) and is_users_file(value.__code__.co_filename):
-        used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
+        used = {name: value.__globals__[name] for name in _globals_read(value.__code__) if name in value.__globals__}
         captured = [cell.cell_contents for cell in value.__closure__ or ()]
         return value.__code__, value.__defaults__, value.__kwdefaults__, used, captured
     if isinstance(value, type | ModuleType) and _is_users(inspect.getmodule(value)):
@@ -67,8 +68,9 @@ def _parts(value: Any) -> Iterable[object]:
         return [type(value)]
 
 
-def _names(code: CodeType) -> list[str]:
-    return [*code.co_names, *(name for inner in code.co_consts if inspect.iscode(inner) for name in _names(inner))]
+def _globals_read(code: CodeType) -> list[str]:
+    own = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    return own + [name for inner in code.co_consts if inspect.iscode(inner) for name in _globals_read(inner)]
 
 
 def _is_users(module: object) -> bool:

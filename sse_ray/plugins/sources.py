@@ -36,7 +36,9 @@ class Sources:
         try:
             return import_object(name)
         finally:
-            sys.path.append(sys.path.pop(sys.path.index(folder)))  # It may import more later, but hides nothing.
+            sys.path.remove(folder)
+            if folder not in sys.path:
+                sys.path.append(folder)  # For what it imports later. At the end, it hides no other package.
 
 
 def folder_with(files: dict[str, bytes]) -> Path:
