@@ -22,12 +22,12 @@ from sse_ray.errors import InputError
 from sse_ray.evaluation.results import StoredResults, compare_policies, read_path_rewards
 from sse_ray.evaluation.run import run_evaluation
 from sse_ray.experiments.replay import config_of, trees_of_run
+from sse_ray.progress import heartbeat
 from sse_ray.questions.splits import Part
 from sse_ray.rollout.dataset import TreeDataset
 from sse_ray.rollout.reward import own_outcome
 from sse_ray.rollout.tree import Step, Tree
 from sse_ray.storage import StoragePath
-from sse_ray.training.progress import heartbeat
 
 Location = str | os.PathLike[str]
 ANSWER_COLUMNS = ("question", "read_as", "status", "reason", "value", "total", "truncated", "suggestions")
@@ -140,6 +140,7 @@ def to_frame(answers: Iterable[Answer]) -> pd.DataFrame:
         {name: getattr(answer, name) for name in ANSWER_COLUMNS}
         | {
             "answers": [item.name for item in answer.answers],
+            "predicted": {item.name: item.confidence for item in answer.predicted},
             "support": [item.support for item in answer.answers],
             "actions": [played.action.value for played in answer.rounds],
             "tokens": answer.usage.tokens,

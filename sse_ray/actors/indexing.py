@@ -17,6 +17,7 @@ from sse_ray.errors import InputError, first_line
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.query import hops_in
 from sse_ray.knowledge.sources import open_graph
+from sse_ray.progress import Countdown
 from sse_ray.questions.question import Question
 from sse_ray.retrieval.dense import kinds_searched
 from sse_ray.retrieval.encoder import check_encoder, encoder_named
@@ -105,16 +106,19 @@ async def _encode(config: RolloutSettings, files: list[VectorFile], say: Say, gp
     pipeline = actor(Pipeline, runtime_env={"env_vars": TENSOR_ENV}).remote()
     running = asyncio.ensure_future(answer_of("index's encoder", pipeline.run.remote(config, blocks, count, resources)))
     try:
-        done, moved = None, time.monotonic()
+        countdown = Countdown(missing := sum(len(block) for _, block in blocks))
+        done, moved = total - missing, time.monotonic()
         while True:
-            if done != (done := total - sum(len(block) for file in files for block in file.missing())):
+            before, done = done, total - sum(len(block) for file in files for block in file.missing())
+            if done != before:
                 moved = time.monotonic()
             if running.done():
                 running.result()
                 return say(f"Dense index: {total:,} {what_is_in(files)} are encoded")
             if time.monotonic() - moved > stall_s:
                 raise ActorFault(f"no {device} encoded a block in {stall_s:g} s (cluster.stall_s)")
-            say(f"Dense index: {done:,}/{total:,} {what_is_in(files)}, on up to {count} {device}(s)")
+            left = countdown.advance(done - before)
+            say(f"Dense index: {done:,}/{total:,} {what_is_in(files)}, on up to {count} {device}(s){left}")
             await asyncio.wait([running], timeout=min(PROGRESS_S, stall_s))
     finally:
         running.cancel()

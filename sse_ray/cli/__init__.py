@@ -30,8 +30,8 @@ from sse_ray.cli.options import (
     settings_of,
 )
 from sse_ray.errors import InputError, InputErrors, Interrupted, SseRayError
+from sse_ray.progress import QUIET_S, heartbeat
 from sse_ray.storage import StoragePath
-from sse_ray.training.progress import QUIET_S, heartbeat
 
 app = typer.Typer(
     help="Train, evaluate and serve a biomedical QA agent that learns when to retrieve.",

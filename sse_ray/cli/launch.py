@@ -30,8 +30,8 @@ from sse_ray.config import Config, flatten
 from sse_ray.errors import InputError, InputErrors, SseRayError
 from sse_ray.plugins import BY_NAME, Plugin
 from sse_ray.plugins.sources import folder_with
+from sse_ray.progress import show
 from sse_ray.training.preflight import Check, problems_in
-from sse_ray.training.progress import show
 
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 LEAST_MEMORY_GB = 8

@@ -8,8 +8,8 @@ from typing import Any
 from sse_ray.config import Config
 from sse_ray.evaluation.report import write_report
 from sse_ray.evaluation.results import PPO, write_results
+from sse_ray.progress import now_doing
 from sse_ray.rollout.dataset import replay_all
-from sse_ray.training.progress import now_doing
 from sse_ray.training.run import open_run
 from sse_ray.training.sources import StoredSource
 from sse_ray.training.train import train

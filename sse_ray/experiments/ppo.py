@@ -9,11 +9,11 @@ from ray.tune.registry import register_env
 from sse_ray.config.stages import ReplayStage
 from sse_ray.domain import Scores, State
 from sse_ray.experiments.environment import TreeEnvironment
+from sse_ray.progress import Countdown, now_doing, say
 from sse_ray.retrieval.encoder import Vectors, encoder_named
 from sse_ray.rollout.replay import ScoreStates
 from sse_ray.rollout.reward import groups
 from sse_ray.rollout.tree import Tree
-from sse_ray.training.progress import Countdown, now_doing, say
 
 
 def train_ppo(config: ReplayStage, trees: Sequence[Tree]) -> ScoreStates:

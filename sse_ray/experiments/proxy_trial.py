@@ -11,9 +11,9 @@ from sse_ray.domain import ACTIONS, State, Term
 from sse_ray.errors import SseRayError
 from sse_ray.experiments.forecast import Pace, Training, folder_bytes
 from sse_ray.learner.batch import Batch
+from sse_ray.progress import say
 from sse_ray.proxy.prompt import Tokens
 from sse_ray.storage import StoragePath
-from sse_ray.training.progress import say
 from sse_ray.training.trainer import BF16_TOLERANCE, Trainer, disagreement, start_trainer
 
 MICRO_BATCHES = 2

@@ -13,6 +13,7 @@ from sse_ray.errors import InputError
 from sse_ray.experiments.forecast import Collection, Forecast, Sizes, assumed_training, describe_dollars, training_hours
 from sse_ray.experiments.proxy_trial import try_proxy
 from sse_ray.experiments.roles_trial import try_roles
+from sse_ray.progress import now_doing
 from sse_ray.rollout.dataset import TreeDataset
 from sse_ray.storage import StoragePath, digest
 from sse_ray.training.preflight import proxy_shape
@@ -57,6 +58,7 @@ def run_rehearsal(config: Config) -> Iterator[str]:
 
 
 async def _measure(run: Run) -> Forecast:
+    now_doing("rehearsing")
     config, collection = run.config, None
     training = assumed_training(config, proxy_shape(config.proxy.model)) if run.trains else None
     Forecast(config, training=training).check_disk()

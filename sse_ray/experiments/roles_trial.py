@@ -23,13 +23,13 @@ from sse_ray.experiments.forecast import CALLS_A_ROUND, Collection, Sizes, TreeC
 from sse_ray.llm.calls import Completion, logged_calls
 from sse_ray.llm.settings import ROLES
 from sse_ray.memory.memory import Memory
+from sse_ray.progress import say
 from sse_ray.questions.question import Question
 from sse_ray.questions.splits import Splits
 from sse_ray.retrieval.encoder import encoder_named
 from sse_ray.rollout.episodes import find_lesson, write_template
 from sse_ray.storage import StoragePath
 from sse_ray.training.collect import grow_trees
-from sse_ray.training.progress import say
 
 QUESTIONS = 8
 T = TypeVar("T")

@@ -11,9 +11,9 @@ from sse_ray.evaluation.comparison import Comparison, compare
 from sse_ray.evaluation.results import StoredResults, about_line, read_about, read_templates
 from sse_ray.experiments.study_plan import Study, is_done, pending_runs, plan_study
 from sse_ray.llm.budget import SPEND, Budget
+from sse_ray.progress import say
 from sse_ray.storage import StoragePath
 from sse_ray.training.lease import leased
-from sse_ray.training.progress import say
 
 
 def run_study(file: Path, overrides: Layer, only: Sequence[str] | None, stop: Event) -> Comparison:

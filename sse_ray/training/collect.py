@@ -15,6 +15,7 @@ from sse_ray.errors import CallError, OutageError
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.llm.calls import Purpose, calls_for
 from sse_ray.memory.memory import Memory
+from sse_ray.progress import Countdown, now_doing, say
 from sse_ray.prompts import own_prompts
 from sse_ray.questions.question import Question
 from sse_ray.questions.splits import Splits
@@ -26,7 +27,6 @@ from sse_ray.rollout.store import Provenance, Shard, read_table, trees_of, write
 from sse_ray.rollout.tree import Tree
 from sse_ray.settings import identity
 from sse_ray.storage import StoragePath, digest
-from sse_ray.training.progress import Countdown, now_doing, say
 from sse_ray.training.resuming import count_to_retry
 
 SHARD = 256

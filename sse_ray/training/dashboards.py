@@ -18,8 +18,8 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from sse_ray.config.stages import TrainStage
 from sse_ray.errors import InputError, first_line
+from sse_ray.progress import say
 from sse_ray.storage import StoragePath, cache_dir
-from sse_ray.training.progress import say
 
 Row = dict[str, Any]
 Log = Callable[[Sequence[Row]], None]

@@ -12,10 +12,10 @@ from sse_ray.domain import ACTIONS, Scores, Term
 from sse_ray.evaluation.results import SFT
 from sse_ray.learner.batch import Batch, Grpo
 from sse_ray.learner.settings import GrpoSettings
+from sse_ray.progress import say
 from sse_ray.proxy.prompt import Tokens
 from sse_ray.rollout.advantages import expected_reward, expected_terms, zscore_terms
 from sse_ray.rollout.reward import Group
-from sse_ray.training.progress import say
 from sse_ray.training.reference import Reference, decision_prompts
 from sse_ray.training.schedule import Schedule, cosine
 from sse_ray.training.sources import BatchSource

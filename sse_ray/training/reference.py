@@ -15,11 +15,11 @@ from sse_ray.config.stages import TrainStage
 from sse_ray.domain import ACTIONS, Scores, State
 from sse_ray.errors import InputError
 from sse_ray.knowledge.arrays import Ints
+from sse_ray.progress import now_doing
 from sse_ray.proxy.prompt import Tokens
 from sse_ray.rollout.dataset import WINDOW, TreeSplit
 from sse_ray.rollout.reward import Group
 from sse_ray.storage import StoragePath
-from sse_ray.training.progress import now_doing
 from sse_ray.training.trainer import Trainer
 
 FILE, FORMAT_1_FILE = "reference.npz", "reference.json"

@@ -14,6 +14,7 @@ from sse_ray.config.stages import CollectStage, ReplayStage, TrainStage
 from sse_ray.errors import InputError
 from sse_ray.evaluation.results import PPO
 from sse_ray.knowledge.sources import node_tables
+from sse_ray.progress import say
 from sse_ray.prompts import own_prompts
 from sse_ray.questions.question import questions_digest
 from sse_ray.questions.readers import read_questions
@@ -21,7 +22,6 @@ from sse_ray.rollout.dataset import MANIFEST, TreeDataset, read_manifest, trees_
 from sse_ray.rollout.settings import RewardSettings
 from sse_ray.settings import Settings, identity, input_files
 from sse_ray.storage import StoragePath, check_format, content_digest, digest, file_digest
-from sse_ray.training.progress import say
 
 FORMAT = 2
 RECORD, SETTINGS = "run.json", "config.yaml"

@@ -12,6 +12,7 @@ from sse_ray.config import Config
 from sse_ray.config.stages import TrainStage
 from sse_ray.errors import InputError
 from sse_ray.memory.memory import Memory
+from sse_ray.progress import now_doing, say
 from sse_ray.questions.question import questions_digest
 from sse_ray.questions.sources import load_questions
 from sse_ray.questions.splits import Splits, split
@@ -19,7 +20,6 @@ from sse_ray.rollout.dataset import trees_in
 from sse_ray.storage import StoragePath
 from sse_ray.training.lease import leased
 from sse_ray.training.preflight import check_job
-from sse_ray.training.progress import now_doing, say
 from sse_ray.training.resuming import (
     RunRecord,
     StoredRun,

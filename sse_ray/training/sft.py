@@ -6,9 +6,9 @@ from itertools import islice, tee
 from sse_ray.config.stages import TrainStage
 from sse_ray.domain import ACTIONS, State, Term
 from sse_ray.learner.batch import Batch
+from sse_ray.progress import say
 from sse_ray.proxy.prompt import Tokens
 from sse_ray.rollout.advantages import labels
-from sse_ray.training.progress import say
 from sse_ray.training.schedule import Schedule, cosine
 from sse_ray.training.sources import BatchSource
 from sse_ray.training.tracker import Metrics, Tracker

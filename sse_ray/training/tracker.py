@@ -11,11 +11,11 @@ from sse_ray.config.stages import TrainStage
 from sse_ray.errors import Interrupted
 from sse_ray.evaluation.metrics import averages
 from sse_ray.evaluation.results import BEFORE, Shown, sample_trees, write_results, write_shown
+from sse_ray.progress import Countdown, now_doing, say
 from sse_ray.rollout.dataset import TreeDataset, replay_all
 from sse_ray.storage import StoragePath
 from sse_ray.training.checkpoints import OPTIMIZER, VALIDATION, Checkpoints, Progress
 from sse_ray.training.dashboards import Log, Row
-from sse_ray.training.progress import Countdown, now_doing, say
 from sse_ray.training.sources import BatchSource
 from sse_ray.training.trainer import Trainer
 

@@ -18,6 +18,7 @@ from sse_ray.domain import ACTIONS, FixedPolicy
 from sse_ray.evaluation.coverage import check_coverage
 from sse_ray.evaluation.results import AFTER, BEST, Shown, sample_trees, write_path_rewards, write_results, write_shown
 from sse_ray.llm.budget import SPEND
+from sse_ray.progress import now_doing, say
 from sse_ray.rollout.dataset import TreeDataset
 from sse_ray.rollout.replay import Result, fixed
 from sse_ray.storage import StoragePath
@@ -26,7 +27,6 @@ from sse_ray.training.collect import EVOLVING, collect
 from sse_ray.training.dashboards import dashboards
 from sse_ray.training.export import export_agent
 from sse_ray.training.grpo import grpo
-from sse_ray.training.progress import now_doing, say
 from sse_ray.training.reference import Reference
 from sse_ray.training.resuming import SHARED
 from sse_ray.training.run import Run

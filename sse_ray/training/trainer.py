@@ -14,10 +14,10 @@ from sse_ray.config.stages import TrainStage
 from sse_ray.domain import Scores, State
 from sse_ray.errors import SseRayError
 from sse_ray.learner.batch import Batch, Update
+from sse_ray.progress import say
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter, Tokens
 from sse_ray.storage import StoragePath
-from sse_ray.training.progress import say
 
 CHUNK = 2048
 """Prompts a request, so that each is answered well within `cluster.stall_s`."""

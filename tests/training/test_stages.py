@@ -11,6 +11,7 @@ from threading import Event
 import pytest
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
+from sse_ray import progress
 from sse_ray.config import load_config, parse_overrides
 from sse_ray.errors import InputError, Interrupted
 from sse_ray.evaluation.metrics import averages
@@ -19,7 +20,6 @@ from sse_ray.learner.batch import Update
 from sse_ray.prompts import BUILT_IN
 from sse_ray.rollout.dataset import TreeBatch
 from sse_ray.storage import StoragePath
-from sse_ray.training import progress
 from sse_ray.training.dashboards import check_wandb
 from sse_ray.training.schedule import plan_schedule
 from sse_ray.training.sources import StoredSource

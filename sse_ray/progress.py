@@ -58,8 +58,9 @@ class Countdown:
     def advance(self, count: int = 1) -> str:
         """Return the end of a line of progress."""
         self._done, self._remaining = self._done + count, self._remaining - count
-        seconds = (monotonic() - self._began) / self._done * self._remaining
-        return f"  ({_clock(seconds)} left)" if self._remaining > 0 else ""
+        if self._done <= 0 or self._remaining <= 0:
+            return ""
+        return f"  ({_clock((monotonic() - self._began) / self._done * self._remaining)} left)"
 
 
 def _clock(seconds: float) -> str:
