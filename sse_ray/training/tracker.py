@@ -10,7 +10,16 @@ from time import monotonic
 from sse_ray.config.stages import TrainStage
 from sse_ray.errors import Interrupted
 from sse_ray.evaluation.metrics import averages
-from sse_ray.evaluation.results import BEFORE, Shown, sample_trees, write_results, write_shown
+from sse_ray.evaluation.results import (
+    AFTER,
+    BEFORE,
+    SFT,
+    Shown,
+    StoredResults,
+    sample_trees,
+    write_results,
+    write_shown,
+)
 from sse_ray.progress import Countdown, now_doing, say
 from sse_ray.rollout.dataset import TreeDataset, replay_all
 from sse_ray.storage import StoragePath
@@ -133,8 +142,11 @@ class Tracker:
         self._write_metrics()
 
     async def _evaluate(self, policy: str) -> None:
-        say(f"Scoring {len(self._dataset.held_out):,} held-out questions")
-        results = await replay_all(self._source.split("held_out"), self._trainer.score_states, self._config.reward)
+        if policy == AFTER and self.progress.sft_is_best:  # These weights were scored as GRPO began.
+            results = StoredResults(self._run)[SFT]
+        else:
+            say(f"Scoring {len(self._dataset.held_out):,} held-out questions")
+            results = await replay_all(self._source.split("held_out"), self._trainer.score_states, self._config.reward)
         write_results(self._run, policy, results)
         states = [node.state for tree in self._shown_trees for node in tree.nodes if len(node.branches) > 1]
         scores = await self._trainer.score_states(states)

@@ -111,12 +111,14 @@ def kept(folder):
 
 @pytest.mark.parametrize("gpus", [0, 1])
 @pytest.mark.parametrize("best", [2, 4], ids=["sft", "grpo"])
-async def test_the_best_weights_are_exported_and_kept_without_their_optimizer(run, tmp_path, gpus, best):
+async def test_the_best_weights_are_exported_and_kept_without_their_optimizer(run, tmp_path, capsys, gpus, best):
     learners = await run({best}, f"proxy.gpus={gpus}")
     assert learners.version == best
     assert kept(tmp_path) == {f"step-{best:06}": ["weights"], "step-000008": ["weights"]}
     validated = {row["step"]: row["reward"] for row in rows(tmp_path, "validation")}
     assert validated == pytest.approx({2: -0.01, 4: -0.01, 6: -0.01, 8: -0.01} | {best: 0.78})
+    assert averages(StoredResults(StoragePath(str(tmp_path)))["grpo"])["correct"] == 1
+    assert capsys.readouterr().out.count("Scoring 12 held-out") == (2 if best == 2 else 3)
 
 
 @pytest.mark.parametrize("gpus", [0, 1])
