@@ -19,6 +19,10 @@ litellm.suppress_debug_info = True
 FORMATS = ("json_schema", "json_object", None)
 """The values of `response_format`, from the strictest."""
 FORMAT_REFUSED = re.compile(r"response.?format|json.?(schema|object|mode)|structured.output", re.IGNORECASE)
+PRICED_APART = {
+    "prompt_tokens_details": {"cached_tokens", "cache_creation_tokens", "cache_write_tokens"},
+    "completion_tokens_details": {"reasoning_tokens"},
+}
 WAIT_ASKED = re.compile(r'^(\d+)[.\d]*$|"retryDelay": *"(\d+)')
 ACCESS_GONE = re.compile(
     r"""api.?key.(is.)?(invalid|not.valid|expired) | (invalid|incorrect).api.?key
@@ -70,13 +74,13 @@ class Client:
 
     async def send(self, request: ModelRequest) -> Completion:
         model = request.model
-        formats = self._formats.get(model) or _formats_of(model)
+        formats, key = self._formats.get(model) or _formats_of(model), _key(model)
         while True:
             began = time.monotonic()
             try:
                 response = await litellm.acompletion(
                     **_prompt(request, formats[0]),
-                    api_key=_key(model),
+                    api_key=key,
                     timeout=self._timeout_s,
                     max_retries=0,
                     drop_params=True,
@@ -123,8 +127,7 @@ def _completion(request: ModelRequest, response: Any, seconds: float) -> Complet
     sent = usage.prompt_tokens
     written = max(usage.completion_tokens, usage.total_tokens - sent)  # Some count thinking only in the total.
     if sent > 0 and (written > 0 or not text):
-        details = usage.model_dump(include={"prompt_tokens_details", "completion_tokens_details"})
-        usd = price(model, sent, written, **details) or 0.0
+        usd = price(model, sent, written, **usage.model_dump(include=PRICED_APART)) or 0.0
     else:  # The server did not count.
         usd = highest_price(model, request.most_input_tokens, max(model.max_tokens, written, len(text) // 4))
     billed = getattr(usage, "cost", None)  # A router knows which of its providers served the call.
@@ -134,7 +137,9 @@ def _completion(request: ModelRequest, response: Any, seconds: float) -> Complet
 
 def _key(model: ModelSettings) -> str | None:
     if model.api_key_env:
-        return os.environ[model.api_key_env]
+        if not (key := os.environ.get(model.api_key_env)):  # It was checked where the job started, maybe elsewhere.
+            raise AccessError(f"{model.model} needs {model.api_key_env} in the environment")
+        return key
     # A local server needs no key, but the client insists on one.
     return "none" if model.api_base and not litellm.validate_environment(model.model)["keys_in_environment"] else None
 

@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 
 import sse_ray
-from sse_ray.errors import BudgetError, CallError, InputError, SseRayError
+from sse_ray.errors import AccessError, BudgetError, CallError, InputError, SseRayError
 from sse_ray.llm import ledger as ledger_module
 from sse_ray.llm.budget import Budget
 from sse_ray.llm.prices import highest_price
@@ -118,6 +118,9 @@ async def test_the_bill_never_passes_the_cap_or_the_record_whatever_the_server_d
         ({"prompt_tokens_details": {"cached_tokens": 60}}, 40e-5 + 60e-6 + 50e-4),
         ({"completion_tokens_details": {"reasoning_tokens": 40}}, 100e-5 + 10e-4 + 120e-4),
         ({"total_tokens": 170}, 100e-5 + 70e-4),
+        ({"total_tokens": 230, "completion_tokens_details": {"reasoning_tokens": 80}}, 100e-5 + 50e-4 + 240e-4),
+        ({"total_tokens": 170, "completion_tokens_details": {"reasoning_tokens": 20}}, 100e-5 + 50e-4 + 60e-4),
+        ({"total_tokens": 170, "completion_tokens_details": {"text_tokens": 50}}, 100e-5 + 70e-4),
         ({"cost": 0.02}, 0.02),
     ],
 )
@@ -140,6 +143,8 @@ async def test_a_call_that_was_turned_away_or_never_sent_is_free(provider, tmp_p
         for address in (*[provider.url] * 3, f"http://127.0.0.1:{unheard.getsockname()[1]}"):
             with pytest.raises(CallError):
                 await calls.complete(request(provider, api_base=address, **LIMITED))
+    with pytest.raises(AccessError, match="needs UNSET_KEY"):
+        await calls.complete(request(provider, api_key_env="UNSET_KEY", **LIMITED))
     assert (len(provider.requests), capped(tmp_path, 1).spent) == (3, 0)
 
 
