@@ -38,7 +38,7 @@ class LoopThread:
 
 async def together(work: Sequence[Awaitable[T]]) -> list[T]:
     """Like `gather`, but the first failure cancels the rest."""
-    tasks = [asyncio.ensure_future(each) for each in work]
+    tasks = [asyncio.ensure_future(awaitable) for awaitable in work]
     try:
         return await asyncio.gather(*tasks)
     finally:

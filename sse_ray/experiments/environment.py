@@ -27,11 +27,11 @@ class TreeEnvironment(gymnasium.Env[Vectors, Any]):
         return self._observe(), {}
 
     def step(self, action: Any) -> tuple[Vectors, float, bool, bool, dict[str, Any]]:
-        self._paths = [left for left in self._paths if left.path[self._depth].branch.action is ACTIONS[action]]
+        self._paths = [path for path in self._paths if path.steps[self._depth].branch.action is ACTIONS[action]]
         if len(self._paths) == 1:
             return self._observe(), self._paths[0].reward, True, False, {}
         self._depth += 1
         return self._observe(), 0.0, False, False, {}
 
     def _observe(self) -> Vectors:
-        return self._vectors[self._tree.nodes[self._paths[0].path[self._depth].node].state].copy()
+        return self._vectors[self._tree.nodes[self._paths[0].steps[self._depth].node].state].copy()

@@ -11,27 +11,25 @@ from sse_ray.rollout.reward import SUCCESS, Group, Rewarded
 
 def labels(group: Group) -> list[Term]:
     """Each state's action with the best path below it. States with no successful path have none."""
-    below: dict[int, list[tuple[Rewarded, int]]] = defaultdict(list)
-    for each in group.paths:
-        for node, branch in group.tree.decisions(each.path):
-            below[node].append((each, ACTIONS.index(branch.action)))
-    return [
-        Term(node, max(paths, key=lambda path: (path[0].reward, path[0].support, -path[0].sources, -path[1]))[1], 1.0)
-        for node, paths in below.items()
-        if any(each.outcome >= SUCCESS for each, _ in paths)
-    ]
+    ranks, successful = defaultdict[int, list[tuple[float, float, int, int]]](list), set()
+    for path in group.paths:
+        for node, branch in group.tree.decisions(path.steps):
+            ranks[node].append((-path.reward, -path.support, path.sources, ACTIONS.index(branch.action)))
+            if path.outcome >= SUCCESS:
+                successful.add(node)
+    return [Term(node, min(ranked)[-1], 1.0) for node, ranked in ranks.items() if node in successful]
 
 
 def zscore_terms(group: Group) -> list[Term]:
     """The paper's form: a path's standardised reward goes to each of its decisions."""
-    if not (rewards := [each.reward for each in group.paths]):
+    if not (rewards := [path.reward for path in group.paths]):
         return []
     mean, deviation, terms = fmean(rewards), pstdev(rewards), []
-    for each in group.paths:
-        decisions = group.tree.decisions(each.path)
+    for path in group.paths:
+        decisions = group.tree.decisions(path.steps)
         weight, advantage = (
             1 / (len(rewards) * len(decisions)),
-            (each.reward - mean) / (deviation + 1e-6) if deviation else 0.0,
+            (path.reward - mean) / (deviation + 1e-6) if deviation else 0.0,
         )
         terms += [Term(node, ACTIONS.index(branch.action), weight, advantage) for node, branch in decisions]
     return terms
@@ -42,15 +40,15 @@ def expected_terms(group: Group, old: Mapping[int, Scores]) -> list[Term]:
     terms: list[Term] = []
 
     def value(paths: list[Rewarded], depth: int, reach: float) -> float:
-        if depth == len(group.tree.decisions(paths[0].path)):
+        if depth == len(group.tree.decisions(paths[0].steps)):
             return paths[0].reward
-        node = paths[0].path[depth].node
+        node = paths[0].steps[depth].node
         q = [
-            value([each for each in paths if each.path[depth].branch.action is action], depth + 1, reach * chance)
+            value([path for path in paths if path.steps[depth].branch.action is action], depth + 1, reach * chance)
             for action, chance in zip(ACTIONS, old[node], strict=True)
         ]
         # Summing differences keeps the advantages of equal rewards at exactly zero.
-        v = q[0] + sum(chance * (each - q[0]) for chance, each in zip(old[node], q, strict=True))
+        v = q[0] + sum(chance * (worth - q[0]) for chance, worth in zip(old[node], q, strict=True))
         terms.extend(Term(node, action, reach * old[node][action], q[action] - v) for action in range(len(ACTIONS)))
         return v
 
@@ -62,7 +60,7 @@ def expected_terms(group: Group, old: Mapping[int, Scores]) -> list[Term]:
 def expected_reward(group: Group, chances: Mapping[int, Scores]) -> tuple[float, float]:
     """The chance of the group's paths, which pruning can leave under one, and the sum of chance times reward."""
     mass = total = 0.0
-    for each in group.paths:
-        chance = prod(chances[node][ACTIONS.index(branch.action)] for node, branch in group.tree.decisions(each.path))
-        mass, total = mass + chance, total + chance * each.reward
+    for path in group.paths:
+        chance = prod(chances[node][ACTIONS.index(branch.action)] for node, branch in group.tree.decisions(path.steps))
+        mass, total = mass + chance, total + chance * path.reward
     return mass, total

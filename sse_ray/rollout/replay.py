@@ -35,7 +35,7 @@ class Result:
 
 def fixed(action: Action) -> ScoreStates:
     async def score(states: Sequence[State]) -> list[Scores]:
-        return [tuple(float(each is action) for each in ACTIONS)] * len(states)
+        return [tuple(float(other is action) for other in ACTIONS)] * len(states)
 
     return score
 
@@ -48,8 +48,8 @@ async def replay(trees: Sequence[Tree], score: ScoreStates, settings: RewardSett
     waiting = {at: 0 for at, tree in enumerate(whole) if tree.nodes}
     while waiting:
         scores = await score([whole[at].nodes[node].state for at, node in waiting.items()])
-        for (at, node), each in zip(list(waiting.items()), scores, strict=True):
-            actions[at].append(best_action(each))
+        for (at, node), row in zip(list(waiting.items()), scores, strict=True):
+            actions[at].append(best_action(row))
             child = whole[at].nodes[node].branches[ACTIONS.index(actions[at][-1])].child
             if child is not None and whole[at].branches_at(child):
                 waiting[at] = child
@@ -66,12 +66,12 @@ def best_paths(trees: Sequence[Tree], settings: RewardSettings) -> list[Result]:
     results = []
     for tree, partner in usable(trees, settings, whole=True):
         paths = (rewarded(path, tree, partner, settings) for path in list(tree.paths()) or [()])
-        results.append(_result(tree, max(paths, key=lambda each: each.reward)))
+        results.append(_result(tree, max(paths, key=lambda path: path.reward)))
     return results
 
 
 def _result(tree: Tree, taken: Rewarded) -> Result:
-    branches = [step.branch for step in taken.path]
+    branches = [step.branch for step in taken.steps]
     return Result(
         *(tree.id, tree.partner, tree.cluster, tree.pattern, tree.hops, tree.cardinality),
         scores=branches[-1].scores if branches else AnswerScores(),

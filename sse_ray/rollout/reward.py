@@ -42,14 +42,14 @@ class RewardPath:
 
 
 class Rewarded(NamedTuple):
-    path: Path
+    steps: Path
     outcome: float
     support: float
     reward: float
 
     @property
     def sources(self) -> int:
-        return sum(step.branch.action.sources for step in self.path)
+        return sum(step.branch.action.sources for step in self.steps)
 
 
 class Group(NamedTuple):

@@ -30,7 +30,7 @@ OLD_TREES = Path(__file__).parents[1] / "stored" / "run-1" / "trees"
 
 def rewards(one, function):
     paths = groups([one], load_config({"reward": {"function": function}}).reward)[0].paths
-    return {" ".join(step.branch.action for step in path.path): path.reward for path in paths}
+    return {" ".join(step.branch.action for step in path.steps): path.reward for path in paths}
 
 
 def test_the_example_charges_for_tokens_and_its_value_is_the_whole_reward():

@@ -19,7 +19,7 @@ FREE = RewardSettings(source_price=0, round_price=0)
 
 def rewards(*trees, **settings):
     group = groups(trees, RewardSettings(**settings))[0]
-    return {" ".join(step.branch.action for step in each.path): each.reward for each in group.paths}
+    return {" ".join(step.branch.action for step in each.steps): each.reward for each in group.paths}
 
 
 def test_rewards_worked_by_hand_with_siblings_each_paying_their_own_price():
@@ -123,7 +123,7 @@ def test_the_first_expected_update_is_the_gradient_of_the_enumerated_return(seed
     enumerated = sum(
         each.reward
         * torch.stack(
-            [chances[node, list(Action).index(branch.action)] for node, branch in each.path if node < 2]
+            [chances[node, list(Action).index(branch.action)] for node, branch in each.steps if node < 2]
         ).prod()
         for each in group.paths
     )
