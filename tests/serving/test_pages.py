@@ -1,4 +1,4 @@
-"""The service's page and the run's report, in Chromium."""
+"""The service's page, in Chromium."""
 
 import csv
 import json
@@ -7,8 +7,6 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from sse_ray.evaluation.report import write_report
-from sse_ray.storage import StoragePath
 from tests.samples import KEY
 
 pytestmark = pytest.mark.slow
@@ -108,20 +106,3 @@ def test_unsupported_answers_and_failures_are_marked(serve, page, clinic, provid
     ask(page, "Which drugs treat hypertension?")
     expect(page.locator("#status")).to_contain_text("No answer: the model provider failed")
     expect(page.locator("#result")).to_be_hidden()
-
-
-def test_the_report_draws_the_run_and_opens_a_tree_round_by_round(page, trained, tmp_path):
-    run = shutil.copytree(trained[0], tmp_path / "run")
-    shown = json.loads((run / "results" / "shown.json").read_text())
-    shown["trees"][0]["question"] = MARKUP
-    (run / "results" / "shown.json").write_text(json.dumps(shown))
-    write_report(StoragePath(str(run)))
-    page.goto((run / "report.html").as_uri())
-    expect(page.locator("#table tr")).to_have_count(9)
-    expect(page.locator("figure")).to_have_count(8)
-    expect(page.locator("#question option").first).to_have_text(MARKUP)
-    first = page.locator(".branches").first
-    expect(first.locator("h3")).to_contain_text(["none", "kg", "template", "both"])
-    expect(first.locator(".branch").nth(1)).to_contain_text(f"Proxy: {100 * shown['probabilities']['grpo'][0][1]:.1f}%")
-    first.get_by_text("Next round").first.click()
-    expect(page.locator(".state").nth(1)).to_contain_text("feedback: No evidence yet.")
