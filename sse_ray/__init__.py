@@ -8,14 +8,16 @@ if TYPE_CHECKING:
     from sse_ray.agent.agent import Agent
     from sse_ray.agent.answer import Answer
     from sse_ray.api import Evaluation, Run, evaluate, open_run, to_frame, train
+    from sse_ray.domain import Entity, Triplet
     from sse_ray.errors import SseRayError
     from sse_ray.rollout.reward import RewardPath
 
     __version__: str
 
 __all__ = ["evaluate", "load", "open_run", "to_frame", "train"]
-__all__ += ["Agent", "Answer", "Evaluation", "RewardPath", "Run", "SseRayError"]
+__all__ += ["Agent", "Answer", "Entity", "Evaluation", "RewardPath", "Run", "SseRayError", "Triplet"]
 _HOMES = {"Agent": "agent.agent", "Answer": "agent.answer", "RewardPath": "rollout.reward", "SseRayError": "errors"}
+_HOMES |= {"Entity": "domain", "Triplet": "domain"}
 """The modules of the names that are not in `api`."""
 
 # These libraries call out unless told otherwise, and read the setting when they are first imported.

@@ -145,12 +145,22 @@ def test_a_folder_chooses_no_file_server_or_code(travelled, clinic, tmp_path, mo
     shutil.rmtree(agent / "aliases")
     (agent / "vocabulary.yaml").unlink()
     monkeypatch.chdir(agent.parent)
-    plain = {"graph": "hpo", "aliases": None, "vocabulary": None, "roles": "llm", "llm": {}, "retrieval": {}}
+    plain = {
+        "graph": "hpo",
+        "aliases": None,
+        "vocabulary": None,
+        "passages": None,
+        "roles": "llm",
+        "llm": {},
+        "retrieval": {},
+    }
     for key, settings in {
         "graph": clinic,
         "aliases": {"aliases": [clinic["aliases"]]},
         "vocabulary": {"vocabulary": "../words.yaml"},
         "retrieval.encoder": {"retrieval": {"encoder": "agent/model"}},
+        "retrieval.retriever": {"retrieval": {"retriever": "no_such_module:edges@0"}},
+        "passages": {"passages": str(tmp_path)},
         "llm.api_base": {"llm": {"api_base": "http://127.0.0.1:9"}},
         "llm.dev.model": {"llm": {"dev": {"model": "huggingface/http://127.0.0.1:9"}}},
     }.items():

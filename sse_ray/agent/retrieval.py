@@ -1,6 +1,7 @@
 """What an action adds to the evidence."""
 
 import random
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -21,11 +22,13 @@ from sse_ray.knowledge.query import (
     pattern_of,
 )
 from sse_ray.memory.memory import Memory
+from sse_ray.plugins import Plugin
 from sse_ray.retrieval.dense import TripletIndex
 from sse_ray.retrieval.encoder import encoder_named
 from sse_ray.retrieval.inference import Predictor
+from sse_ray.retrieval.live import ExtendedGraph, LiveEdges
 from sse_ray.retrieval.passages import Corpus, search_among
-from sse_ray.retrieval.walk import Reached, Trail, Walker, rival_hops
+from sse_ray.retrieval.walk import HeldEdges, Reached, Trail, Walker, rival_hops
 
 RANKED_EDGES = 512
 """The most edges of one entity and relation that are encoded for a question that fits no pattern."""
@@ -35,6 +38,9 @@ class Retriever:
     def __init__(self, linker: Linker, settings: RoundSettings) -> None:
         self._graph, self._budget, self._without = linker.graph, settings.retrieval, settings.without
         self.predictor = Predictor(linker.graph, settings.retrieval, settings.hidden_edges)
+        plugin = settings.retrieval.retriever if isinstance(settings.retrieval.retriever, Plugin) else None
+        live = LiveEdges(linker.graph, plugin) if plugin and isinstance(linker.graph, ExtendedGraph) else None
+        self._walker, self._is_live = Walker(self._graph, self._budget, live), bool(live)
         self._encoder = encoder_named(settings.retrieval.encoder)
         self._index = TripletIndex(linker, self._encoder)
         is_shut = settings.retrieval.retriever == "closed_book" or settings.without == "triplets"
@@ -69,17 +75,21 @@ class Retriever:
         if not query or not episode.own_trail:
             return barred
         if self._is_dense(episode):
-            walker = Walker(self._graph, self._budget, within=episode.evidence.edges)
+            walker = self._within(episode.evidence.edges)
             return {node for part in excluded_from(query.entities) for node in walker.run(part).answers}
         for part in excluded_from(query.entities):
-            barred.update(Walker(self._graph, self._budget).run(part).reached.nodes.tolist())
+            barred.update(self._walker.run(part).reached.nodes.tolist())
         for step in last_steps(query.entities):
             barred.update(named.link.nodes[0] for named in origins(step))
             if isinstance(step.source, Named):
-                start = step.source.link.nodes[0]
-                tied = (self._graph.neighbours(start, hop) for hop in rival_hops(self._graph, step.hop))
-                barred |= self._graph.denied(start).union(*tied) - self._graph.neighbours(start, step.hop)
+                start, follow = np.array(step.source.link.nodes), self._walker.source.follow
+                hops = (step.hop, *rival_hops(self._graph, step.hop))
+                asked, *tied = (set(follow(start, hop)[0].targets.tolist()) for hop in hops)
+                barred |= set[int]().union(*tied) - asked
         return barred
+
+    def _within(self, edges: Collection[int]) -> Walker:
+        return Walker(self._graph, self._budget, HeldEdges(self._graph, edges))
 
     def _is_dense(self, episode: Episode) -> bool:
         return self._budget.retriever == "dense" or episode.request.oracle_edges is not None
@@ -89,10 +99,10 @@ class Retriever:
         dense, edges = self._is_dense(episode), dict.fromkeys(evidence.edges)
 
         def follow(lookup: Entities) -> Trail:
-            offset, walker = episode.request.offset, Walker(self._graph, self._budget)
+            offset, walker = episode.request.offset, self._walker
             if not dense:
                 return walker.run(lookup, offset)
-            trail = replace(walker, within=edges).run(lookup, offset)
+            trail = self._within(edges).run(lookup, offset)
             if task.pattern and pattern_of(lookup):
                 # The reward's coverage asks whether a chain's candidates were exhausted. Only that flag is kept.
                 whole = walker.run(lookup, offset, by_sources=False)
@@ -117,9 +127,10 @@ class Retriever:
                 edges.update(dict.fromkeys(self._around(lookup, gap)))
         own, predicted = trails.get(query.entities) if query else None, None
         if query and own and model and follows_paths:
-            if dense and not own.total:
-                predicted = self.predictor.predict_within(own, model, Walker(self._graph, self._budget, edges))
-            elif not dense and not own.truncated and own.total < (query.limit or np.inf):
+            if dense or self._is_live:  # The fitted weights are those of the whole graph file.
+                walker = self._within(edges) if dense else self._walker
+                predicted = None if own.total else self.predictor.predict_within(own, model, walker)
+            elif not own.truncated and own.total < (query.limit or np.inf):
                 predicted = self.predictor.predict(own, model)
         unbacked: list[Trail] = [predicted] if own and predicted and not own.total else []
         unbacked += [self._loose(list(edges), episode)] if edges and not query else []
@@ -137,14 +148,14 @@ class Retriever:
         return self._index.search(gap, pattern, max(self._budget.triplets - len(shown), 1), held) + shown
 
     def _around(self, lookup: Named, gap: str) -> list[int]:
-        start = np.array(lookup.link.nodes)
+        start, follow = np.array(lookup.link.nodes), self._walker.source.follow
         hops = [hop for hop in self._graph.schema.hops_from(self._graph.entity(start[0]).type) if not hop.subtype]
-        edges = [edge for hop in hops for edge in self._graph.follow(start, hop, RANKED_EDGES)[0].edges.tolist()]
+        edges = [edge for hop in hops for edge in follow(start, hop, RANKED_EDGES)[0].edges.tolist()]
         return self._index.rank(gap, edges, self._budget.triplets)
 
     def _loose(self, edges: list[int], episode: Episode) -> Trail:
         """Triplets that follow no query only suggest whichever of their ends the question does not name."""
-        ends = self._graph.ends[edges]
+        ends = self._graph.ends_of(edges)
         crossing = Crossing(ends.ravel(), ends[:, ::-1].ravel(), np.repeat(edges, 2))
         named = [node for name in episode.reading.names for node in name.link.nodes]
         crossing = crossing.where(np.isin(crossing.sources, named) if named else np.ones(len(ends) * 2, bool))

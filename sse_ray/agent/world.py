@@ -12,7 +12,9 @@ from sse_ray.llm.budget import Budget
 from sse_ray.llm.calls import Caller
 from sse_ray.llm.settings import ROLES, Role
 from sse_ray.memory.memory import Memory
+from sse_ray.plugins import Plugin
 from sse_ray.prompts import own_prompts, role_prompts
+from sse_ray.retrieval.live import ExtendedGraph
 from sse_ray.roles.llm.roles import DirectRoles, LlmRoles
 from sse_ray.roles.rules.roles import GraphRoles
 from sse_ray.storage import StoragePath, cache_dir, content_digest, digest
@@ -34,6 +36,8 @@ def open_world(settings: RoundSettings, memory: Memory | None = None, caller: Ca
     """Without a `caller`, model roles get a ledger of their own, on the user's cache."""
     own_prompts(settings.prompts)  # A misnamed file is an error even where no prompt is read.
     linker = open_graph(settings, settings.hidden_edges, settings.seed)
+    if isinstance(plugin := settings.retrieval.retriever, Plugin):
+        linker.graph = ExtendedGraph(linker.graph, f"{plugin.name} over {linker.graph.name}")
     roles: Roles
     if settings.roles == "graph":
         roles = GraphRoles(linker, settings.retrieval)
@@ -73,6 +77,7 @@ def setting_name(settings: RoundSettings, oracle: str | None, has_passages: bool
     if has_passages:
         return "given abstracts"
     parts = [f"dense top-{retrieval.triplets}"] if retrieval.retriever == "dense" else []
+    parts += [f"retriever {retrieval.retriever.name}"] if isinstance(retrieval.retriever, Plugin) else []
     parts += [f"hidden edges ({settings.hidden_edges:.0%})"] if settings.hidden_edges else []
     seen = (", ".join(parts) or "full graph") + " and passages" * bool(settings.passages)
     return seen + (f", with the gold ORACLE for {oracle}" if oracle else "")

@@ -62,6 +62,9 @@ class Graph:
     def _names(self) -> list[str]:
         return self.nodes["name"].to_pylist()
 
+    def ends_of(self, edges: list[int]) -> Ints:
+        return self.ends[edges]
+
     def triplet(self, edge: int) -> Triplet:
         group = self.schema.groups[bisect_right(self._starts, edge) - 1]
         head, tail = self.ends[edge].tolist()[:: -1 if self.schema.is_turned(group) else 1]

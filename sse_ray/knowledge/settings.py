@@ -1,8 +1,9 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidatorFunctionWrapHandler, WrapValidator
 
+from sse_ray.plugins import PluginSetting
 from sse_ray.settings import INPUT_FILE, Settings
 
 
@@ -27,8 +28,18 @@ class GraphSettings(Settings):
     columns: Columns = Columns()
 
 
+BuiltIn = Literal["walk", "dense", "closed_book"]
+
+
+def _retriever(value: object, check: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return check(value)
+    except ValueError:
+        raise ValueError("expected walk, dense, closed_book, or your own as MODULE:NAME") from None
+
+
 class RetrievalSettings(Settings):
-    retriever: Literal["walk", "dense", "closed_book"] = "walk"
+    retriever: Annotated[BuiltIn | PluginSetting, WrapValidator(_retriever)] = "walk"
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     triplets: PositiveInt = 5
     noise: NonNegativeInt = Field(0, description="An ablation: random triplets that replace the last dense ones.")

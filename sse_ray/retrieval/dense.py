@@ -70,7 +70,7 @@ class TripletIndex:
     def _one_for_each_pair(self, edges: Iterable[int]) -> list[int]:
         first: dict[frozenset[int], int] = {}
         for edge in edges:
-            first.setdefault(frozenset(self._graph.ends[edge].tolist()), edge)
+            first.setdefault(frozenset(self._graph.ends_of([edge])[0].tolist()), edge)
         return list(first.values())
 
 

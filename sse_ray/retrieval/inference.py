@@ -11,7 +11,7 @@ from sse_ray.knowledge.arrays import Ints
 from sse_ray.knowledge.graph import Graph
 from sse_ray.knowledge.query import chain, named_node
 from sse_ray.knowledge.settings import RetrievalSettings
-from sse_ray.retrieval.walk import PATHS_SHOWN, Floats, Path, Reached, Trail, Walker
+from sse_ray.retrieval.walk import PATHS_SHOWN, Floats, Path, Reached, Trail, Walker, rival_hops
 from sse_ray.retrieval.weighted_paths import PathLearner, PathModel, WeightedPath, logistic
 
 
@@ -47,9 +47,12 @@ class Predictor:
     def predict_within(self, own: Trail, model: PathModel, walker: Walker) -> Predicted:
         """A few retrieved triplets have no shares to weigh, so a candidate gets the precision of its best path."""
         paths = {path.pattern: path.precision for path in self.reliable(model)}
-        ends = [walker.run(chain(named_node(self._graph, own.start), path)).reached for path in paths]
+        start = named_node(self._graph, own.start)
+        ends = [walker.run(chain(start, path)).reached for path in paths]
         best = {node: paths[path] for path, end in [*zip(paths, ends, strict=True)][::-1] for node in end.nodes}
-        nodes = np.setdiff1d(list(best), [own.start, *self._ruled_out(own, list(paths))]).astype(int)
+        rivals = [(*own.pattern[:-1], hop) for hop in rival_hops(self._graph, own.pattern[-1])]  # A plug-in has more.
+        tied = [node for path in rivals for node in walker.run(chain(start, path)).reached.nodes]
+        nodes = np.setdiff1d(list(best), [own.start, *tied, *self._ruled_out(own, list(paths))]).astype(int)
         return self._offer(nodes, np.array([best[node] for node in nodes]), ends, model)
 
     def reliable(self, model: PathModel) -> list[WeightedPath]:

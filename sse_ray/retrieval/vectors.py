@@ -96,7 +96,7 @@ class TripletVectors:
         return self._encoder.encode_once([self.text(edge) for edge in block]).astype(np.float32).tobytes()
 
     def text(self, edge: int) -> str:
-        triplet, ends = self._graph.triplet(edge), self._graph.ends[edge].tolist()
+        triplet, ends = self._graph.triplet(edge), self._graph.ends_of([edge])[0].tolist()
         aliases = dict(zip(self._graph.names(ends), map(self._linker.aliases.get, ends), strict=True))
         head, tail = (
             f"{end.name} ({', '.join(known[:ALIASES_SHOWN])})" if (known := aliases[end.name]) else end.name

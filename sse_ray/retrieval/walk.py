@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain as concatenate
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -113,13 +113,34 @@ class Trail:
         return list(islice(self.reached.paths(answer, most), most if self.reached.crossing else None))
 
 
+class EdgeSource(Protocol):
+    """Where a walk gets its edges: the graph itself, the triplets that dense search has returned, or a plug-in."""
+
+    def follow(self, nodes: Ints, hop: Hop, limit: int | None = None) -> tuple[Crossing, bool]:
+        """The edges from `nodes` along `hop`, and whether there may be more."""
+
+    def degrees(self, nodes: Ints, hop: Hop) -> Ints:
+        """How many edges `follow` may give for each node."""
+
+
 @dataclass(frozen=True)
-class Walker:
-    """Follows all edges, or only those `within`. A walk within some edges cannot know what it missed: it is cut."""
+class HeldEdges:
+    """A walk within some edges cannot know what it missed, so it is always cut."""
 
     graph: Graph
-    budget: RetrievalSettings
-    within: Collection[int] | None = None
+    edges: Collection[int]
+
+    def follow(self, nodes: Ints, hop: Hop, limit: int | None = None) -> tuple[Crossing, bool]:
+        crossing, _ = self.graph.follow(nodes, hop)
+        return crossing.where(np.isin(crossing.edges, list(self.edges))), True
+
+    def degrees(self, nodes: Ints, hop: Hop) -> Ints:
+        return self.graph.degrees(nodes, hop)
+
+
+class Walker:
+    def __init__(self, graph: Graph, budget: RetrievalSettings, source: EdgeSource | None = None) -> None:
+        self.graph, self.budget, self.source = graph, budget, source or graph
 
     def run(self, entities: Entities, offset: int = 0, by_sources: bool = True) -> Trail:
         """An answer is stronger for each path to it, and a path through a hub counts for less.
@@ -169,9 +190,9 @@ class Walker:
     def _follow(self, step: Follow, among: Ints | None) -> Reached:
         if among is None or is_bounded(step.source):
             source = self._reach(step.source)
-            crossing, cut = self._cross(source.nodes, step.hop)
+            crossing, cut = self.source.follow(source.nodes, step.hop, self.budget.max_edges)
         else:
-            back, cut = self._cross(among, self.graph.schema.reverse(step.hop))
+            back, cut = self.source.follow(among, self.graph.schema.reverse(step.hop), self.budget.max_edges)
             source = self._reach(step.source, np.unique(back.targets))
             crossing = Crossing(back.targets, back.sources, back.edges).where(np.isin(back.targets, source.nodes))
         for named in origins(step):
@@ -188,25 +209,19 @@ class Walker:
         levels = [self._reach(step.source)]
         seen = levels[0].nodes
         while len(levels[-1].nodes):
-            crossing, cut = self._cross(levels[-1].nodes, step.hop)
+            crossing, cut = self.source.follow(levels[-1].nodes, step.hop, self.budget.max_edges)
             crossing = crossing.where(~np.isin(crossing.targets, seen))
             nodes = np.unique(crossing.targets)
             levels.append(Reached(nodes, np.ones(len(nodes)), cut, (levels[-1],), crossing, step.hop))
             seen = np.union1d(seen, nodes)
         return _gather(seen, levels)
 
-    def _cross(self, nodes: Ints, hop: Hop) -> tuple[Crossing, bool]:
-        if self.within is None:
-            return self.graph.follow(nodes, hop, self.budget.max_edges)
-        crossing, _ = self.graph.follow(nodes, hop)
-        return crossing.where(np.isin(crossing.edges, list(self.within))), True
-
     def _most(self, among: Entities, step: Entities) -> Reached:
         assert isinstance(step, Follow)
         candidates = self._reach(among)
         tried, runner_up = candidates.nodes, 0
         if not is_bounded(step):  # Spend the budget on those with the most edges. The rest cannot beat their number.
-            degrees = self.graph.degrees(tried, self.graph.schema.reverse(step.hop))
+            degrees = self.source.degrees(tried, self.graph.schema.reverse(step.hop))
             order = np.argsort(-degrees)
             fits = degrees[order].cumsum() <= self.budget.max_edges
             tried, runner_up = np.sort(tried[order[fits]]), degrees[order[~fits]].max(initial=0)

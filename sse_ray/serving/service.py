@@ -11,7 +11,7 @@ from sse_ray.agent.agent import Agent, Events, final_answer
 from sse_ray.agent.answer import Answer, RoundReport
 from sse_ray.config import ServeSettings
 from sse_ray.domain import Request
-from sse_ray.errors import AccessError, CallError, InputError
+from sse_ray.errors import AccessError, CallError, InputError, PluginError
 from sse_ray.llm.calls import Usage
 from sse_ray.serving.metrics import Observation
 
@@ -37,7 +37,7 @@ class Service:
                     else:
                         code = 200
                     yield event
-        except (InputError, CallError, AccessError, TimeoutError, HTTPException) as error:
+        except (InputError, CallError, AccessError, PluginError, TimeoutError, HTTPException) as error:
             refusal = self._refusal(error)
             code = refusal.status_code
             raise refusal from None
@@ -77,4 +77,6 @@ class Service:
             return HTTPException(504, f"no answer within {self.settings.timeout_s:g} s")
         if isinstance(error, InputError):
             return HTTPException(422, str(error))
-        return HTTPException(502, f"the model provider failed: {error}")
+        return HTTPException(
+            502, f"the {'retriever' if isinstance(error, PluginError) else 'model provider'} failed: {error}"
+        )

@@ -1,0 +1,117 @@
+"""The user's own retriever, such as a live database, as a source of edges for a walk.
+
+It is called as `retriever(entities, relation)`, and gives the triplets of that relation that touch those entities.
+"""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from sse_ray.domain import Entity, Hop, Triplet
+from sse_ray.knowledge.arrays import Ints
+from sse_ray.knowledge.graph import Crossing, Graph
+from sse_ray.plugins import Plugin
+
+
+class ExtendedGraph(Graph):
+    """The graph file, and what a retriever has returned, numbered after the file's own entities and edges."""
+
+    def __init__(self, graph: Graph, name: str) -> None:
+        vars(self).update(vars(graph))
+        self.name, self.has_sources, self._file = name, False, graph
+        self._entities, self._triplets = list[Entity](), list[Triplet]()
+        self._nodes, self._edges = dict[tuple[str, str], int](), dict[str, int]()
+        self._by_name: dict[tuple[str, str], int] = {}
+        columns = (graph.nodes[field].to_pylist() for field in ("type", "id", "name"))
+        for node, (kind, code, called) in enumerate(zip(*columns, strict=True)):
+            self._nodes[kind, code], self._by_name[kind, called] = node, node
+        self.entity = self._any_entity  # type: ignore[assignment]
+
+    def _any_entity(self, node: int) -> Entity:
+        return self._file.entity(node) if node < len(self.nodes) else self._entities[node - len(self.nodes)]
+
+    def names(self, nodes: Sequence[int]) -> list[str]:
+        return [self.entity(node).name for node in nodes]
+
+    def ends_of(self, edges: list[int]) -> Ints:
+        return np.array([[self.node_of(end) for end in (fact.head, fact.tail)] for fact in map(self.triplet, edges)])
+
+    def triplet(self, edge: int) -> Triplet:
+        return self._file.triplet(edge) if edge < len(self.ends) else self._triplets[edge - len(self.ends)]
+
+    def node_of(self, entity: Entity) -> int:
+        """By its id. Where it has none, or the file has none, by its name."""
+        name, code, kind = str(entity.name), str(entity.id or entity.name), entity.type
+        if (kind, code) not in self._nodes:
+            namesake = self._by_name.get((kind, name))
+            if namesake is not None and name in (code, self.entity(namesake).id):
+                return namesake
+            self._nodes[kind, code] = len(self.nodes) + len(self._entities)
+            self._entities.append(Entity(name, code, kind, str(entity.source)))
+        return self._nodes[kind, code]
+
+    def edge_of(self, triplet: Triplet) -> int:
+        if (key := repr(triplet)) not in self._edges:
+            self._edges[key] = len(self.ends) + len(self._triplets)
+            self._triplets.append(triplet)
+        return self._edges[key]
+
+
+class LiveEdges:
+    """Only a triplet that makes the very step that was asked for is kept, so no retriever can back a wrong answer."""
+
+    def __init__(self, graph: ExtendedGraph, retriever: Plugin) -> None:
+        self._graph, self._retriever, self._unhidden = graph, retriever, copy(graph)
+        self._unhidden.visible = None
+
+    def follow(self, nodes: Ints, hop: Hop, limit: int | None = None) -> tuple[Crossing, bool]:
+        found, hidden, cut = dict[tuple[int, int, str], Triplet](), self._hidden(nodes, hop), False
+        for source, target, triplet in self._steps(nodes.tolist(), hop):
+            if (source, target) in hidden:
+                continue
+            if cut := len(found) == limit and (source, target, triplet.subtype) not in found:
+                break
+            held = found.setdefault((source, target, triplet.subtype), triplet).attributes
+            for name, text in triplet.attributes.items():  # As in a file, rows that state one edge pool their sources.
+                held[name] = "; ".join(dict.fromkeys([*held.get(name, text).split("; "), *text.split("; ")]))
+        rows = [(source, target, self._graph.edge_of(triplet)) for (source, target, _), triplet in found.items()]
+        return Crossing(*np.array(sorted(rows), int).reshape(-1, 3).T), cut
+
+    def degrees(self, nodes: Ints, hop: Hop) -> Ints:
+        """They are not known in advance."""
+        return np.zeros(len(nodes), int)
+
+    def _steps(self, nodes: list[int], hop: Hop) -> Iterator[tuple[int, int, Triplet]]:
+        graph, asked = self._graph, set(nodes)
+        subtypes = graph.schema.vocabulary.relations[hop.relation].subtypes
+        for triplet in self._returned(list(map(graph.entity, nodes)), hop.relation) if nodes else ():
+            subtype = triplet.subtype if triplet.subtype in subtypes else ""
+            if triplet.relation != hop.relation or hop.subtype not in ("", subtype):
+                continue
+            head, tail = graph.node_of(triplet.head), graph.node_of(triplet.tail)
+            ways = [(head, tail), (tail, head)]
+            for source, target in [ways[hop.backward]] if graph.schema.is_directed(hop) else ways:
+                if source in asked and graph.entity(target).type == hop.target:
+                    yield (
+                        source,
+                        target,
+                        replace(triplet, head=graph.entity(head), tail=graph.entity(tail), subtype=subtype),
+                    )
+
+    def _returned(self, entities: list[Entity], relation: str) -> Iterator[Triplet]:
+        with self._retriever.running() as retrieve:
+            for triplet in retrieve(entities, relation):
+                if not (isinstance(triplet, Triplet) and {type(triplet.head), type(triplet.tail)} == {Entity}):
+                    raise TypeError(f"expected a Triplet of two Entity objects, and got {triplet!r:.80}")
+                cells = {str(name): str(cell) for name, cell in triplet.attributes.items() if cell not in (None, "")}
+                yield replace(triplet, attributes=cells)
+
+    def _hidden(self, nodes: Ints, hop: Hop) -> set[tuple[int, int]]:
+        """What `hidden_edges` takes from the file is taken from the retriever too."""
+        if self._graph.visible is None:
+            return set()
+        own = nodes[nodes < len(self._graph.nodes)]
+        every, shown = (graph.follow(own, hop)[0] for graph in (self._unhidden, self._graph))
+        return set(zip(*every[:2], strict=True)) - set(zip(*shown[:2], strict=True))
