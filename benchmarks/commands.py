@@ -1,4 +1,4 @@
-"""Each command's wall time, on a generated graph and on one ten times its size."""
+"""Each command's wall time, on a generated graph, on one ten times its size, and with 20 and 2,000 relations."""
 
 import subprocess
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.graphs import name, write_primekg_like
+from benchmarks.graphs import name, write_many_relations, write_primekg_like
 
 AGENT = Path("runs/quickstart/agent")
 """Timed too, once `make train` has made it."""
@@ -43,5 +43,12 @@ def measure(scratch: Path) -> dict[str, Any]:
         figures["hpo"] = {
             "ask --agent": median(seconds("ask", question, "--agent", AGENT) for _ in range(5)),
             "ask": median(seconds("ask", question, "--graph", "hpo") for _ in range(5)),
+        }
+    for relations in (20, 2000):
+        question = write_many_relations(graph := scratch / f"relations-{relations}.csv", relations)
+        figures[f"60,000 rows, {relations} relations"] = {
+            "data describe, first time": seconds("data", "describe", graph),
+            "ask": seconds("ask", question, "--graph", graph),
+            "eval, 100 drawn questions": seconds("eval", f"graph={graph}", "split.drawn=100"),
         }
     return figures

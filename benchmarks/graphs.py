@@ -1,4 +1,4 @@
-"""A generated graph with PrimeKG's layout, size, mix of relations and hubs."""
+"""Generated graphs: one with PrimeKG's layout, size, mix of relations and hubs, and one of many relations."""
 
 from pathlib import Path
 
@@ -58,6 +58,18 @@ def write_primekg_like(path: Path, scale: float = 1.0) -> dict[str, np.ndarray]:
                 options = pyarrow.csv.WriteOptions(include_header=not file.tell(), quoting_style="none")
                 pyarrow.csv.write_csv(pa.table(labels | end("x", *x) | end("y", *y)), file, options)
     return drawn
+
+
+def write_many_relations(path: Path, relations: int, edges: int = 60_000, nodes: int = 3_000) -> str:
+    """Write random edges among three types, shared equally among the relations. Return a question that it answers."""
+    types, ends = ("drug", "gene", "disease"), np.random.default_rng(0).integers(nodes, size=(edges, 2)).tolist()
+    rows = ["head,head_type,relation,tail,tail_type"]
+    for row, (head, tail) in enumerate(ends):
+        relation = row % relations
+        head_type, tail_type = types[relation % 3], types[relation // 3 % 3]
+        rows.append(f"{name(head_type, head)},{head_type},joins{relation}x,{name(tail_type, tail)},{tail_type}")
+    path.write_text("\n".join(rows))
+    return f"Which drug joins0x {name('drug', ends[0][1])}?"
 
 
 def name(kind: str, number: int) -> str:
