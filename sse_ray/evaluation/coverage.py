@@ -34,8 +34,10 @@ class Coverage:
     absent_examples: list[str]
     unanswerable: int
     """The questions that have none of their gold answers in the graph."""
+    warnings: list[str]
 
     def lines(self, settings: RoundSettings) -> Iterator[str]:
+        yield from self.warnings
         if settings.hidden_edges:
             yield f"Hidden edges: {settings.hidden_edges:.0%} of the graph's; hidden_edges=0 keeps it whole"
         if not self.questions or settings.roles == "direct":
@@ -77,6 +79,7 @@ def check_coverage(questions: Sequence[Question], settings: RoundSettings) -> Co
         absent=len(absent),
         absent_examples=[answer for answer, _ in absent.most_common(EXAMPLES)],
         unanswerable=sum(all(answer in absent for answer in of_question) for of_question in answers),
+        warnings=linker.warnings,
     )
 
 

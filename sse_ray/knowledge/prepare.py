@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from sse_ray.errors import InputError
 from sse_ray.knowledge.arrays import Ints, save_arrays, save_table
 from sse_ray.knowledge.edges import EdgeGroup
-from sse_ray.knowledge.formats.labels import NEGATED, relation_of, types_of
+from sse_ray.knowledge.formats.labels import NEGATED, Spellings, relation_of, types_of
 from sse_ray.knowledge.formats.readers import LABEL_FIELDS, NODE_FIELDS, UNTYPED, EdgeBatch
 from sse_ray.knowledge.formats.tables import ROW
 from sse_ray.knowledge.vocabulary import has_fixed_ends
@@ -48,9 +48,8 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
     for batch in batches:
         numbers = node_numbers.number(batch.heads), node_numbers.number(batch.tails), label_numbers.number(batch.labels)
         parts.append(np.stack(numbers))
-        attributes.append(
-            batch.attributes.cast(pa.schema(dict.fromkeys(batch.attributes.column_names, pa.large_string())))
-        )
+        large = dict.fromkeys(batch.attributes.column_names, pa.large_string())  # A column may pass 2 GB.
+        attributes.append(batch.attributes.cast(pa.schema(large)))
     if not parts:
         raise InputError(f"{source}: no edges")
     heads, tails, labels = np.concatenate(parts, axis=1)
@@ -77,18 +76,11 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
         head_type, tail_type = type_of[head[0]], type_of[tail[0]]
         flipped = type_of[head] != head_type
         head, tail = np.where(flipped, tail, head), np.where(flipped, head, tail)
-        pairs, reverse = _pairs(head, tail), _pairs(tail, head)
-        has_mirror = np.isin(reverse, pairs) if head_type == tail_type else np.zeros(1, bool)
-        keys = np.minimum(pairs, reverse) if has_mirror.all() else pairs
-        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        if has_mirror.all():
-            oriented = _mirrors_come_last(first, inverse) and not is_sorted()
-        else:
-            oriented = bool((has_mirror & (pairs != reverse)).mean() < 1 - NEARLY_ALL)
+        first, inverse, mirrored, oriented = _distinct(head, tail, is_sorted)
         edges.append(np.stack([head[first], tail[first]], axis=1))
         edge_of_row[rows] = count + inverse
-        pair, mirrored = (type_names[head_type], type_names[tail_type]), bool(has_mirror.all() or flipped.any())
-        relation, subtype = relations[labels[rows[0]]]
+        (relation, subtype), pair = relations[labels[rows[0]]], (type_names[head_type], type_names[tail_type])
+        mirrored |= bool(flipped.any())
         groups.append(EdgeGroup(relation, subtype, *pair, mirrored, oriented, count, count + len(first)))
         count += len(first)
 
@@ -124,10 +116,10 @@ def _save_nodes(folder: Path, found: pa.Table, synonyms: pa.Array | None) -> tup
 
 
 def _relations(labels: pa.Table) -> tuple[list[tuple[str, str]], Ints]:
-    """The distinct relations with their subtypes, and which each label is. Letter case does not tell two apart."""
-    spellings, numbers, found = dict[str, str](), dict[tuple[str, str], int](), []
+    """The distinct relations with their subtypes, and which each label is."""
+    spellings, numbers, found = Spellings(), dict[tuple[str, str], int](), []
     for cells in labels.to_pylist():
-        relation, subtype = (spellings.setdefault(text.casefold(), text) for text in relation_of(cells))
+        relation, subtype = map(spellings.first, relation_of(cells))
         found.append(numbers.setdefault((relation, subtype), len(numbers)))
     return list(numbers), np.array(found, np.int32)
 
@@ -155,12 +147,20 @@ def _pairs(head: Ints, tail: Ints) -> Ints:
     return head.astype(np.int64) << 32 | tail
 
 
-def _mirrors_come_last(first: Ints, edge_of_row: Ints) -> bool:
-    """Whether the rows list the edges, and then their mirror images in the same order, as PrimeKG's build does."""
+def _distinct(head: Ints, tail: Ints, is_sorted: Callable[[], bool]) -> tuple[Ints, Ints, bool, bool]:
+    """Find each edge's first row and each row's edge, and whether they are `mirrored` and `oriented`."""
+    pairs, reverse = _pairs(head, tail), _pairs(tail, head)
+    has_mirror = np.isin(reverse, pairs)
+    keys = np.minimum(pairs, reverse) if has_mirror.all() else pairs
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    if not has_mirror.all():
+        return first, inverse, False, bool((has_mirror & (pairs != reverse)).mean() < 1 - NEARLY_ALL)
+    # PrimeKG's build lists the edges, and then their mirror images in the same order. No other order is trusted.
     last = np.zeros(len(first), int)
-    np.maximum.at(last, edge_of_row, np.arange(len(edge_of_row)))
+    np.maximum.at(last, inverse, np.arange(len(keys)))
     in_order = np.diff(last[np.argsort(first)], prepend=-1) > 0
-    return bool(min((first < len(edge_of_row) / 2).mean(), in_order.mean()) >= NEARLY_ALL)
+    is_kept = len(first) > 1 and min((first < len(keys) / 2).mean(), in_order.mean()) >= NEARLY_ALL
+    return first, inverse, True, bool(is_kept and not is_sorted())
 
 
 def _is_grouped(nodes: Ints) -> bool:

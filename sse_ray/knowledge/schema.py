@@ -29,23 +29,20 @@ class Schema:
             for name, head, tail in ways
             if (name, tail, head) in ways and not vocabulary.relations[name].symmetric
         }
-        for index, group in enumerate(groups):
+        self.hops_of_list: dict[int, list[Hop]] = defaultdict(list)
+        for (index, group), side in product(enumerate(groups), (0, 1)):
             relation = vocabulary.relations[group.relation]
             directed = (group.relation, group.head, group.tail) in self._directed
+            source, target = (group.tail, group.head) if side else (group.head, group.tail)
+            hop = Hop(source, group.relation, target, backward=directed and side == 1)
             # One subtype's rows may all hold both ways, in a relation whose other rows do not.
             holds_both_ways = directed and group.mirrored and relation.symmetric is None and not relation.parent
-            for subtype, side in product({"", group.subtype} & {"", *relation.subtypes}, (0, 1)):
-                source, target = (group.tail, group.head) if side else (group.head, group.tail)
-                sides = (0, 1) if holds_both_ways else (side,)
-                hops[Hop(source, group.relation, target, subtype, directed and side == 1)] += [
-                    2 * index + s for s in sides
-                ]
+            for number in (2 * index, 2 * index + 1) if holds_both_ways else (2 * index + side,):
+                self.hops_of_list[number].append(hop)
+                for subtype in {"", group.subtype} & {"", *relation.subtypes}:
+                    hops[hop._replace(subtype=subtype)].append(number)
         self.hops = dict(sorted(hops.items()))
         """For each hop, the adjacency lists that it follows: twice a group's index, plus one from tail to head."""
-        self.hops_of_list: dict[int, list[Hop]] = defaultdict(list)
-        for hop in (hop for hop in self.hops if not hop.subtype):
-            for number in self.hops[hop]:
-                self.hops_of_list[number].append(hop)
         self._hops_from = {source: list(its) for source, its in groupby(self.hops, lambda hop: hop.source)}
         self.to_children = {
             hop.source: hop
@@ -62,11 +59,11 @@ class Schema:
         """Those of default relations come first."""
         return sorted(self.hops_from(source), key=lambda hop: not self.vocabulary.relations[hop.relation].default)
 
-    def patterns(self, length: int, hops: Sequence[Hop] | None = None) -> Iterator[Pattern]:
-        """Yield every chain of `length` of the given hops: by default, of whole relations."""
-        hops = [hop for hop in self.hops if not hop.subtype] if hops is None else hops
-        for before in self.patterns(length - 1, hops) if length > 1 else [()]:
-            yield from ((*before, hop) for hop in hops if not before or hop.source == before[-1].target)
+    def patterns(self, length: int) -> Iterator[Pattern]:
+        """Yield every chain of `length` whole relations."""
+        for before in self.patterns(length - 1) if length > 1 else [()]:
+            hops = self.hops_from(before[-1].target) if before else self.hops
+            yield from ((*before, hop) for hop in hops if not hop.subtype)
 
     def is_directed(self, hop: Hop) -> bool:
         """Whether the hop's types alone leave open which end is the head."""

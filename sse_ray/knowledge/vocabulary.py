@@ -77,10 +77,9 @@ def vocabulary_for(types: Iterable[str], groups: list[EdgeGroup], path: Path | N
         by_relation[group.relation].append(group)
     if unknown := (own.types.keys() - nouns.keys()) | (own.relations.keys() - by_relation.keys()):
         raise InputError(f"{path}: the graph has no type or relation {min(unknown)!r}")
-    relations = {
-        name: _completed(name, own.relations.get(name) or _relation(name, its), its)
-        for name, its in by_relation.items()
-    }
+    relations, names = {}, set(map(spoken, by_relation))
+    for name, its in by_relation.items():
+        relations[name] = _completed(name, own.relations.get(name) or _relation(name, its, names), its)
     for name, relation in relations.items():
         if firmer := relations.get(relation.yields_to):
             kept = {
@@ -137,17 +136,19 @@ def _nouns(name: str) -> tuple[str, ...]:
     return known.get(name) or tuple(dict.fromkeys(next(alike, (said,))))
 
 
-def _relation(name: str, groups: list[EdgeGroup]) -> Relation:
+def _relation(name: str, groups: list[EdgeGroup], taken: set[str]) -> Relation:
     """A shipped relation of this name. One that is named by a shipped verb ("treats") borrows its synonyms."""
-    known, said = _shipped().relations, spoken(name).split()
+    known, said = _shipped().relations, spoken(name)
     if name in known:
         return known[name]
     runs_one_way = not {group.head for group in groups} & {group.tail for group in groups}
-    if runs_one_way and (found := _shipped_verbs().get(tuple(map(stem, said)))):
-        return Relation(**found.model_dump(include={*Phrases.model_fields, "default"}))
-    if found := known.get(f"biolink:{'_'.join(said)}"):
-        return found
-    return Relation(symmetric=True if said[-1:] == ["with"] else None)  # "Interacts with" holds both ways.
+    if runs_one_way and (found := _shipped_verbs().get(tuple(map(stem, said.split())))):
+        found = Relation(**found.model_dump(include={*Phrases.model_fields, "default"}))
+    elif not (found := known.get(f"biolink:{said.replace(' ', '_')}")):
+        return Relation(symmetric=True if said.endswith(" with") else None)  # "Interacts with" holds both ways.
+    # It borrows no phrase that is another relation's own name.
+    forward = tuple(phrase for phrase in found.forward if phrase == said or phrase not in taken)
+    return found.model_copy(update={"forward": forward})
 
 
 def _completed(name: str, relation: Relation, groups: list[EdgeGroup]) -> Relation:
@@ -155,7 +156,7 @@ def _completed(name: str, relation: Relation, groups: list[EdgeGroup]) -> Relati
     within = [group for group in groups if group.head == group.tail]
     unsure = [group for group in within if not group.oriented and (group.mirrored or relation.parent)]
     if unsure and (relation.parent or relation.symmetric is False):
-        neighbours = (f"is joined by {spoken(name)} to",)
+        neighbours = ("is a broader or narrower term than" if relation.parent else f"is joined by {spoken(name)} to",)
         return Relation(forward=neighbours, backward=neighbours, symmetric=True, lost_direction=True)
     present, named = sorted({group.subtype for group in groups} - {""}), _phrases(name)
     nouns_from = named if set(named.forward) <= set(relation.forward or named.forward) else relation

@@ -10,7 +10,10 @@ from typer.testing import CliRunner
 import sse_ray
 from sse_ray.cli.data import data
 from sse_ray.errors import InputError
+from sse_ray.evaluation.coverage import check_coverage
+from sse_ray.knowledge.wording import Wording
 from sse_ray.questions.drawing import draw_questions
+from sse_ray.roles.llm.replies import Lookup, later_lookups
 
 
 @pytest.fixture
@@ -47,7 +50,7 @@ def treatments(column, first, second, relation="treats"):
         treatments("is negated", "0.0", "1.0"),
         treatments("negated:boolean", "false", "TRUE"),
         treatments("r.negated", "null", "true"),
-        treatments("qualifier", "enables", "NOT|enables"),
+        treatments("qualifier", "not specified", "NOT|enables"),
         treatments("frequency_qualifier", "HP:0040281", "HP:0040285"),
         treatments("has_percentage", "0.5", "0.0"),
         *(treatments("note", "", "", name) for name in ("NOT_treats", "NEG_TREATS", "doesNotTreat", "doesn't treat")),
@@ -156,7 +159,7 @@ NEO4J = {
         'placebrol,"[Drug,Compound]",TREATS,gout,[Disease]'
     },
     "browser": {
-        "export_csv": "d.name,labels(d),type(t),x.name,labels(x)\n"
+        "export_csv": "n.name,labels(n),type(t),m.name,labels(m)\n"
         '"""examplamide""","[""Drug""]","""TREATS""","""gout""",'
         '"[""Disease""]"\n"""placebrol""","[""Compound"", ""Drug""]","""TREATS""","""gout""","[""Disease""]"'
     },
@@ -238,6 +241,9 @@ def test_a_question_can_take_in_all_subtypes_and_shows_their_edges(load, rows):
         "Entecavir": ["viral hepatitis", "hepatitis B", "hepatitis B"],
         "Interferon": ["hepatitis"],
     }
+    lookup = Lookup(mention="hepatitis", name="hepatitis", type="disease", path=["with_subtypes", "indication"])
+    (entities,) = later_lookups([lookup], agent.world.linker)
+    assert Wording(agent.world.linker.graph).phrase(entities) == answer.read_as
     assert agent.ask("How many drugs treat liver disease or any of its subtypes?").value == 3
     assert not agent.ask("What are the subtypes of tobacco?").answers
 
@@ -272,6 +278,11 @@ def test_one_mirrored_subtype_leaves_the_others_their_direction(load):
     assert [names(agent, f"What regulates {gene}?") for gene in ("A1", "B1", "C1")] == [["B1"], ["A1"], ["A1"]]
 
 
+def test_a_relation_borrows_no_phrase_that_names_another(load):
+    agent = load(g_csv="head,relation,tail\nA1,affects,B1\nC1,targets,B1")
+    assert [names(agent, f"What {verb} B1?") for verb in ("affects", "targets")] == [["A1"], ["C1"]]
+
+
 def test_an_entity_keeps_each_name_that_its_id_has(load):
     agent = load(
         g_csv="relation,x_id,x_type,x_name,y_type,y_name\n"
@@ -295,6 +306,8 @@ def test_describe_says_what_was_understood_and_its_questions_work(load, tmp_path
     for line in ("3, of which 1 negated and 1 repeated", "2 of 3 aliases", "No name in swapped.csv", "head to tail"):
         assert line in text
     assert names(agent, text.splitlines()[-1]) == ["examplamide"]
+    settings = agent.world.settings
+    assert "No name in swapped.csv" in next(check_coverage([], settings).lines(settings))
 
 
 def test_questions_are_drawn_from_a_graph_of_many_rare_relations(load):

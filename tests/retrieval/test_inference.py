@@ -62,6 +62,13 @@ async def test_a_template_holds_the_path_that_explains_its_answers_and_shows_it(
     assert "if 10% of the edges are missing" in template.reasoning_flow
 
 
+async def test_a_pair_that_a_negated_row_denies_is_never_predicted(pharmacy, tmp_path):
+    rows = Path(pharmacy).read_text() + "\ndrug,B0,NOT indication,disease,Illness 0"
+    (graph := tmp_path / "negated.csv").write_text(rows)
+    agent = Agent(await taught(world_of(graph=str(graph))), BOTH)
+    assert names(agent.ask("Which drugs treat Illness 0?").answers) == {"A0"}
+
+
 async def test_where_the_graph_records_nothing_it_says_so_and_offers_no_contraindicated_drug(pharmacy):
     agent = Agent(await taught(world_of(graph=pharmacy)), BOTH)
     answer = agent.ask("Which drugs treat Illness 0?")

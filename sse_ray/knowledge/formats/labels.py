@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,22 +14,27 @@ import yaml
 
 from sse_ray.knowledge.formats.tables import map_distinct, refuse_rows
 from sse_ray.knowledge.vocabulary import drkg_relations, is_known_type
-from sse_ray.knowledge.words import spoken
+from sse_ray.knowledge.words import fold, spoken
 
 LAYOUTS: dict[str, Any] = yaml.load(Path(__file__).with_name("layouts.yaml").read_bytes(), yaml.CBaseLoader)
 NEGATED = ("", "")
 """The relation and subtype of a row that denies its edge."""
 
 
+class Spellings(dict[str, str]):
+    """ "Drug" and "drug" are one label, spelt as it first was."""
+
+    def first(self, label: str) -> str:
+        return self.setdefault(fold(label).rstrip("."), label)
+
+
 def negated_rows(path: Path, table: pa.Table) -> pa.Array:
     negated = pa.repeat(False, len(table))
     for column, rule in product(table.column_names, LAYOUTS["negation"]):
         if re.fullmatch(rule["column"], column):
-            denies, allows = (
-                pc.match_substring_regex(table[column], f"(?is)^({rule[verdict]})$") for verdict in ("denies", "allows")
-            )
-            refuse_rows(path, table, column, pc.invert(pc.or_(denies, allows)), "is neither true nor false")
-            negated = pc.or_(negated, denies)
+            verdicts = map_distinct(table[column], partial(_is_denial, rule), pa.bool_())
+            refuse_rows(path, table, column, pc.is_null(verdicts), "is neither true nor false")
+            negated = pc.or_(negated, verdicts)
     return negated
 
 
@@ -57,7 +63,7 @@ def types_of(cells: pa.ChunkedArray) -> pa.Array:
     nodes_with = Counter[str]()
     for cell, size in sizes.items():
         nodes_with.update(dict.fromkeys(labels[cell], size))
-    families, spellings = LAYOUTS["categories"], dict[str, str]()
+    families, spellings = LAYOUTS["categories"], Spellings()
 
     def vagueness(label: str) -> tuple[bool, bool, bool, int]:
         is_generic = label.casefold() in LAYOUTS["generic"]
@@ -73,9 +79,14 @@ def types_of(cells: pa.ChunkedArray) -> pa.Array:
         label = categories.get(cell) or min(sorted(labels[cell]), key=vagueness)
         if cell in categories and label in families and members[families[label]] > 1:
             label = families[label]
-        return spellings.setdefault(label.casefold(), label)  # "Drug" and "drug" are one type, spelt as it first was.
+        return spellings.first(label)
 
     return map_distinct(cells, type_of)
+
+
+def _is_denial(rule: Mapping[str, str], cell: str) -> bool | None:
+    denies, allows = (re.fullmatch(rule[verdict], fold(cell), re.DOTALL) for verdict in ("denies", "allows"))
+    return bool(denies) if denies or allows else None
 
 
 def _labels(cell: str) -> list[str]:

@@ -41,12 +41,11 @@ edges:
     marker: [_labels]
     relation: [_type]
     end: {key: ["{}"]}
-
-# A Cypher result, such as: RETURN a.name, labels(a), type(r), b.name, labels(b). Its ends are the two variables.
-cypher:
-  ends: '(\w+)\.name\t(?:.*\t)?type\(\w+\)\t(?:.*\t)?(\w+)\.name'
-  relation: ['type\(\w+\)']
-  end: {name: ['{}\.name'], id: ['{}\.id', '(element)?id\({}\)'], type: ['labels\({}\)(\[0\])?']}
+  # A Cypher result, such as: RETURN a.name, labels(a), type(r), b.name, labels(b). The order of its columns says
+  # nothing of the arrow, so only the usual pairs of variables are known.
+  - ends: ["(a|n|n1|s|h|x|source|start|from|head|subject)", "(b|m|n2|t|o|y|target|end|to|tail|object)"]
+    relation: ['type\(\w+\)']
+    end: {name: ['{}\.name'], id: ['{}\.id', '(element)?id\({}\)'], type: ['labels\({}\)(\[0\])?']}
 
 nodes:
   key: [node_index, '.*:id(\(.*\))?(\{.*\})?', _id, id]
@@ -64,13 +63,14 @@ qualifiers:
   direction: [object_direction_qualifier, qualified_object_direction]
   predicate: [qualified_predicate]
 
-# The columns that can deny their row. A cell that neither `denies` nor `allows` is refused.
+# The columns that can deny their row, and their cells in lower case. "Not specified" denies nothing.
+# A cell that neither `denies` nor `allows` is refused.
 negation:
   - column: (.*[._])?(is_?)?(negated|negation)(_flag|_status)?|(\w+\.)?(is_?)?(neg|negative|not)
     denies: true|t|yes|y|1(\.0+)?|not|neg|negated|negative|absent
     allows: false|f|no|n|0(\.0+)?|affirmed|affirmative|positive|present|null|none|nan|na|n/a|-|
   - column: (\w+\.)?(qualifiers?|polarity|assertion)
-    denies: (.*[\W_])?(not|negated)([\W_].*)?|neg|negative|absent|false|no
+    denies: (.*[\W_])?(not(?!.(specified|provided|reported|applicable|available|known|stated|otherwise))|negated)([\W_].*)?|neg|negative|absent|false|no
     allows: .*
   - # HPO's "excluded", and a phenotype that was seen in none of the patients.
     column: (\w+\.)?frequency(_qualifier)?
@@ -80,7 +80,7 @@ negation:
     denies: 0(\.0+)?
     allows: .*
 # A relation's words, in lower case, that deny it. SemMedDB's NEG_TREATS does, and "neg_regulates" does not.
-negated_relation: '\b(not|never|cannot|negated|(does|do|is|did)n ?t)\b|^(has |have )?no |^neg (?!regul|correl)'
+negated_relation: '\b(not(?!.(specified|provided|reported|applicable|available|known|stated|otherwise))|never|cannot|negated|(does|do|is|did)n ?t)\b|^(has |have )?no |^neg (?!regul|correl)'
 
 # A node of several Biolink categories takes the first that is listed here. Categories of one family are one type,
 # since "drugs" are small molecules in one source and chemical entities in the next.

@@ -135,12 +135,8 @@ def _node_layout(headers: Collection[str]) -> Layout:
 
 def _edge_layout(columns: Columns, asked: set[str], headers: Collection[str]) -> Layout:
     """The layout that `columns` describes, or if that names no column, the first known one that fits."""
-    candidates = [_named_patterns(columns)] if asked.issubset(headers) else []
-    if not asked:
-        candidates += [_patterns(known, known["ends"]) for known in LAYOUTS["edges"]]
-        if variables := re.search(LAYOUTS["cypher"]["ends"], "\t".join(headers)):
-            candidates.append(_patterns(LAYOUTS["cypher"], variables.groups()))
-    for patterns in candidates:
+    candidates = [_named_patterns(columns), *([] if asked else map(_patterns, LAYOUTS["edges"]))]
+    for patterns in candidates if asked.issubset(headers) else ():
         layout = _find(patterns, headers)
         has_ends = all({f"{end}_name", f"{end}_key"} & layout.keys() for end in ENDS)
         if has_ends and {"relation", "marker"} & patterns.keys() <= layout.keys():
@@ -148,10 +144,10 @@ def _edge_layout(columns: Columns, asked: set[str], headers: Collection[str]) ->
     return {}
 
 
-def _patterns(known: Mapping[str, Any], stems: Sequence[str]) -> Patterns:
+def _patterns(known: Mapping[str, Any]) -> Patterns:
     return {role: known[role] for role in ("relation", "subtype", "marker") if role in known} | {
         f"{end}_{role}": [pattern.replace("{}", stem) for pattern in choices]
-        for end, stem in zip(ENDS, stems, strict=True)
+        for end, stem in zip(ENDS, known["ends"], strict=True)
         for role, choices in known["end"].items()
     }
 
@@ -162,7 +158,7 @@ def _named_patterns(columns: Columns) -> Patterns:
         patterns[f"{end}_name"] = patterns[f"{end}_key"] = patterns.pop(end)
         stem = re.escape(re.sub(r"[._]name$", "", column_key(getattr(columns, end))))
         # Beside a column `source`, look for `source_type`, and beside `a.name` for `labels(a)`.
-        for role, beside in ((f"{end}_type", rf"{stem}_type|labels\({stem}\)"), (f"{end}_id", f"{stem}[._]id")):
+        for role, beside in ((f"{end}_type", rf"{stem}_type|labels\({stem}\)"), (f"{end}_id", rf"{stem}[._]id")):
             patterns[role] = [beside] if patterns[role] == [role] else patterns[role]
     return patterns
 

@@ -9,7 +9,7 @@ from sse_ray.agent.episode import Draft, Episode
 from sse_ray.domain import MAX_PASSAGE
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.query import Entities, names_in
-from sse_ray.knowledge.schema import Schema
+from sse_ray.knowledge.schema import ALL_SUBTYPES, Schema
 from sse_ray.knowledge.wording import Wording
 from sse_ray.retrieval.walk import Trail
 
@@ -25,6 +25,7 @@ def schema_menu(schema: Schema) -> str:
         for step, hop in schema.steps_from(source).items():
             meaning = schema.vocabulary.relations[hop.relation].forward[0]
             gloss = f" ({meaning})" if len(hop.relation) <= 4 and meaning != hop.relation else ""
+            step += " (itself and all below it)" * (step == ALL_SUBTYPES)
             steps.append(step if hop.subtype else f"{step}{gloss} = {hop.target}")
         lines.append(f"{source}: {'; '.join(steps)}")
     return "\n".join(lines)
