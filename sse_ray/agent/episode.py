@@ -216,7 +216,7 @@ class Episode:
         """What came of a lookup, in words that name no entity."""
         matches = [len(named.link.nodes) for named in names_in(lookup)]
         if lookup not in self.evidence.tried:
-            return "not run, as no round has searched the graph for it"
+            return "not searched for yet"
         if set(matches) - {1}:
             return "the graph has no such name" if 0 in matches else "the name fits several entities"
         if not (trail := self.evidence.trail_of(lookup)):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sse_ray.agent.episode import Episode, Evidence
+from sse_ray.agent.episode import Episode, Evidence, first_gaps
 from sse_ray.agent.settings import RoundSettings
 from sse_ray.domain import Action, Passage, Pattern
 from sse_ray.knowledge.graph import Crossing
@@ -138,9 +138,14 @@ class Retriever:
             evidence,
             trails=(*trails.values(), *unbacked),
             edges=tuple(edges),
-            tried=episode.lookups,
+            tried=tuple(lookup for lookup in episode.lookups if not (dense and self._awaits_search(lookup, episode))),
             predicted=predicted,
         )
+
+    def _awaits_search(self, lookup: Entities, episode: Episode) -> bool:
+        """Whether a role added this lookup, and no dense search has been worded from it yet."""
+        is_added = lookup not in episode.reading.lookups and all(named.link.nodes for named in names_in(lookup))
+        return is_added and set(first_gaps(self._graph, lookup)).isdisjoint(episode.evidence.searched)
 
     def _triplets(self, gap: str, pattern: Pattern, held: list[int]) -> list[int]:
         noise = random.Random(gap).choices(range(len(self._graph.ends)), k=self._budget.noise)

@@ -1,5 +1,6 @@
 """Single episodes with their gold at hand: for evaluation, and for the lessons that memory learns from."""
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -11,7 +12,9 @@ from sse_ray.agent.round import finish
 from sse_ray.agent.world import World
 from sse_ray.domain import Action, FixedPolicy, Pattern, Policy, TaskType
 from sse_ray.errors import CallError
+from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.query import Entities, shape
+from sse_ray.knowledge.words import name_key
 from sse_ray.llm.calls import Usage, metered
 from sse_ray.memory.template import FieldName, Lesson, Proposal, Template
 from sse_ray.questions.matching import AnswerScores, match_answers, score_answers
@@ -23,6 +26,7 @@ from sse_ray.rollout.reward import SUCCESS, own_outcome
 
 Oracle = Literal["triplets", "template", "both"]
 T = TypeVar("T")
+LONGEST_NAME = 4
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,7 @@ async def find_lesson(world: World, question: Question, matching: MatchingSettin
     nodes += [node for trail in evidence.trails for node in (*trail.bridges, *trail.answers)]
     nodes += graph.ends[list(evidence.edges)].ravel().tolist()
     mentions = [named.link.mention for named in episode.names]
+    mentions += [name for review in reviews for name in _names_within(review.feedback, world.linker)]
     return Lesson(
         question.request.text,
         episode.reading.task_type,
@@ -103,6 +108,15 @@ async def find_lesson(world: World, question: Question, matching: MatchingSettin
         tuple(dict.fromkeys([*mentions, *answers, *episode.draft.selection.bridges, *graph.names(nodes)])),
         tuple(_lookup_line(lookup, episode) for lookup in episode.lookups),
     )
+
+
+def _names_within(text: str, linker: Linker) -> list[str]:
+    """The Critic may name entities that the episode never met. An alias counts only where it is written as a symbol."""
+    said = re.findall(r"[\w-]+", text)
+    phrases = [" ".join(said[at : at + size]) for at in range(len(said)) for size in range(1, LONGEST_NAME + 1)]
+    links = [linker.link(phrase) for phrase in phrases if linker.knows(name_key(phrase))]
+    symbols = [link.mention for link in links if link.mention.isupper()]
+    return symbols + linker.graph.names([node for link in links if link.match == "name" for node in link.nodes])
 
 
 def _lookup_line(lookup: Entities, episode: Episode) -> str:

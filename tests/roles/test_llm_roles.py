@@ -233,7 +233,8 @@ def test_dense_search_is_worded_from_the_pending_lookup_and_stays_within_its_bud
     ]
     first, second = (sent(provider, "Answers", at) for at in (0, 1))
     assert (len(first["triplets"]), len(second["triplets"])) == (1, 2)
-    assert first["lookups"][1]["result"].startswith("none retrieved so far; the search was cut")
+    assert first["lookups"][1]["result"] == "not searched for yet"
+    assert second["lookups"][2]["result"] == "1 retrieved so far; the search was cut, so the graph may hold more"
 
 
 def test_no_lookup_reads_an_edge_unless_the_action_includes_the_graph(clinic, provider, tmp_path, monkeypatch):
@@ -246,7 +247,9 @@ def test_no_lookup_reads_an_edge_unless_the_action_includes_the_graph(clinic, pr
 
 async def test_a_template_is_written_from_the_episode_s_shape_and_mentioned_only_when_held(clinic, provider, tmp_path):
     world = world_of(clinic, provider.settings(tmp_path))
-    script(provider, Plan={"lookups": [LEUKEMIA]}, Verdict={"feedback": "Imatinib is no drug for asthma."})
+    script(
+        provider, Plan={"lookups": [LEUKEMIA]}, Verdict={"feedback": "Imatinib and HER2 say nothing of breast cancer."}
+    )
     lesson = await find_lesson(world, question(ASK, "Salbutamol", "Budesonide"), EXACT)
     assert not any("template" in body["messages"][0]["content"] for body in provider.requests)
     memory = await Memory().learn(lesson, world.roles.write_template, None, MemorySettings())
@@ -255,7 +258,7 @@ async def test_a_template_is_written_from_the_episode_s_shape_and_mentioned_only
         "the query, disease > indication > drug: 2 found; it gave the answer",
         "added, disease > indication > drug: 1 found",
     ]
-    assert shown["rounds"][0].endswith("Critic: <entity> is no drug for <entity>.")
+    assert shown["rounds"][0].endswith("Critic: <entity> and <entity> say nothing of <entity>.")
 
     for text, is_marked in ((ASK, False), ("Which drugs target ADRB2?", True)):
         await finish(Request(text), FixedPolicy(Action.BOTH), replace(world, memory=memory))
@@ -330,6 +333,8 @@ def test_the_model_s_name_for_an_entity_is_shown_as_its_guess_and_a_near_miss_is
     assert agent.ask("What does CYP2C19 break down?").status == "not_found"
     script(provider, Task={"lookups": [lookup("CD340", "gene/protein", "drug_protein", name="ERBB2")]})
     assert claims(agent.ask("What knocks out CD340?")) == [("Trastuzumab", "graph")]
+    script(provider, Task={"lookups": [lookup("neu", "gene/protein", "drug_protein", name="HER2")]})
+    assert agent.ask("What knocks out neu?").status == "not_found"  # An old symbol may be another gene's too.
 
 
 def test_a_question_that_fits_no_pattern_gets_its_entity_s_nearest_edges(clinic, provider, tmp_path):

@@ -137,7 +137,7 @@ def later_lookups(lookups: Sequence[Lookup], asked: Sequence[Named], linker: Lin
             raise InputError("lookups: one with a path needs its type")
         start = start_named(lookup.name or lookup.mention, lookup.type, linker)
         same = unknown.get((name_key(lookup.mention), lookup.type))
-        if same and len(start.link.nodes) == 1 and not _is_near_miss(lookup.mention, lookup.name):
+        if same and len(start.link.nodes) == 1 and _may_rename(lookup, linker):
             start = Named(Link(same.link.mention, start.link.nodes, "model"), same.type)
         pattern = linker.graph.schema.resolve(lookup.type, lookup.path) if lookup.path else ()
         found.append(chain(start, pattern))
@@ -154,12 +154,18 @@ def _link_of(lookup: Lookup, linker: Linker) -> Link:
     """The question's own words link first. The model's name for them is shown as its guess."""
     kind = lookup.type or None
     own, guess = linker.with_rivals(linker.link(lookup.mention or lookup.name, kind)), linker.link(lookup.name, kind)
-    if len(own.nodes) == 1 or not guess.nodes or _is_near_miss(lookup.mention, lookup.name):
+    if len(own.nodes) == 1 or not guess.nodes or not _may_rename(lookup, linker):
         return own
     return guess._replace(mention=own.mention, match="model")
 
 
-def _is_near_miss(mention: str, name: str) -> bool:
-    """Names that begin alike and hold different numbers are different things: CYP2C9 is not CYP2C19."""
-    said, named = set(re.findall(r"\d+", mention)), set(re.findall(r"\d+", name))
-    return bool(said and named - said) and name_key(mention)[:2] == name_key(name)[:2]
+def _may_rename(lookup: Lookup, linker: Linker) -> bool:
+    """Whether the model's name can stand for the question's words.
+
+    Names that begin alike and hold different numbers are different things: CYP2C9 is not CYP2C19. And a symbol that
+    is only an alias may be another gene's: GARS is an old name of GARS1, and of GART too.
+    """
+    said, named = (set(re.findall(r"\d+", text)) for text in (lookup.mention, lookup.name))
+    is_near_miss = said and named - said and name_key(lookup.mention)[:2] == name_key(lookup.name)[:2]
+    is_alias = linker.link(lookup.name, lookup.type or None).match == "alias"
+    return not is_near_miss and not (is_alias and re.fullmatch("[A-Z0-9]+", lookup.name))
