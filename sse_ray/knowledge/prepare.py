@@ -48,8 +48,8 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
     for batch in batches:
         numbers = node_numbers.number(batch.heads), node_numbers.number(batch.tails), label_numbers.number(batch.labels)
         parts.append(np.stack(numbers))
-        large = dict.fromkeys(batch.attributes.column_names, pa.large_string())  # A column may pass 2 GB.
-        attributes.append(batch.attributes.cast(pa.schema(large)))
+        large = dict.fromkeys(batch.attributes.column_names[:-1], pa.large_string())  # One may pass 2 GB.
+        attributes.append(batch.attributes.cast(pa.schema(large | {ROW: pa.int32()})))
     if not parts:
         raise InputError(f"{source}: no edges")
     heads, tails, labels = np.concatenate(parts, axis=1)
@@ -84,7 +84,7 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
         groups.append(EdgeGroup(relation, subtype, *pair, mirrored, oriented, count, count + len(first)))
         count += len(first)
 
-    cells = pa.concat_tables(attributes, promote_options="default")
+    cells = pa.concat_tables(attributes, promote_options="default").drop_columns(ROW)
     by_edge = np.argsort(edge_of_row, kind="stable")[negated.sum() :] if cells.num_columns else np.empty(0, np.int64)
     save_table(folder / "attributes.arrow", cells.take(by_edge))
     save_arrays(folder, ends=np.concatenate(edges), attribute_edges=edge_of_row[by_edge])

@@ -11,9 +11,10 @@ import sse_ray
 from sse_ray.cli.data import data
 from sse_ray.errors import InputError
 from sse_ray.evaluation.coverage import check_coverage
+from sse_ray.knowledge.formats import tables
 from sse_ray.knowledge.wording import Wording
 from sse_ray.questions.drawing import draw_questions
-from sse_ray.roles.llm.replies import Lookup, later_lookups
+from sse_ray.roles.llm.replies import Lookup, Task, query_of
 
 
 @pytest.fixture
@@ -115,7 +116,8 @@ def as_tsv(records):
 
 
 @pytest.mark.parametrize("suffix", ["tsv", "jsonl.gz"])
-def test_kgx(tmp_path, suffix):
+def test_kgx(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(tables, "JSON_BATCH", 2)  # Batches then differ in their keys.
     for name, records in (("nodes", NODES), ("edges", EDGES)):
         lines = gzip.compress("\n".join(map(json.dumps, records)).encode())
         (tmp_path / f"kg_{name}.{suffix}").write_bytes(as_tsv(records).encode() if suffix == "tsv" else lines)
@@ -242,8 +244,8 @@ def test_a_question_can_take_in_all_subtypes_and_shows_their_edges(load, rows):
         "Interferon": ["hepatitis"],
     }
     lookup = Lookup(mention="hepatitis", name="hepatitis", type="disease", path=["with_subtypes", "indication"])
-    (entities,) = later_lookups([lookup], agent.world.linker)
-    assert Wording(agent.world.linker.graph).phrase(entities) == answer.read_as
+    query = query_of(Task.model_construct(lookups=[lookup], joins=[], wanted="list", limit=0), agent.world.linker)
+    assert Wording(agent.world.linker.graph).read_as(query) == answer.read_as
     assert agent.ask("How many drugs treat liver disease or any of its subtypes?").value == 3
     assert not agent.ask("What are the subtypes of tobacco?").answers
 

@@ -36,6 +36,7 @@ class EdgeBatch(NamedTuple):
     labels: pa.Table
     """`LABEL_FIELDS`, and whether the row is `negated`."""
     attributes: pa.Table
+    """The other columns, and last `ROW`, without which a batch that has none would lose its length."""
     synonyms: pa.Array
 
 
@@ -97,8 +98,8 @@ def read_edges(path: Path, columns: Columns, node_files: Sequence[Path]) -> Iter
                 table = table.set_column(place, name, pc.replace_substring_regex(table[name], '^"(.*)"$', r"\1"))
         _check_names(path, table, layout["relation"])
         read = {column for role, column in layout.items() if role not in LAYOUTS["qualifiers"]}
-        blank, attributes = pa.repeat("", len(table)), table.drop_columns([*read, ROW])
-        for name in attributes.column_names:  # A cell that holds whole rows has swallowed them.
+        blank, attributes = pa.repeat("", len(table)), table.drop_columns(list(read))
+        for name in attributes.column_names[:-1]:  # A cell that holds whole rows has swallowed them.
             rows = pc.match_substring_regex(table[name], rf"\n([^\n]*[,;|\t]){{{table.num_columns - 2}}}")
             refuse_rows(path, table, name, rows, OPEN_QUOTE)
         labels = {role: table[layout[role]] if role in layout else blank for role in LABEL_FIELDS}

@@ -23,7 +23,7 @@ from sse_ray.storage import cached, digest
 ROW = "#row"
 """The column that is added to hold each row's number in the file."""
 DELIMITERS = "\t,;|"
-TITLE_LINES = 30
+TITLE_LINES, JSON_BATCH = 30, 100_000
 TEXT = pa.string()
 BARS = "[|ǂ\x1f\n]"
 """What KGX, RTX-KG2, ROBOKOP and a spreadsheet's cell put between the items of a list."""
@@ -214,7 +214,7 @@ def _json_batches(path: Path, fits: Callable[[Collection[str]], object], wanted:
     """JSON Lines, in which each object may have keys of its own."""
     with open_text(path) as text:
         lines = enumerate(text, 1)
-        while block := list(islice(lines, 100_000)):
+        while block := list(islice(lines, JSON_BATCH)):
             records = [_json_record(path, row, line) for row, line in block]
             headers = list(dict.fromkeys(chain(*records)))
             if headers and not fits([column_key(header) for header in headers]):

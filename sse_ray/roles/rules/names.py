@@ -101,9 +101,10 @@ class Names:
     def _elided(self, at: int) -> Parses[Named]:
         """In "liver or lung cancer", the first name is liver cancer."""
         sentence, near = self._sentence, range(at + 1, min(at + 6, len(self._sentence.tokens)))
-        joint = next((place for place in near if sentence.word(place) in ("and", "or")), None)
-        stop = next((place for place in near if place == joint or "," in sentence.gap(place)), at)
-        if joint is None or self._linker.knows(" ".join(sentence.tokens[at:stop])):
+        if not (joint := next((place for place in near if sentence.tokens[place] in ("and", "or")), 0)):
+            return
+        stop = next(place for place in near if place == joint or "," in sentence.gap(place))
+        if self._linker.knows(" ".join(sentence.tokens[at:stop])):
             return
         for last, end, _ in self.known(joint + 1):
             for split in range(joint + 2, end):

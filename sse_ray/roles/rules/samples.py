@@ -13,10 +13,10 @@ def sample_questions(linker: Linker) -> list[str]:
     graph, schema, reader, questions = linker.graph, linker.graph.schema, Reader(linker), dict[str, str]()
     hops = [hop for hop in schema.hops if not hop.subtype]
     hops.sort(key=lambda hop: (not schema.vocabulary.relations[hop.relation].default, not schema.leads_to_head(hop)))
-    for hop in hops[:TRIED]:
+    for hop in (hop for hop in hops[:TRIED] if hop.relation not in questions and len(questions) < SAMPLES):
         nodes = graph.sources(hop)
         query = Query(Follow(named_node(graph, int(nodes[graph.degrees(nodes, hop).argmax()])), hop))
-        for text in (Wording(graph, name).question(query) for name in (name_of, with_type)):
-            if hop.relation not in questions and reader.read(text).query == query:
-                questions[hop.relation] = text
-    return list(questions.values())[:SAMPLES]
+        texts = (Wording(graph, name).question(query) for name in (name_of, with_type))
+        if text := next((text for text in texts if reader.read(text).query == query), ""):
+            questions[hop.relation] = text
+    return list(questions.values())
