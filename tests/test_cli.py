@@ -77,7 +77,8 @@ def test_ask_prints_evidence_and_imports_nothing_heavy(clinic):
 
 
 def test_a_graph_is_described_and_an_edited_vocabulary_is_never_overwritten(run, clinic):
-    assert "drug_protein:target  drug     gene/protein      4" in run("data", "describe", clinic["graph"])[1]
+    described = " ".join(run("data", "describe", clinic["graph"])[1].split())
+    assert "drug_protein:target drug targets gene/protein head to tail 4" in described
     assert [run("data", "vocabulary", clinic["graph"], "--out", "words.yaml")[0] for _ in range(2)] == [0, 1]
 
 
