@@ -82,5 +82,5 @@ def _group(trail: Trail, episode: Episode, linker: Linker) -> dict[str, Any]:
 
 def _listing(names: Sequence[str]) -> list[str] | dict[str, Any]:
     if len(names) <= SHOWN_WHOLE:
-        return [name[:MAX_NAME] for name in names]
+        return [name if len(name) <= MAX_NAME else name[:MAX_NAME] + "…" for name in names]
     return {"count": len(names), "order": "by weight of evidence, then by name", "first": _listing(names[:SHOWN_FIRST])}
