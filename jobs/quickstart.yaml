@@ -10,6 +10,8 @@ rounds: 2
 
 split: {drawn: 2400, max_train: 640, max_held_out: 400}
 memory: {share: 1, wave: 160}
-sft: {batch: 32, max_steps: 36, learning_rate: 1.0e-4}
-grpo: {batch: 16, max_steps: 10, learning_rate: 2.0e-5, entropy: 0.01}
+sft: {batch: 32, max_steps: 30, learning_rate: 1.0e-4}
+
+# At a higher rate, or with less KL, the first few steps settle on always choosing both, and no gradient is left.
+grpo: {batch: 8, max_steps: 14, updates: 1, learning_rate: 3.0e-6, kl: 0.01, entropy: 0.01}
 learner: {checkpoint_every: 50}
