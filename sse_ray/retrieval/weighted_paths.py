@@ -19,11 +19,12 @@ from sse_ray.knowledge.settings import RetrievalSettings
 from sse_ray.retrieval.random_walks import RandomWalks, runs_of, spread
 from sse_ray.retrieval.walk import Floats
 
+Flags = NDArray[np.bool_]
 ASSUMED_MISSING = 0.1
 """The share of the true edges that a graph is taken to lack, where none were hidden."""
 HELD_OUT = 0.25
 HEADING = "Also weigh other paths"
-MAX_PATHS, LEAST_SCORE, LEAST_FOUND = 5, 0.015, 5
+MAX_PATHS, LEAST_SCORE, LEAST_FOUND, RIDGE = 5, 0.015, 5, 2
 STEP_EDGES, SAMPLED_STARTS, WALKS_A_START = 10_000, 256, 128
 BATCH, MAX_STARTS, MAX_EDGES_READ = 128, 4096, 2_000_000
 
@@ -73,7 +74,7 @@ class PathLearner:
         return Crossing(*(side[order] for side in edges))
 
     @cached_property
-    def _kept(self) -> NDArray[np.bool_]:
+    def _kept(self) -> Flags:
         # No run's seed gives this stream, which must be independent of the one that hid edges.
         return np.random.default_rng(0).spawn(1)[0].random(len(self._graph.ends)) >= HELD_OUT
 
@@ -146,20 +147,19 @@ class PathLearner:
             np.where(is_found, 1, np.exp(features[:, 6::4].max(1) - 4).clip(max=1)),
         )
         sample = dice.random(len(routes)) < chances
-        weights = _regress(features[sample], is_found[sample], ceiling, 1 / chances[sample])
+        weights = _regress(features[sample], is_found[sample], ceiling, 1 / chances[sample], np.zeros(features.shape[1]))
 
         # The many unlikely candidates have set the weights. Calibrate them on the few that might be offered.
-        scores = features @ weights
-        if np.count_nonzero((likely := scores > -1) & is_found) < LEAST_FOUND:
+        likely = features @ weights > -2
+        if np.count_nonzero(found := likely & is_found) < LEAST_FOUND:
             return None
-        # An answer with several true routes is the more often visible, and the less often missing.
-        true_routes = 1 + 2 * (routes[likely & is_found].mean() - 1) / ceiling
-        line = np.column_stack([features[likely, 0], scores[likely]])
-        offset, slope = _regress(line, is_found[likely], 1 - (1 - ceiling) ** true_routes)
-        weights *= slope
-        weights[0] += offset + true_routes * np.log((1 - visible) / (1 - kept))
+        # An answer with more true routes is more often visible, and less often missing. The factor is exact for two.
+        others = features @ np.linalg.lstsq(features[found], routes[found] - 1, rcond=0.01)[0]
+        true_routes = 1 + others.clip(min=0) * (2 - ceiling) / ceiling
+        weights = _regress(features[likely], is_found[likely], 1 - (1 - ceiling) ** true_routes[likely], 1, weights)
+        weights[0] += true_routes[found].mean() * np.log((1 - visible) / (1 - kept))  # A question sees more edges.
         confidences = logistic(features @ weights)
-        if slope <= 0 or np.count_nonzero(is_found & (confidences > 0.5)) < LEAST_FOUND:
+        if np.count_nonzero(is_found & (confidences > 0.5)) < LEAST_FOUND:
             return None
         precisions = (confidences @ features[:, 5::4] / np.maximum(features[:, 5::4].sum(0), 1)).round(2).tolist()
         own: list[Any] = [tuple(row) for row in weights[5:].reshape(-1, 4).round(2).tolist()]
@@ -171,14 +171,14 @@ def logistic(scores: Floats) -> Floats:
     return (1 + np.tanh(scores / 2)) / 2
 
 
-def _regress(features: Floats, is_found: NDArray[np.bool_], ceiling: float, counts: Floats | float = 1) -> Floats:
+def _regress(features: Floats, is_found: Flags, ceiling: Floats | float, counts: Floats | float, prior: Floats) -> Floats:
     """Ridge logistic regression by damped Newton steps, where a true case is found only with the chance `ceiling`."""
-    weights, ceiling = np.zeros(features.shape[1]), min(ceiling, 0.99)
+    weights, ceiling = prior.copy(), np.minimum(ceiling, 0.99)
     for _ in range(30):
         true = logistic(features @ weights)
-        gradient = features.T @ (counts * (is_found - ceiling * true) * (1 - true) / (1 - ceiling * true)) - weights
-        curvature = (features.T * (counts * ceiling * true * (1 - true))) @ features + np.eye(len(weights))
-        step = np.linalg.solve(curvature, gradient)
+        errors = counts * (is_found - ceiling * true) * (1 - true) / (1 - ceiling * true)
+        curvature = (features.T * (counts * ceiling * true * (1 - true))) @ features + RIDGE * np.eye(len(weights))
+        step = np.linalg.solve(curvature, features.T @ errors - RIDGE * (weights - prior))
         weights += step / max(1, abs(step).max())
         if abs(step).max() < 0.01:
             break
