@@ -117,7 +117,7 @@ class Retriever:
             hops += [hop for path in self.predictor.reliable(model) for hop in path.pattern]
         if dense and may_fetch:
             edges.update(dict.fromkeys(self._triplets(gap, tuple(hops), list(edges)) if oracle is None else oracle))
-        trails = {trail.entities: trail for trail in evidence.trails if trail.entities}
+        trails = {trail.entities: trail for trail in evidence.trails}
         for lookup in episode.lookups:
             if any(len(named.link.nodes) != 1 for named in names_in(lookup)):
                 continue
@@ -132,15 +132,14 @@ class Retriever:
                 predicted = None if own.total else self.predictor.predict_within(own, model, walker)
             elif not own.truncated and own.total < (query.limit or np.inf):
                 predicted = self.predictor.predict(own, model)
-        unbacked: list[Trail] = [predicted] if own and predicted and not own.total else []
-        unbacked += [self._loose(list(edges), episode)] if edges and not query else []
-        return replace(
-            evidence,
-            trails=(*trails.values(), *unbacked),
-            edges=tuple(edges),
-            tried=tuple(lookup for lookup in episode.lookups if not (dense and self._awaits_search(lookup, episode))),
-            predicted=predicted,
-        )
+        if own and predicted and not own.total:
+            trails[None] = predicted
+        elif own and None in trails:  # It keeps its place, as the roles refer to trails by number.
+            trails[None] = replace(trails[None], answers=())
+        elif edges and not query:
+            trails[None] = self._loose(list(edges), episode)
+        tried = tuple(lookup for lookup in episode.lookups if not (dense and self._awaits_search(lookup, episode)))
+        return replace(evidence, trails=tuple(trails.values()), edges=tuple(edges), tried=tried, predicted=predicted)
 
     def _awaits_search(self, lookup: Entities, episode: Episode) -> bool:
         """Whether a role added this lookup, and no dense search has been worded from it yet."""

@@ -1,6 +1,6 @@
 """Random walks along chains of relations, and what they say of each entity that they reach."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +12,8 @@ from sse_ray.retrieval.walk import Floats, Reached, rival_hops
 
 LEAST_SHARE = 0.002
 """A candidate is where at least this share of some path's walks end."""
+HELD_OUT = 0.25
+"""The share of a thinned relation's edges that is held out."""
 
 
 @dataclass
@@ -19,16 +21,20 @@ class RandomWalks:
     """Where random walks from many starts end. Node `n`, as reached from the `i`th start, is `i * size + n`."""
 
     graph: Graph
-    edges: Callable[[Hop], Crossing]
-    """Gives all of a hop's edges, in the order of their sources."""
+    read_edges: Callable[[Hop, bool], Crossing]
+    """Gives a hop's edges, whole or thinned, in the order of their sources."""
     starts: Ints
     limit: float
     """The most edges that a step reads for one start: it leaves out any that would get a smaller share of the walks."""
+    thinned: Collection[str]
     taken: dict[Pattern, Reached] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
         return len(self.graph.nodes)
+
+    def edges(self, hop: Hop) -> Crossing:
+        return self.read_edges(hop, hop.relation in self.thinned)
 
     def along(self, pattern: Pattern) -> Reached:
         if not pattern:
@@ -56,7 +62,7 @@ class RandomWalks:
         return runs_of(np.sort(crossing.targets), nodes)[1]
 
     def ruled_out(self, asked: Pattern, paths: Sequence[Pattern]) -> Ints:
-        """What another relation ties to a start or its bridges, unless a path takes that for a longer chain's sign."""
+        """What a rival of the last hop reaches, and what the start is tied to by a hop that is not one of `paths`."""
         rivals = rival_hops(self.graph, asked[-1])
         chains = [(*asked[:-1], hop) for hop in rivals]
         for hop in self.graph.schema.hops_from(asked[0].source) if len(asked) > 1 else ():
@@ -64,23 +70,25 @@ class RandomWalks:
                 chains.append((hop,))
         return np.concatenate([self.starts[:0], *(self.along(chain).nodes for chain in chains)])
 
-    def features(
-        self, asked: Pattern, paths: Sequence[Pattern], recorded: Ints, barred: Ints, scales: Sequence[float] = ()
-    ) -> tuple[Ints, Floats]:
-        """The candidates, and a row for each. `scales` make up for the routes that held-out edges took from a path."""
-        ends = [self.along(path) for path in paths]
-        nodes = np.concatenate([end.nodes[end.strengths >= LEAST_SHARE] for end in ends])
+    def features(self, asked: Pattern, paths: Sequence[Pattern], recorded: Ints, barred: Ints) -> tuple[Ints, Floats]:
+        """The candidates, and for each a row: the five features that `PathModel` weighs, then four for each path."""
+        nodes = np.concatenate([end.nodes[end.strengths >= LEAST_SHARE] for end in map(self.along, paths)])
         nodes = np.setdiff1d(nodes, np.concatenate([recorded, barred]))
         rows, entities = np.divmod(nodes, self.size)
         answers = np.bincount(recorded // self.size, minlength=len(self.starts))[rows]
         degrees = runs_of(self.edges(self.graph.schema.reverse(asked[-1])).sources, entities)[1]
-        columns = [np.ones(len(nodes)), answers > 0, np.log1p(answers), degrees > 0, np.log1p(degrees)]
-        for path, end, scale in zip(paths, ends, scales or [1] * len(ends), strict=True):
+        columns = [np.ones(len(nodes)), *self._counted(answers, asked), *self._counted(degrees, asked[-1:])]
+        for path, end in zip(paths, map(self.along, paths), strict=True):
             largest, share = np.full(len(self.starts), LEAST_SHARE), end.at(nodes, end.strengths)
             np.maximum.at(largest, end.nodes // self.size, end.strengths)
-            others = np.maximum(self.routes(path, nodes) - 1, 0)
-            columns += [share > 0, np.log1p(share / LEAST_SHARE), share / largest[rows], np.log1p(others * scale)]
-        return nodes, np.array(columns, float).T
+            routes = self._counted(self.routes(path, nodes), path)
+            columns += [*routes, np.log1p(share / LEAST_SHARE), share / largest[rows]]
+        return nodes, np.array(columns).T
+
+    def _counted(self, counts: Ints, pattern: Pattern) -> tuple[Floats, Floats]:
+        """Whether there is any, and how many more there would be had the pattern's relations not been thinned."""
+        kept = (1 - HELD_OUT) ** sum(hop.relation in self.thinned for hop in pattern)
+        return (counts > 0).astype(float), np.log1p(np.maximum(counts - 1, 0) / kept)
 
 
 def runs_of(keys: Ints, wanted: Ints) -> tuple[Ints, Ints]:

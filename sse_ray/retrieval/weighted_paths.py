@@ -6,7 +6,6 @@ They are learnt from the visible graph alone, by holding out some of its edges a
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,26 +15,26 @@ from sse_ray.knowledge.arrays import Ints
 from sse_ray.knowledge.graph import Crossing, Graph
 from sse_ray.knowledge.schema import MAX_HOPS
 from sse_ray.knowledge.settings import RetrievalSettings
-from sse_ray.retrieval.random_walks import RandomWalks, runs_of, spread
+from sse_ray.retrieval.random_walks import HELD_OUT, RandomWalks, runs_of, spread
 from sse_ray.retrieval.walk import Floats
 
 Flags = NDArray[np.bool_]
+Number = Floats | float
 ASSUMED_MISSING = 0.1
 """The share of the true edges that a graph is taken to lack, where none were hidden."""
-HELD_OUT = 0.25
 HEADING = "Also weigh other paths"
 MAX_PATHS, LEAST_SCORE, LEAST_FOUND, RIDGE = 5, 0.015, 5, 2
 STEP_EDGES, SAMPLED_STARTS, WALKS_A_START = 10_000, 256, 128
-BATCH, MAX_STARTS, MAX_EDGES_READ = 128, 4096, 2_000_000
+BATCH, MAX_STARTS, MAX_EDGES_READ = 256, 4096, 2_000_000
 
 
 @dataclass(frozen=True)
 class WeightedPath:
     pattern: Pattern
     precision: float = 0
-    """How many of the unrecorded candidates that it reaches are expected to be right."""
+    """The mean confidence of the unrecorded candidates that it reaches."""
     weights: tuple[float, float, float, float] = (0, 0, 0, 0)
-    """Of reaching a candidate at all, its share of the walks, that share against the largest, and its other routes."""
+    """Of whether it reaches a candidate, by how many routes, with what share of the walks, and how near the most."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class PathModel:
     fitted_on: str = ""
 
     def __str__(self) -> str:
-        paths = "; ".join(f"{describe(path.pattern)} ({path.precision:.0%} right alone)" for path in self.paths)
+        paths = "; ".join(f"{describe(path.pattern)} (right {path.precision:.0%} of the time)" for path in self.paths)
         return f"{HEADING}, if {self.assumed_missing:.0%} of the edges are missing: {paths}."
 
 
@@ -63,9 +62,7 @@ class PathLearner:
     def walks(self, starts: Ints, held_out: Pattern = (), limit: float = 0) -> RandomWalks:
         """Only the relations of `held_out` lose edges, so that the others look as they will to a question."""
         thinned = {hop.relation for hop in held_out}
-        return RandomWalks(
-            self._graph, lambda hop: self._edges(hop, hop.relation in thinned), starts, limit or self._limit
-        )
+        return RandomWalks(self._graph, self._edges, starts, limit or self._limit, thinned)
 
     def _read_edges(self, hop: Hop, is_thinned: bool) -> Crossing:
         edges, _ = self._graph.follow(np.array(self._graph.types[hop.source]), hop)
@@ -95,11 +92,13 @@ class PathLearner:
         whole, thinned = (self.walks(starts, held, self._limit / 4).along(asked).nodes for held in ((), asked))
         lost = dice.permutation(np.setdiff1d(whole, thinned))
         lost = lost[np.unique(lost // self._size, return_index=True)[1]]
+        if len(lost) < LEAST_FOUND or not len(self._index[0]):
+            return None
+        (keys, labels, shares, totals), scores = self._index, Counter[Pattern]()
         rows, answers = np.divmod(np.repeat(lost, WALKS_A_START), self._size)
-        keys, labels, shares, totals = self._index
+        # Each walk's code holds the hops that it has taken, as digits.
         nodes, weights, codes = starts[rows].astype(np.int64), np.full(len(rows), 1 / WALKS_A_START), rows * 0
-        scores = Counter[Pattern]()
-        for length in range(1, MAX_HOPS + 1) if len(lost) >= LEAST_FOUND else ():
+        for length in range(1, MAX_HOPS + 1):
             # The last step is not sampled: every edge that leads to the lost answer counts.
             walks, places = spread(np.arange(len(rows)), *runs_of(keys, nodes * self._size + answers))
             ends = (codes[walks] * len(hops) + labels[places]) * len(starts) + rows[walks]
@@ -109,7 +108,8 @@ class PathLearner:
             sums = np.bincount(of_path, np.bincount(inverse, weights[walks] * shares[places]) ** 0.5) / len(lost)
             for code, score in zip(found[sums > LEAST_SCORE], sums[sums > LEAST_SCORE], strict=True):
                 path = tuple(hops[at] for at in np.unravel_index(code, [len(hops)] * length))
-                if len(path) + len(asked) > 2 and all(hop in asked or not hop.subtype for hop in path):
+                is_rival = len(path) == len(asked) == 1
+                if not is_rival and all(hop in asked or not hop.subtype for hop in path):
                     scores[path] = score
             low, high = (totals[keys.searchsorted(first * self._size)] for first in (nodes, nodes + 1))
             places = totals[1:-1].searchsorted(dice.uniform(low, high), "right")
@@ -123,12 +123,10 @@ class PathLearner:
         The starts are any entities of their type, so those that have no such edge at all take their part.
         """
         starts = np.random.default_rng(0).permutation(self._graph.types[asked[0].source])[:MAX_STARTS]
-        thinned = {hop.relation for hop in asked}
-        scales = [(1 - HELD_OUT) ** -sum(hop.relation in thinned for hop in path) for path in paths]
         features, routes, read = [], [], 0
         while len(starts) and read < MAX_EDGES_READ:
             walks, truth, starts = self.walks(starts[:BATCH], asked), self.walks(starts[:BATCH]), starts[BATCH:]
-            nodes, rows = walks.features(asked, paths, walks.along(asked).nodes, walks.ruled_out(asked, paths), scales)
+            nodes, rows = walks.features(asked, paths, walks.along(asked).nodes, walks.ruled_out(asked, paths))
             features.append(rows)
             routes.append(truth.routes(asked, nodes))
             read += sum(len(end.crossing.edges) for end in walks.taken.values() if end.crossing)
@@ -139,31 +137,36 @@ class PathLearner:
         if not paths:
             return None
         features, routes = self._trial(asked, paths)
-        # A true answer that the trial lacks may be missing from the visible graph too, and then looks wrong.
-        visible, kept = (1 - self._missing) ** len(asked), ((1 - self._missing) * (1 - HELD_OUT)) ** len(asked)
-        is_found, ceiling = routes > 0, (visible - kept) / (1 - kept)
-        dice, chances = (
-            np.random.default_rng(0),
-            np.where(is_found, 1, np.exp(features[:, 6::4].max(1) - 4).clip(max=1)),
-        )
-        sample = dice.random(len(routes)) < chances
-        weights = _regress(features[sample], is_found[sample], ceiling, 1 / chances[sample], np.zeros(features.shape[1]))
+        # A true answer that the trial lacks is found only if the edge that it lost, and its others, are visible.
+        visible, kept = 1 - self._missing, (1 - self._missing) * (1 - HELD_OUT)
+        is_found, ceiling = routes > 0, (visible - kept) / (1 - kept) * visible ** (len(asked) - 1)
+        is_reached, log_shares = features[:, 5::4], features[:, 7::4]
+        # Wrong candidates that few walks reach are so many that a sample of them will do.
+        chances = np.where(is_found, 1, np.exp(log_shares.max(1) - 4).clip(max=1))
+        sample = np.random.default_rng(0).random(len(routes)) < chances
+        rough = _regress(features[sample], is_found[sample], ceiling, counts=1 / chances[sample])
 
         # The many unlikely candidates have set the weights. Calibrate them on the few that might be offered.
-        likely = features @ weights > -2
+        likely = features @ rough > -2
         if np.count_nonzero(found := likely & is_found) < LEAST_FOUND:
             return None
         # An answer with more true routes is more often visible, and less often missing. The factor is exact for two.
         others = features @ np.linalg.lstsq(features[found], routes[found] - 1, rcond=0.01)[0]
         true_routes = 1 + others.clip(min=0) * (2 - ceiling) / ceiling
-        weights = _regress(features[likely], is_found[likely], 1 - (1 - ceiling) ** true_routes[likely], 1, weights)
-        weights[0] += true_routes[found].mean() * np.log((1 - visible) / (1 - kept))  # A question sees more edges.
+        weights = _regress(features[likely], is_found[likely], 1 - (1 - ceiling) ** true_routes[likely], prior=rough)
+        # Fewer routes are broken for a question than in the trial, so an unrecorded answer is less often true.
+        weights[0] += true_routes[found].mean() * np.log((1 - visible ** len(asked)) / (1 - kept ** len(asked)))
         confidences = logistic(features @ weights)
         if np.count_nonzero(is_found & (confidences > 0.5)) < LEAST_FOUND:
             return None
-        precisions = (confidences @ features[:, 5::4] / np.maximum(features[:, 5::4].sum(0), 1)).round(2).tolist()
-        own: list[Any] = [tuple(row) for row in weights[5:].reshape(-1, 4).round(2).tolist()]
-        weighted = sorted(map(WeightedPath, paths, precisions, own), key=lambda path: -path.precision)
+        precisions = (confidences @ is_reached / np.maximum(is_reached.sum(0), 1)).round(2).tolist()
+        weighted = [
+            WeightedPath(path, precision, tuple(row))
+            for path, precision, row in zip(
+                paths, precisions, weights[5:].reshape(-1, 4).round(2).tolist(), strict=True
+            )
+        ]
+        weighted.sort(key=lambda path: -path.precision)
         return PathModel(tuple(weighted), tuple(weights[:5].round(2).tolist()), self._missing, self.graph_key)
 
 
@@ -171,9 +174,9 @@ def logistic(scores: Floats) -> Floats:
     return (1 + np.tanh(scores / 2)) / 2
 
 
-def _regress(features: Floats, is_found: Flags, ceiling: Floats | float, counts: Floats | float, prior: Floats) -> Floats:
+def _regress(features: Floats, is_found: Flags, ceiling: Number, counts: Number = 1, prior: Number = 0) -> Floats:
     """Ridge logistic regression by damped Newton steps, where a true case is found only with the chance `ceiling`."""
-    weights, ceiling = prior.copy(), np.minimum(ceiling, 0.99)
+    weights, ceiling = np.zeros(features.shape[1]) + prior, np.minimum(ceiling, 0.99)
     for _ in range(30):
         true = logistic(features @ weights)
         errors = counts * (is_found - ceiling * true) * (1 - true) / (1 - ceiling * true)

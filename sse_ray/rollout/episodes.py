@@ -129,7 +129,8 @@ def _lookup_line(lookup: Entities, episode: Episode) -> str:
 async def write_template(world: World, lesson: Lesson, old: Template | None, fields: tuple[FieldName, ...]) -> Proposal:
     """The Manager words it, and code learns its weighted paths, which the paper's roles do without."""
     proposal, settings = await world.roles.write_template(lesson, old, fields), world.settings
-    if not lesson.task_type.pattern or (settings.roles != "graph" and settings.llm.every_role):
+    is_paper = settings.roles != "graph" and settings.llm.every_role
+    if is_paper or not lesson.task_type.pattern or "reasoning_flow" not in fields:
         return proposal
     return replace(proposal, weighted_paths=world.retriever.predictor.learner.learn(lesson.task_type.pattern))
 

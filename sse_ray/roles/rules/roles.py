@@ -38,7 +38,7 @@ class GraphRoles:
 
     async def review(self, episode: Episode, is_last_round: bool) -> Review:
         evidence, draft, task = episode.evidence, episode.draft, episode.reading.task_type
-        gap = self.next_gap(episode)
+        gap, own = self.next_gap(episode), episode.own_trail
         template = evidence.template if evidence.template and evidence.template.task_type == task else None
         # Dense triplets are few, so each condition of a query gets a search of its own.
         if self._dense and not task.pattern and evidence.searched and gap not in evidence.searched:
@@ -53,10 +53,10 @@ class GraphRoles:
             return Review(False, "No evidence yet.", gap)
         if self._dense and gap not in evidence.searched:
             return Review(False, "The chain is incomplete.", gap)
-        if not task.pattern or (episode.own_trail and episode.own_trail.total):
+        if not task.pattern or (own and own.total):
             return Review(True, "The query gives nothing.")
-        has_paths_left = evidence.paths_for(task) and episode.own_trail and not evidence.predicted
-        if not evidence.consulted or has_paths_left:
+        can_predict = evidence.paths_for(task) and own and (self._dense or not own.truncated)
+        if not evidence.consulted or (can_predict and not evidence.predicted):
             return Review(False, "The direct path is empty.", gap)
         return Review(True, "No path is left to try.")
 
