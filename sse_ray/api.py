@@ -142,7 +142,6 @@ def to_frame(answers: Iterable[Answer]) -> pd.DataFrame:
             "answers": [item.name for item in answer.answers],
             "predicted": {item.name: item.confidence for item in answer.predicted},
             "support": [item.support for item in answer.answers],
-            "predicted": {item.name: item.confidence for item in answer.predicted},
             "actions": [played.action.value for played in answer.rounds],
             "tokens": answer.usage.tokens,
             "usd": answer.usage.usd,

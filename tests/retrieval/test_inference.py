@@ -25,6 +25,7 @@ from tests.samples import question, world_of, write_generated
 
 STORED = Path(__file__).parents[1] / "stored"
 BOTH, EXACT = FixedPolicy(Action.BOTH), MatchingSettings(threshold=1)
+TWO_HOPS = ["underlies", "presents"]
 BY_GENE = "disease > disease_protein > gene/protein > drug_protein > drug"
 
 
@@ -128,22 +129,37 @@ async def test_dense_search_infers_only_from_its_own_five_triplets_a_round(pharm
     graph, held = world.linker.graph, list(episode.evidence.edges)
     assert episode.evidence.predicted and len(held) <= 5 * len(episode.rounds)
     assert set(episode.evidence.predicted.answers) <= set(graph.ends[held].ravel())
-    path = [edge for edge in range(len(graph.ends)) if graph.triplet(edge).tail.name == "GENE0"]
-    given = Request(
-        "Which drugs treat Illness 0?",
-        oracle_edges=tuple(edge for edge in path if "B0" not in str(graph.triplet(edge))),
-    )
-    assert [claim.name for claim in (await finish(given, BOTH, world)).draft.claims] == ["A0"]
+    path = ("Illness 0 | disease_protein | GENE0", "A0 | drug_protein | GENE0", "C0 | drug_protein | GENE0")
+    given = tuple(edge for edge in range(len(graph.ends)) if str(graph.triplet(edge)) in path)
+    episode = await finish(Request("Which drugs treat Illness 0?", oracle_edges=given), BOTH, world)
+    assert [claim.name for claim in episode.draft.claims] == ["A0"]  # A walk would give B0 too.
 
 
-async def test_a_missing_edge_in_either_hop_is_inferred(tmp_path):
-    file = write_generated(tmp_path / "g.csv", 300)
+@pytest.fixture(scope="module")
+def broken_chains(tmp_path_factory):
+    """LONE lacks the edge to its disease, and the disease of PAIRED lacks the edge to its phenotype."""
+    file = write_generated(tmp_path_factory.mktemp("broken") / "g.csv", 300)
     rows = ["gene,LONE,contributes,phenotype,First", "gene,PAIRED,contributes,phenotype,Second"]
     rows += ["disease,Its disease,presents,phenotype,First", "gene,PAIRED,underlies,disease,Bare disease"]
     file.write_text("\n".join([file.read_text(), *rows]))
-    agent = Agent(await taught(world_of(graph=file), "gene", ("underlies", "presents")), BOTH)
-    found = [names(agent.ask(entity=gene, path=["underlies", "presents"]).answers) for gene in ("LONE", "PAIRED")]
-    assert found == [{"First"}, {"Second"}]
+    return file
+
+
+async def test_a_missing_edge_in_either_hop_is_inferred(broken_chains):
+    agent = Agent(await taught(world_of(graph=broken_chains), "gene", TWO_HOPS), BOTH)
+    assert [names(agent.ask(entity=gene, path=TWO_HOPS).answers) for gene in ("LONE", "PAIRED")] == [
+        {"First"},
+        {"Second"},
+    ]
+
+
+async def test_a_model_keeps_the_inferred_group_that_it_chose_when_it_adds_a_lookup(broken_chains, provider, tmp_path):
+    world = await taught(
+        world_of(provider.settings(tmp_path), graph=broken_chains, llm={"every_role": False}), "gene", TWO_HOPS
+    )
+    provider.script = lambda form, data, body: {"groups": [2], "bridges": ["Syndrome 5"]} if form == "Answers" else None
+    answer = await Agent(world, BOTH).answer(Request(query={"entity": "LONE", "path": TWO_HOPS}))
+    assert [item.support for item in answer.answers] == ["inferred"] + ["model"] * 4
 
 
 async def test_nothing_is_learnt_from_a_random_graph(tmp_path):
@@ -191,11 +207,11 @@ def test_templates_with_a_fallback_path_keep_their_fingerprint_and_still_infer()
     memory = Memory.from_json(Memory.from_json((trees / "templates.json").read_text()).to_json())
     assert memory.fingerprint == json.loads((trees / "trees.json").read_text())["provenance"]["memory"]
     agent = Agent(world_of(graph=STORED / "run-1-inputs" / "graph.csv", hidden_edges=0.3, memory=memory), BOTH)
-    whole, path = Agent(world_of(graph=STORED / "run-1-inputs" / "graph.csv"), BOTH), ["underlies", "presents"]
+    whole = Agent(world_of(graph=STORED / "run-1-inputs" / "graph.csv"), BOTH)
     genes = whole.world.linker.graph.names(whole.world.linker.graph.types["gene"])
-    guessed = {gene: names(agent.ask(entity=gene, path=path).predicted) for gene in genes}
+    guessed = {gene: names(agent.ask(entity=gene, path=TWO_HOPS).predicted) for gene in genes}
     assert any(guessed.values())
-    assert all(found <= names(whole.ask(entity=gene, path=path).answers) for gene, found in guessed.items())
+    assert all(found <= names(whole.ask(entity=gene, path=TWO_HOPS).answers) for gene, found in guessed.items())
 
 
 async def test_an_agent_trained_with_edges_hidden_gives_no_genes_for_a_disease_that_has_none():

@@ -3,13 +3,16 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import sse_ray
 from tests.samples import KEY
 
 pytestmark = pytest.mark.slow
+STORED = Path(__file__).parents[1] / "stored"
 MARKUP, FORMULA = "</script><img src=x onerror=alert(1)>", "=SUM(1;2)"
 
 
@@ -48,6 +51,18 @@ def test_passages_are_cited_by_id_and_stay_text(serve, page, clinic, tmp_path):
     ask(page, "Which drugs treat asthma?")
     expect(page.locator("#answers li", has_text="Salbutamol")).to_contain_text("Named in [7]")
     expect(page.locator("#passages li")).to_have_text(f"[7] Salbutamol eased asthma. {MARKUP}")
+
+
+def test_predicted_entities_stand_apart_with_their_confidence(serve, page, generated):
+    agent, settings = STORED / "run-1" / "agent", {"graph": generated, "hidden_edges": 0.3, "policy": "both"}
+    answers = sse_ray.load(agent, **settings).ask_many([f"Which phenotypes does GENE{at} cause?" for at in range(20)])
+    at, answer = next((at, one) for at, one in enumerate(answers) if one.status == "answered" and one.predicted)
+    page.goto(serve(settings, agent=agent))
+    ask(page, f"Which phenotypes does GENE{at} cause?")
+    expect(page.locator("#answers li strong")).to_have_text([item.name for item in answer.answers])
+    expect(page.locator("#predicted li strong")).to_have_text([item.name for item in answer.predicted])
+    expect(page.locator("#predicted li").first).to_contain_text(f"confidence {answer.predicted[0].confidence:.0%}")
+    expect(page.locator("#remarks")).to_contain_text("lacks 30% of true edges")
 
 
 def test_eight_hundred_answers_by_keyboard_on_a_phone_with_names_that_stay_text(serve, page, tmp_path):
