@@ -6,6 +6,7 @@ They are learnt from the visible graph alone, by holding out some of its edges a
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -160,14 +161,12 @@ class PathLearner:
         if np.count_nonzero(is_found & (confidences > 0.5)) < LEAST_FOUND:
             return None
         precisions = (confidences @ is_reached / np.maximum(is_reached.sum(0), 1)).round(2).tolist()
+        stored: list[Any] = weights.round(2).tolist()
         weighted = [
-            WeightedPath(path, precision, tuple(row))
-            for path, precision, row in zip(
-                paths, precisions, weights[5:].reshape(-1, 4).round(2).tolist(), strict=True
-            )
+            WeightedPath(path, precisions[at], tuple(stored[5 + 4 * at : 9 + 4 * at])) for at, path in enumerate(paths)
         ]
         weighted.sort(key=lambda path: -path.precision)
-        return PathModel(tuple(weighted), tuple(weights[:5].round(2).tolist()), self._missing, self.graph_key)
+        return PathModel(tuple(weighted), tuple(stored[:5]), self._missing, self.graph_key)
 
 
 def logistic(scores: Floats) -> Floats:
