@@ -70,7 +70,7 @@ def _proxy_needs(config: TrainStage) -> list[Need]:
 def can_start_beside_workers(config: Config) -> bool:
     """Whether the Proxy may load while trees are collected: it would hold no GPU, nor wait for a role model."""
     needs = [*_proxy_needs(config), *_needs(config)[-1]]
-    is_brief = config.roles == "graph" and config.retrieval.retriever != "dense"
+    is_brief = config.roles == "graph" and config.retrieval.retriever != "dense" and not config.passages
     has_room = sum(need.number * need.cpus for need in needs) <= ray.available_resources().get("CPU", 0)
     return is_brief and has_room and len(nodes_now()) == 1 and not any(need.gpus for need in needs)
 
