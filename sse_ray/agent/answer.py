@@ -153,7 +153,7 @@ def report(episode: Episode, world: World, usage: Usage, policy: str, notes: lis
     ]
     if draft.selection.note:
         remarks.append(f"The model's note, which is not checked: {draft.selection.note}")
-    chosen = [episode.evidence.trails[at] for at in draft.selection.groups]
+    chosen = episode.evidence.trails_of(draft.selection.groups)
     passages = passages_on_topic(episode, graph)
 
     def item(claim: Claim) -> Item:
@@ -196,7 +196,8 @@ def verdict(episode: Episode, linker: Linker) -> tuple[Status, str]:
     if supports.intersection(BACKED):
         reason = "Some answers are not backed by the evidence." if len(supports) > 1 else "Backed by the evidence."
         if query and query.form == "count" and episode.draft.value is None:
-            reason = "The search was cut, so it gives no count. There are at least as many as are listed."
+            cause = "The search was cut" if own and own.reached.cut else "The query is not the whole question"
+            reason = f"{cause}, so it gives no count. There are at least as many as are listed."
         return "answered", reason + hidden + doubt
     if supports:
         source = "other chains of relations" if "inferred" in supports else "the model's own knowledge"

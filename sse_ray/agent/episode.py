@@ -89,8 +89,11 @@ class Evidence:
     def found(self) -> bool:
         return bool(self.edges or self.passages) or any(trail.answers or trail.bridges for trail in self.trails)
 
-    def trail_of(self, lookup: Entities) -> Trail | None:
+    def trail_of(self, lookup: Entities | None) -> Trail | None:
         return next((trail for trail in self.trails if trail.entities == lookup), None)
+
+    def trails_of(self, lookups: Iterable[Entities | None]) -> list[Trail]:
+        return list(filter(None, map(self.trail_of, lookups)))
 
     def paths_for(self, task: TaskType) -> PathModel | None:
         return self.template.paths_for(task) if self.template else None
@@ -102,9 +105,10 @@ class Plan(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """Dev's answer: groups of evidence by number, and names of its own."""
+    """Dev's answer: whole groups of evidence, and names of its own."""
 
-    groups: tuple[int, ...] = ()
+    groups: tuple[Entities | None, ...] = ()
+    """Each by its lookup, and the inferred one by None. A group's place changes as lookups are added."""
     names: tuple[str, ...] = ()
     bridges: tuple[str, ...] = ()
     lookups: tuple[Entities, ...] = ()

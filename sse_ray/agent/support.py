@@ -15,15 +15,18 @@ STRONGEST_FIRST: tuple[Support, ...] = get_args(Support)
 
 def check(selection: Selection, episode: Episode, world: World) -> Draft:
     task, query, own = episode.reading.task_type, episode.reading.query, episode.own_trail
-    if own and episode.is_answered_by_value:  # A count or a yes is the query's own, whatever Dev chose.
-        selection = Selection((episode.evidence.trails.index(own),), note=selection.note)
+    value = episode.value
+    if own and value and episode.reading.is_partial and own.entities not in selection.groups:
+        value = None  # What the query left out narrows the answer, so its count or its yes is not the question's.
+    elif own and episode.is_answered_by_value:  # Otherwise those are the query's own, whatever Dev chose.
+        selection = Selection((own.entities,), note=selection.note)
     wants_one = task.cardinality is Cardinality.ONE
     limit = 1 if wants_one else query.limit if query else None
     if not (claims := tuple(_claims(selection, episode, world)[:limit])):
-        return Draft(value=episode.value, selection=selection)
+        return Draft(value=value, selection=selection)
 
     share = sum(claim.support in BACKED for claim in claims) / len(claims)
-    is_filled, sources = len(claims) == limit, [episode.evidence.trails[at] for at in selection.groups]
+    is_filled, sources = len(claims) == limit, episode.evidence.trails_of(selection.groups)
     truncated = not is_filled and any(trail.truncated for trail in sources or filter(None, [own]))
     is_whole = not truncated and {claim.node for claim in claims}.issuperset(own.answers if own else ())
     backing = [float(bool(own and own.bridges))] if len(task.pattern) > 1 else []
@@ -31,7 +34,7 @@ def check(selection: Selection, episode: Episode, world: World) -> Draft:
     if not wants_one:
         backing.append(float(share == 1 and (is_filled or is_whole or episode.is_answered_by_value)))
     flaw = _flaw(selection, claims, episode, world.linker)
-    return Draft(claims, truncated, tuple(backing), flaw, episode.value or None, selection)
+    return Draft(claims, truncated, tuple(backing), flaw, value or None, selection)
 
 
 def _claims(selection: Selection, episode: Episode, world: World) -> list[Claim]:
@@ -42,9 +45,7 @@ def _claims(selection: Selection, episode: Episode, world: World) -> list[Claim]
     for trail in weakest_first:
         supports |= dict.fromkeys(trail.answers, episode.support_of(trail))
 
-    chosen = [trails[at] for at in selection.groups]
-    if not (own and own.answers):
-        chosen += [trail for trail in trails if trail.entities in selection.lookups]
+    chosen = episode.evidence.trails_of(selection.groups + (() if own and own.answers else selection.lookups))
     query, nodes, own_names = episode.reading.query, [], dict[str, tuple[str, tuple[int, ...]]]()
     for name in filter(name_key, selection.names):
         linked = linker.link(name, query.entities.type if query else None).nodes

@@ -49,11 +49,12 @@ def briefing(episode: Episode, linker: Linker) -> dict[str, Any]:
 
 
 def draft_summary(draft: Draft) -> dict[str, Any]:
-    """The answers under their support."""
+    """The answers under their support, and the count or the yes that they amount to."""
     by_support = defaultdict(list)
     for claim in draft.claims:
         by_support[claim.support].append(claim.name)
-    return {support: _listing(names) for support, names in by_support.items()}
+    value = {} if draft.value is None else {"in_short": draft.predictions(wants_value=True)[0]}
+    return value | {support: _listing(names) for support, names in by_support.items()}
 
 
 def _lookup(lookup: Entities, episode: Episode, linker: Linker) -> dict[str, Any]:
@@ -74,13 +75,13 @@ def _lookup(lookup: Entities, episode: Episode, linker: Linker) -> dict[str, Any
 def _group(trail: Trail, episode: Episode, linker: Linker) -> dict[str, Any]:
     group = {
         "group": episode.evidence.trails.index(trail) + 1 if trail.answers else None,
-        "bridges": _listing(linker.graph.names(trail.bridges)),
+        "bridges": _listing(linker.graph.names(trail.bridges), "by name"),
         "names": _listing(linker.graph.names(trail.answers)),
     }
     return {key: cell for key, cell in group.items() if cell}
 
 
-def _listing(names: Sequence[str]) -> list[str] | dict[str, Any]:
+def _listing(names: Sequence[str], order: str = "by weight of evidence, then by name") -> list[str] | dict[str, Any]:
     if len(names) <= SHOWN_WHOLE:
         return [name if len(name) <= MAX_NAME else name[:MAX_NAME] + "…" for name in names]
-    return {"count": len(names), "order": "by weight of evidence, then by name", "first": _listing(names[:SHOWN_FIRST])}
+    return {"count": len(names), "order": order, "first": _listing(names[:SHOWN_FIRST])}

@@ -16,6 +16,8 @@ from sse_ray.llm.calls import Reply
 from sse_ray.memory.template import FieldName
 
 MAX_LOOKUPS, MAX_JOINS, MAX_NAME = 6, 4, 300
+MAX_CHOICES = 250
+"""OpenAI's strict mode limits the length of a longer enum, and refuses any of over 1,000 values."""
 
 
 class Lookup(Reply):
@@ -85,6 +87,8 @@ def for_graph(form: type[Form], schema: Schema) -> type[Form]:
     sequence: Any = list
     types = tuple(schema.vocabulary.types)
     steps = tuple(dict.fromkeys(step for kind in types for step in schema.steps_from(kind)))
+    if len(types) + len(steps) >= MAX_CHOICES:
+        return form
     lookup = create_model("Lookup", __base__=Lookup, type=choice[(*types, "")], path=sequence[choice[steps]])
     return create_model(form.__name__, __base__=form, lookups=sequence[lookup])
 
@@ -117,8 +121,9 @@ def query_of(task: Task, linker: Linker) -> Query | None:
         return Query(entities, limit=task.limit if task.limit > 0 else None)
     if task.wanted == "count":
         return Query(entities, "count")
-    is_claim = isinstance(entities, And) and isinstance(entities.parts[0], Named)
-    return Query(entities, "holds" if is_claim else "exists")
+    if isinstance(entities, And) and any(isinstance(part, Named) for part in entities.parts):
+        return Query(And(tuple(sorted(entities.parts, key=lambda part: not isinstance(part, Named)))), "holds")
+    return Query(entities, "exists")
 
 
 def starts_of(lookups: Sequence[Lookup], linker: Linker) -> tuple[Entities, ...]:

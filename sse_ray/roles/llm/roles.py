@@ -47,7 +47,7 @@ class LlmRoles:
             return ruled
 
         def use(task: replies.Task) -> Reading:
-            if is_read and 0 not in matches:
+            if is_read:
                 return ruled
             if not request.passages and (query := replies.query_of(task, self._linker)):
                 reading, left_out = reading_of(self._linker.graph, query), task.left_out.strip()[:MAX_NOTE]
@@ -78,12 +78,12 @@ class LlmRoles:
     async def carry_out(self, episode: Episode, plan: str) -> Selection:
         trails = episode.evidence.trails
         if self._is_settled(episode):
-            return Selection((trails.index(episode.own_trail),))
+            return Selection(episode.reading.lookups)
 
         def use(reply: replies.Answers) -> Selection:
             if unknown := [group for group in reply.groups if not 1 <= group <= len(trails)]:
                 raise InputError(f"groups: there is no group {unknown[0]}")
-            groups, bridges = tuple(dict.fromkeys(group - 1 for group in reply.groups)), reply.bridges[:MAX_BRIDGES]
+            groups, bridges = tuple(trails[group - 1].entities for group in reply.groups), reply.bridges[:MAX_BRIDGES]
             note = " ".join(reply.note.split())[:MAX_NOTE]
             return Selection(groups, tuple(reply.names), tuple(bridges), self._onward(bridges, episode), note)
 
@@ -91,7 +91,11 @@ class LlmRoles:
         return await self._ask("dev", self._with_context(["answer", "evidence"], episode), data, replies.Answers, use)
 
     async def review(self, episode: Episode, is_last_round: bool) -> Review:
-        if self._is_settled(episode) or not (episode.draft.claims or self._every_role):
+        if self._is_settled(episode):
+            return await self._rules.review(episode, is_last_round)
+        if not (episode.draft.claims or self._every_role):  # There is no answer to judge.
+            if episode.evidence.searched and (gap := self._next_search(episode, ())):
+                return Review(False, "A lookup has not been searched for.", gap)
             return await self._rules.review(episode, is_last_round)
 
         def use(reply: replies.Verdict) -> Review:

@@ -34,7 +34,7 @@ class GraphRoles:
 
     async def carry_out(self, episode: Episode, plan: str) -> Selection:
         # The direct path's trail always comes first.
-        return Selection(groups=tuple(at for at, trail in enumerate(episode.evidence.trails) if trail.answers)[:1])
+        return Selection(groups=tuple(trail.entities for trail in episode.evidence.trails if trail.answers)[:1])
 
     async def review(self, episode: Episode, is_last_round: bool) -> Review:
         evidence, draft, task = episode.evidence, episode.draft, episode.reading.task_type
