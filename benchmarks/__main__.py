@@ -22,6 +22,7 @@ NAMES = (
     "scorer",
     "serve",
     "commands",
+    "report",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

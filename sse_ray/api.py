@@ -19,9 +19,8 @@ from sse_ray.agent.answer import Answer
 from sse_ray.concurrency import LoopThread
 from sse_ray.config import GRAPH_KEYS, flatten, load_config, nest_all, read_layer, shipped
 from sse_ray.errors import InputError
-from sse_ray.evaluation.results import StoredResults, compare_policies, read_path_rewards
+from sse_ray.evaluation.results import StoredResults, compare_policies, config_of, read_path_rewards, trees_of_run
 from sse_ray.evaluation.run import run_evaluation
-from sse_ray.experiments.replay import config_of, trees_of_run
 from sse_ray.progress import heartbeat
 from sse_ray.questions.splits import Part
 from sse_ray.rollout.dataset import TreeDataset

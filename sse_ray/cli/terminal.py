@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import islice
+from math import exp
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 from sse_ray.domain import ACTIONS
@@ -12,7 +15,7 @@ if TYPE_CHECKING:
     from sse_ray.knowledge.linking import Linker
     from sse_ray.memory.template import Template
 
-SHOWN_STATES = 5
+SHOWN_QUESTIONS = 5
 SHOWN_NAMES = 8
 COVERAGE = {
     "unreadable": "  The rules cannot read {unreadable:,} of the {sampled:,} that were checked",
@@ -79,46 +82,41 @@ def _differences(case: dict[str, Any]) -> Iterable[str]:
 
 
 def show_run(run: StoragePath) -> None:
-    from sse_ray.evaluation.results import (
-        AFTER,
-        BEFORE,
-        StoredResults,
-        about_line,
-        compare_policies,
-        read_about,
-        read_shown,
-        takeaway,
-    )
+    from sse_ray.evaluation.results import StoredResults, about_line, compare_policies, read_about
+    from sse_ray.evaluation.verdict import caveats, verdict
 
-    about, rows, shown = read_about(run), compare_policies(StoredResults(run)), read_shown(run)
-    if shown.probabilities:
-        states = [node.state for tree in shown.trees for node in tree.nodes if len(node.branches) > 1]
-        kinds = {(state.feedback, state.retrieval_state): at for at, state in reversed(list(enumerate(states)))}
-        show("", f"The Proxy's probabilities for {' / '.join(ACTIONS)}")
-        show_table(
-            ["Information gap", "Retrieved so far", "Before", "After"],
-            (
-                [
-                    (states[at].information_gap or states[at].notes)[:50],
-                    states[at].retrieval_state + ", round 2" * bool(states[at].feedback),
-                ]
-                + [" ".join(f"{chance:.2f}" for chance in shown.probabilities[stage][at]) for stage in (BEFORE, AFTER)]
-                for at in sorted(kinds.values())[:SHOWN_STATES]
-            ),
-        )
+    about, results = read_about(run), StoredResults(run)
+    rows = compare_policies(results)
+    show("", *verdict(results), "")
     show(f"Held-out results on {next(iter(rows.values())).questions:,} questions. {about_line(about)}")
-    forms = {"reward": ".4f", "correct": ".3f", "retrievals": ".2f", "rounds": ".2f"}
+    forms = {"reward": ".4f", "correct": ".1%", "retrievals": ".2f", "rounds": ".2f"}
     if any("without_predicted" in row.metrics for row in rows.values()):
-        forms["correct_without_predicted"] = ".3f"
+        forms["correct_without_predicted"] = ".1%"
     show_table(
         ["Policy", *(name.capitalize().replace("_", " ") for name in forms)],
         ([row.name, *(f"{row.per_question[name]:{form}}" for name, form in forms.items())] for row in rows.values()),
     )
-    show(*takeaway(rows, about))
+    _show_probabilities(run)
     show(
+        *caveats(rows, about),
         f"Report: {run / 'report.html'}",
         f"Agent:  {run / 'agent'}" if (run / "agent").exists() else f"Trees:  {run / 'trees'}",
     )
+
+
+def _show_probabilities(run: StoragePath) -> None:
+    from sse_ray.evaluation.results import AFTER, BEFORE, StoredResults, open_trees
+    from sse_ray.rollout.settings import RewardSettings
+
+    results, dataset, rows = StoredResults(run), open_trees(run, RewardSettings()), []
+    before, after = ({result.id: result.action_scores for result in results.get(name, ())} for name in (BEFORE, AFTER))
+    for tree in islice(dataset.held_out, SHOWN_QUESTIONS) if dataset else ():
+        if before.get(tree.id) and after.get(tree.id):
+            cells = (" / ".join(f"{exp(score):.0%}" for score in stage[tree.id][0]) for stage in (before, after))
+            rows.append([shorten(tree.question, 70), *cells])
+    if rows:
+        show(f"The Proxy's probabilities for {' / '.join(ACTIONS)}, in the first round")
+        show_table(["Question", "Before training", "After training"], rows)
 
 
 def show_comparison(comparison: "Comparison") -> None:

@@ -1,94 +1,122 @@
-"""`report.html`: one page that holds its own data, styles and script."""
+"""`report.html`: one page that holds its own data, styles and scripts.
 
+All but the summary is compressed, in blocks that the page unpacks as it needs them. So a large run opens quickly.
+"""
+
+import gzip
 import json
-import math
-from itertools import zip_longest
+from base64 import b64encode
+from math import exp
 from pathlib import Path
 from string import Template
+from typing import Any
 
-from sse_ray.domain import ACTIONS, NOTICE, Scores
+from plotly.offline import get_plotlyjs
+from pydantic_core import to_json
+
+from sse_ray.config import Config, flatten
+from sse_ray.config.agents import local_settings, stored_settings, without_paths
+from sse_ray.domain import ACTIONS, NOTICE
 from sse_ray.errors import InputError
 from sse_ray.evaluation.results import (
     AFTER,
     BEFORE,
+    SFT,
+    VERSION,
     StoredResults,
+    best_fixed,
     compare_policies,
+    config_of,
+    open_trees,
     read_about,
     read_path_rewards,
-    read_shown,
     read_templates,
-    takeaway,
 )
-from sse_ray.rollout.reward import path_rewards
+from sse_ray.evaluation.verdict import caveats, verdict
+from sse_ray.rollout.dataset import TreeDataset
+from sse_ray.rollout.replay import Result
 from sse_ray.rollout.settings import RewardSettings
-from sse_ray.rollout.tree import Path as TreePath
-from sse_ray.rollout.tree import Tree
 from sse_ray.storage import StoragePath
 
 PAGE = Path(__file__).with_name("page")
+SCRIPTS = ("shared.js", "summary.js", "charts.js", "tree.js", "questions.js")
+TRAINING_KEYS = ("seed", "proxy.model", "proxy.max_tokens", "reward.", "sft.", "grpo.", "ppo.", "learner.")
+COLLECTION_KEYS = (*dict(flatten(stored_settings(Config()))), "hidden_edges", "oracle", "memory.")
+"""The only settings that a report shows. Others, such as those passed on to vLLM, may hold a secret."""
 
 
 def write_report(run: StoragePath) -> None:
-    if not (run / "results" / "shown.json").exists():
+    if not (run / "results" / "about.json").exists():
         raise InputError(f"{run} is not a run, or has no results yet")
-    about, rows, shown = read_about(run), compare_policies(StoredResults(run)), read_shown(run)
-    lines = (run / "metrics.jsonl").read().splitlines() if (run / "metrics.jsonl").exists() else []
-    chances = {stage: iter(shown.probabilities.get(stage, ())) for stage in (BEFORE, AFTER)}
-    reward = RewardSettings(**about["reward"]).model_copy(update={"outcome": "own"})
-    if reward.function:
-        earned = read_path_rewards(run, [tree.id for tree in shown.trees])
-    else:
-        earned = {tree.id: path_rewards(tree, None, reward) for tree in shown.trees}
-    trees = []
-    for tree in shown.trees:
-        seen = {
-            node: {stage: next(each, None) for stage, each in chances.items()}
-            for node in range(len(tree.nodes))
-            if tree.branches_at(node)
-        }
-        paths = list(zip_longest(tree.paths(), earned.get(tree.id, ())))
-        trees.append({"question": tree.question, "root": _unrolled(tree, paths, 0, seen)})
-    data = {
+    about, results = read_about(run), StoredResults(run)
+    reward = RewardSettings(**about["reward"])
+    dataset, blocks, questions = open_trees(run, reward), [], []
+    for number, batch in enumerate(dataset.held_out.in_order() if dataset else ()):
+        rewards = read_path_rewards(run, batch.ids) if reward.function else batch.path_rewards(reward)
+        blocks.append(_block(f"trees-{number}", _json({"trees": batch.trees, "rewards": rewards})))
+        questions += [(tree.id, tree.question, number) for tree in batch.trees]
+    played = {policy: [_played(result, policy) for result in own] for policy, own in results.items()}
+    blocks.append(_block("questions-data", _json({"questions": questions, "played": played})))
+    blocks.append(_block("plotly", get_plotlyjs().encode()))
+    page = Template((PAGE / "report.html").read_text("utf-8")).substitute(
+        css=(PAGE / "report.css").read_text("utf-8"),
+        js="\n".join((PAGE / name).read_text("utf-8") for name in SCRIPTS),
+        # With no "<" in it, the summary cannot end its script element, whatever a name says.
+        summary=_json(_summary(run, about, dataset)).decode().replace("<", "\\u003c"),
+        blocks="\n".join(blocks),
+    )
+    (run / "report.html").write(page)
+
+
+def _summary(run: StoragePath, about: dict[str, Any], dataset: TreeDataset | None) -> dict[str, Any]:
+    results, metrics, version = StoredResults(run), run / "metrics.jsonl", run / "results" / VERSION
+    rows = compare_policies(results)
+    return {
+        # A failure's reason stays out, since a provider's message may name a server or an account.
+        **{key: about[key] for key in ("setting", "graph", "roles", "matching_encoder", "reward", "growth")},
         "name": run.uri.rstrip("/").rsplit("/", 1)[-1],
-        "about": about,
+        "version": version.read().decode() if version.exists() else None,
+        "settings": _settings(config_of(run, {}), dataset),
+        "sizes": dataset and {part: len(split) for part, split in dataset.splits.items()},
         "notice": NOTICE,
         "actions": ACTIONS,
-        "table": [{"policy": policy, **row.model_dump()} for policy, row in rows.items()],
-        "takeaway": takeaway(rows, about),
-        "metrics": [
-            {key: value for key, value in json.loads(line).items() if isinstance(value, str) or math.isfinite(value)}
-            for line in lines
-        ],
-        "growth": about["growth"],
+        "verdict": verdict(results),
+        "caveats": caveats(rows, about),
+        "baseline": best_fixed(results),
+        "rows": rows,
+        "metrics": list(map(json.loads, metrics.read().splitlines())) if metrics.exists() else [],
         "templates": [
             {
-                "id": each.id,
-                "task_type": str(each.task_type),
-                "fields": each.texts(),
-                "history": [vars(change) for change in each.history],
+                "id": template.id,
+                "fields": {"task_type": str(template.task_type)} | template.texts(),
+                "edits": [(edit.field, edit.before, edit.after) for edit in template.history if edit.kind == "edit"],
             }
-            for each in read_templates(run).templates
+            for template in read_templates(run).templates
         ],
-        "trees": trees,
     }
-    parts = {name: (PAGE / f"report.{name}").read_text("utf-8") for name in ("html", "css", "js")}
-    # With no "<" in it, the data cannot end its script element, whatever a question says.
-    (run / "report.html").write(
-        Template(parts["html"]).substitute(parts, data=json.dumps(data).replace("<", "\\u003c"))
-    )
 
 
-def _unrolled(
-    tree: Tree, paths: list[tuple[TreePath, float | None]], depth: int, chances: dict[int, dict[str, Scores | None]]
-) -> dict[str, object]:
-    """A node for the viewer. Siblings that share a subtree each get a copy, since their prices differ."""
-    node, branches = paths[0][0][depth].node, []
-    for branch in tree.nodes[node].branches:
-        below = [(path, reward) for path, reward in paths if path[depth].branch.action is branch.action]
-        earned = [reward for _, reward in below if reward is not None]
-        branches.append(
-            {key: getattr(branch, key) for key in ("action", "evidence", "feedback", "answers", "answer_count")}
-            | {"reward": max(earned, default=None)}
-            | {"next": None if branch.child is None else _unrolled(tree, below, depth + 1, chances)}
-        )
-    return {"state": vars(tree.nodes[node].state), "chances": chances.get(node, {}), "branches": branches}
+def _settings(config: Config, dataset: TreeDataset | None) -> dict[str, Any]:
+    """As the run stored them, with files by their names alone and no address. Borrowed trees bring their own."""
+    keys = TRAINING_KEYS if config.trees else TRAINING_KEYS + COLLECTION_KEYS
+    stored = flatten(config.model_dump(mode="json", exclude_unset=True))
+    settings = dict(flatten(dataset.manifest.settings if dataset else {}))
+    settings |= {key: value for key, value in stored if key.startswith(keys)}
+    addresses = [key for key in local_settings(settings) if key.startswith("llm.")]
+    return {key: value for key, value in flatten(without_paths(settings)) if key not in addresses}
+
+
+def _played(result: Result, policy: str) -> tuple[object, ...]:
+    """A row without names, since a large run has hundreds of thousands. `questions.js` names its items."""
+    log_probabilities = result.action_scores if policy in (BEFORE, SFT, AFTER) else ()
+    probabilities = [[round(exp(score), 3) for score in row] for row in log_probabilities]
+    return result.id, result.actions, result.reward, result.correct, result.tokens, probabilities
+
+
+def _json(value: object) -> bytes:
+    return to_json(value, inf_nan_mode="null")
+
+
+def _block(name: str, content: bytes) -> str:
+    packed = b64encode(gzip.compress(content, compresslevel=6, mtime=0)).decode()
+    return f'<script id="{name}" type="application/gzip">{packed}</script>'

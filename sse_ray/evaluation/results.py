@@ -1,50 +1,37 @@
-"""A run's held-out results: each policy's on every question, and a few trees to look at."""
+"""A run's held-out results: each policy's on every question, and what made them."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import chain, zip_longest
+from importlib.metadata import version
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pydantic import BaseModel, TypeAdapter
+import yaml
+from pydantic import ConfigDict, TypeAdapter
 
-from sse_ray.domain import ACTIONS, Scores
+from sse_ray.config import Config, Layer, load_config
+from sse_ray.domain import ACTIONS
 from sse_ray.evaluation.comparison import ComparedRow, compare
 from sse_ray.evaluation.metrics import averages
 from sse_ray.memory.memory import Memory
-from sse_ray.rollout.dataset import PathRewards, TreeDataset
+from sse_ray.rollout.dataset import MANIFEST, PathRewards, TreeDataset, trees_in
 from sse_ray.rollout.replay import Result
 from sse_ray.rollout.settings import RewardSettings
-from sse_ray.rollout.tree import Tree
 from sse_ray.storage import StoragePath
 
 BEFORE, SFT, AFTER, PPO, BEST = "untrained", "sft", "grpo", "ppo", "best"
-SHOWN_TREES, PATH_REWARDS = 24, "path_rewards.parquet"
-NOT_SHOWN = {"trees": {"__all__": {"gold", "answer_lists"}}}
+PATH_REWARDS, VERSION = "path_rewards.parquet", "version.txt"
 TITLES = {BEFORE: "Untrained Proxy", SFT: "SFT", AFTER: "GRPO", PPO: "PPO, no LLM"}
 TITLES |= {action.value: f"Fixed {action}" for action in ACTIONS} | {BEST: "Per-state best"}
 
 
-class Shown(BaseModel):
-    trees: list[Tree]
-    probabilities: dict[str, list[Scores]]
-    """By stage, for each branching node of each tree in turn."""
-
-
-def sample_trees(trees: Iterable[Tree]) -> list[Tree]:
-    """Small and large trees in turn, since the large ones are where the first retrieval fell short."""
-    by_size: dict[int, list[Tree]] = {}
-    for tree in trees:
-        if tree.nodes and len(alike := by_size.setdefault(len(tree.nodes), [])) < SHOWN_TREES:
-            alike.append(tree)
-    return [tree for tree in chain.from_iterable(zip_longest(*by_size.values())) if tree][:SHOWN_TREES]
-
-
 def write_results(run: StoragePath, policy: str, results: list[Result]) -> None:
     (run / "results" / f"{policy}.json").write(_results().dump_json(results, by_alias=True))
+    (run / "results" / VERSION).write(version("sse-ray"))
 
 
 class StoredResults(Mapping[str, list[Result]]):
@@ -62,10 +49,6 @@ class StoredResults(Mapping[str, list[Result]]):
 
     def __len__(self) -> int:
         return len(self._files)
-
-
-def write_shown(run: StoragePath, shown: Shown) -> None:
-    (run / "results" / "shown.json").write(shown.model_dump_json(by_alias=True, exclude=NOT_SHOWN))
 
 
 def write_path_rewards(run: StoragePath, dataset: TreeDataset, reward: RewardSettings) -> None:
@@ -86,16 +69,28 @@ def read_path_rewards(run: StoragePath, ids: Iterable[str]) -> PathRewards:
     return dict(zip(*table.to_pydict().values(), strict=True))
 
 
-def read_shown(run: StoragePath) -> Shown:
-    return (run / "results" / "shown.json").parsed(Shown.model_validate_json)
-
-
 def read_about(run: StoragePath) -> dict[str, Any]:
     return {"notes": []} | (run / "results" / "about.json").parsed(json.loads)
 
 
 def read_templates(run: StoragePath) -> Memory:
     return (run / "results" / "templates.json").parsed(Memory.from_json)
+
+
+def config_of(run: StoragePath, overrides: Layer) -> Config:
+    stored = run / "config.yaml"
+    return load_config(overrides, stored=yaml.safe_load(stored.read()) if stored.exists() else {})
+
+
+def trees_of_run(run: StoragePath, config: Config) -> StoragePath:
+    """A run's own trees, or those that it was trained on."""
+    return trees_in(StoragePath(config.trees) if config.trees and not (run / "trees" / MANIFEST).exists() else run)
+
+
+def open_trees(run: StoragePath, reward: RewardSettings) -> TreeDataset | None:
+    """None if they have been moved or deleted, which leaves the results whole."""
+    folder = trees_of_run(run, config_of(run, {}))
+    return TreeDataset(folder, reward, with_answers=True) if (folder / MANIFEST).exists() else None
 
 
 def best_fixed(results: Mapping[str, Sequence[Result]]) -> str:
@@ -113,23 +108,6 @@ def about_line(about: dict[str, Any]) -> str:
     return "Setting: {setting}; graph: {graph}; roles: {roles}; matching encoder: {matching_encoder}".format_map(about)
 
 
-def takeaway(rows: Mapping[str, ComparedRow], about: dict[str, Any]) -> list[str]:
-    """What the table shows, in words."""
-    fixed = max(ACTIONS, key=lambda action: rows[action].per_question["reward"])
-    lines = [f"{len(about['failed']):,} trees had a call that failed, and are left out."] if about["failed"] else []
-    for row in rows.values():
-        if missing := about["held_out"] - row.questions:
-            lines.append(f"{row.name} leaves out {missing:,} more questions, where a call or a partner failed.")
-    room, gain = rows[BEST].difference, rows[AFTER].difference if AFTER in rows else None
-    if room and abs(room.mean) < 1e-9:
-        lines.append(f"Always choosing {fixed} is the best that any policy can do here, so a Proxy can only match it.")
-    elif room and gain:
-        lines.append(
-            f"Against the best fixed action, {fixed}, GRPO gains {gain.text('+.4f')}; hindsight, {room.mean:+.4f}."
-        )
-    return lines + about["notes"]
-
-
 @cache
 def _results() -> TypeAdapter[list[Result]]:
-    return TypeAdapter(list[Result])
+    return TypeAdapter(list[Result], config=ConfigDict(ser_json_inf_nan="constants"))

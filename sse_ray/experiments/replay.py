@@ -6,20 +6,18 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-import yaml
-
 from sse_ray.agent.folder import open_folder
 from sse_ray.config import Config, Layer, flatten, load_config, nest_all
 from sse_ray.config.agents import brought_settings
 from sse_ray.domain import ACTIONS, Scores, State
 from sse_ray.errors import InputError
 from sse_ray.evaluation.comparison import Comparison
-from sse_ray.evaluation.results import BEST, TITLES, about_line, best_fixed, compare_policies
+from sse_ray.evaluation.results import BEST, TITLES, about_line, best_fixed, compare_policies, config_of, trees_of_run
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter
 from sse_ray.proxy.scorer import local_policy
 from sse_ray.questions.splits import Part, check_unseen
-from sse_ray.rollout.dataset import MANIFEST, TreeBatch, TreeDataset, off_the_loop, read_manifest, replay_all, trees_in
+from sse_ray.rollout.dataset import MANIFEST, TreeBatch, TreeDataset, off_the_loop, read_manifest, replay_all
 from sse_ray.rollout.replay import ScoreStates, fixed
 from sse_ray.storage import StoragePath
 from sse_ray.training.checkpoints import PROGRESS
@@ -79,16 +77,6 @@ def replay_run(
         row.failed = len(dataset.failures) + len(keys) - row.questions
     baseline = TITLES[best_fixed(results)]
     return Comparison(title=f"Replay of {run}", notes=notes, metric="reward", baseline=baseline, rows=[*rows.values()])
-
-
-def config_of(run: StoragePath, overrides: Layer) -> Config:
-    stored = run / "config.yaml"
-    return load_config(overrides, stored=yaml.safe_load(stored.read()) if stored.exists() else {})
-
-
-def trees_of_run(run: StoragePath, config: Config) -> StoragePath:
-    """A run's own trees, or those that it was trained on."""
-    return trees_in(StoragePath(config.trees) if config.trees and not (run / "trees" / MANIFEST).exists() else run)
 
 
 def _notes(config: Config, dataset: TreeDataset, part: Part) -> list[str]:

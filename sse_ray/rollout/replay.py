@@ -1,7 +1,7 @@
 """Any policy's result on stored trees, with no model call."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from pydantic import Field
@@ -31,6 +31,8 @@ class Result:
     reward: float = 0.0
     correct: float = 0.0
     without_predicted: AnswerScores | None = None
+    action_scores: tuple[Scores, ...] = field(default=(), compare=False)
+    """What the policy gave the four actions, each time that it chose. A Proxy gives log-probabilities."""
 
 
 def fixed(action: Action) -> ScoreStates:
@@ -44,20 +46,20 @@ async def replay(trees: Sequence[Tree], score: ScoreStates, settings: RewardSett
     """Walk every tree by the policy's best action, scoring one round of all the trees at a time."""
     pairs = usable(trees, settings, whole=True)
     whole = [tree for tree, _ in pairs]
-    actions: list[list[Action]] = [[] for _ in whole]
+    choices: list[list[Scores]] = [[] for _ in whole]
     waiting = {at: 0 for at, tree in enumerate(whole) if tree.nodes}
     while waiting:
         scores = await score([whole[at].nodes[node].state for at, node in waiting.items()])
         for (at, node), row in zip(list(waiting.items()), scores, strict=True):
-            actions[at].append(best_action(row))
-            child = whole[at].nodes[node].branches[ACTIONS.index(actions[at][-1])].child
+            choices[at].append(row)
+            child = whole[at].nodes[node].branches[ACTIONS.index(best_action(row))].child
             if child is not None and whole[at].branches_at(child):
                 waiting[at] = child
             else:
                 del waiting[at]
     return [
-        _result(tree, rewarded(follow(tree, taken), tree, partner, settings))
-        for (tree, partner), taken in zip(pairs, actions, strict=True)
+        _result(tree, rewarded(follow(tree, list(map(best_action, rows))), tree, partner, settings), rows)
+        for (tree, partner), rows in zip(pairs, choices, strict=True)
     ]
 
 
@@ -70,7 +72,7 @@ def best_paths(trees: Sequence[Tree], settings: RewardSettings) -> list[Result]:
     return results
 
 
-def _result(tree: Tree, taken: Rewarded) -> Result:
+def _result(tree: Tree, taken: Rewarded, action_scores: Sequence[Scores] = ()) -> Result:
     branches = [step.branch for step in taken.steps]
     return Result(
         *(tree.id, tree.partner, tree.cluster, tree.pattern, tree.hops, tree.cardinality),
@@ -80,4 +82,5 @@ def _result(tree: Tree, taken: Rewarded) -> Result:
         reward=taken.reward,
         correct=own_outcome(branches[-1].reward_scores, tree.cardinality) if branches else 0.0,
         without_predicted=branches[-1].without_predicted if branches else None,
+        action_scores=tuple(action_scores),
     )

@@ -4,7 +4,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sse_ray.domain import Scores
 from sse_ray.storage import StoragePath
 
 PROGRESS, OPTIMIZER = "progress.json", "optimizer"
@@ -17,8 +16,8 @@ class Progress(BaseModel, ser_json_inf_nan="constants"):
     best_step: int | None = None
     best_reward: float | None = None
     metrics: list[dict[str, Any]] = []
-    probabilities: dict[str, list[Scores]] = {}
-    """Each stage's view of the states that the report shows."""
+    evaluated: set[str] = set()
+    """The policies whose held-out results are written."""
 
     def steps_of(self, stage: str) -> int:
         return sum(row["stage"] == stage for row in self.metrics)

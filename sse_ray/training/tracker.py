@@ -3,23 +3,14 @@
 import json
 from bisect import insort
 from functools import partial
-from math import exp, inf
+from math import inf
 from threading import Event
 from time import monotonic
 
 from sse_ray.config.stages import TrainStage
 from sse_ray.errors import Interrupted
 from sse_ray.evaluation.metrics import averages
-from sse_ray.evaluation.results import (
-    AFTER,
-    BEFORE,
-    SFT,
-    Shown,
-    StoredResults,
-    sample_trees,
-    write_results,
-    write_shown,
-)
+from sse_ray.evaluation.results import AFTER, BEFORE, SFT, StoredResults, write_results
 from sse_ray.progress import Countdown, now_doing, say
 from sse_ray.rollout.dataset import TreeDataset, replay_all
 from sse_ray.storage import StoragePath
@@ -50,7 +41,6 @@ class Tracker:
         self._trainer, self._source, self._stop, self._log = trainer, source, stop, log
         self.checkpoints = Checkpoints(run)
         self.progress = Progress()
-        self._shown_trees = sample_trees(dataset.held_out)
         self._step_began = self._saved_at = monotonic()
         self._save_took, self._metrics_written_at = 0.0, -inf
 
@@ -59,7 +49,7 @@ class Tracker:
         self.checkpoints.discard_unfinished()
         self.progress = (latest := self.checkpoints.latest()) or self.progress
         self._log(self.progress.metrics)
-        if BEFORE not in self.progress.probabilities:
+        if BEFORE not in self.progress.evaluated:
             await self.evaluate(BEFORE)
         if latest:
             now_doing("loading the checkpoint")
@@ -148,10 +138,7 @@ class Tracker:
             say(f"Scoring {len(self._dataset.held_out):,} held-out questions")
             results = await replay_all(self._source.split("held_out"), self._trainer.score_states, self._config.reward)
         write_results(self._run, policy, results)
-        states = [node.state for tree in self._shown_trees for node in tree.nodes if len(node.branches) > 1]
-        scores = await self._trainer.score_states(states)
-        self.progress.probabilities[policy] = [tuple(map(exp, row)) for row in scores]
-        write_shown(self._run, Shown(trees=self._shown_trees, probabilities=self.progress.probabilities))
+        self.progress.evaluated.add(policy)
         say(f"Held-out reward, {policy}: {averages(results)['reward']:.4f}")
 
     def _record(self, step: int, stage: str, metrics: Metrics) -> None:

@@ -16,7 +16,7 @@ from sse_ray.concurrency import together
 from sse_ray.config.stages import TrainStage
 from sse_ray.domain import ACTIONS, FixedPolicy
 from sse_ray.evaluation.coverage import check_coverage
-from sse_ray.evaluation.results import AFTER, BEST, Shown, sample_trees, write_path_rewards, write_results, write_shown
+from sse_ray.evaluation.results import AFTER, BEST, write_path_rewards, write_results
 from sse_ray.llm.budget import SPEND
 from sse_ray.progress import now_doing, say
 from sse_ray.rollout.dataset import TreeDataset
@@ -148,7 +148,6 @@ async def _baselines(run: Run, dataset: TreeDataset) -> None:
                 results[action] += await played.replay(fixed(action), reward)
     for policy, own in results.items():
         write_results(folder, policy, own)
-    write_shown(folder, Shown(trees=sample_trees(dataset.held_out), probabilities={}))
 
 
 def _describe(run: Run, dataset: TreeDataset) -> None:

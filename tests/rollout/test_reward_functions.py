@@ -1,5 +1,4 @@
 import asyncio
-import json
 import re
 import shutil
 from pathlib import Path
@@ -22,6 +21,7 @@ from sse_ray.training.preflight import check_job
 from sse_ray.training.resuming import RunRecord, StoredRun, read_run, resume
 from sse_ray.training.run import Run
 from sse_ray.training.train import train
+from tests.runs import report_block
 from tests.samples import question, world_of
 from tests.trees import SHARED, leaf, to, tree, write_dataset
 
@@ -91,10 +91,9 @@ def test_a_run_is_tied_to_its_reward_s_code_and_is_read_without_running_it(tmp_p
     (tmp_path / "by_rounds.py").write_text("open('ran', 'w')\ndef reward(path): return 0")
 
     write_report(folder)
-    page = (folder / "report.html").read().decode()
-    shown, _ = json.JSONDecoder().raw_decode(page, page.index('{"name"'))
-    assert {branch["reward"] for one in shown["trees"] for branch in one["root"]["branches"]} <= {8, 9, 10, 11}
-    assert "Rewards are those of by_rounds:reward." in shown["takeaway"]
+    rewards = report_block(folder, "trees-0")["rewards"]
+    assert {reward for paths in rewards.values() for reward in paths} <= {8, 9, 10, 11}
+    assert b"Rewards are those of by_rounds:reward." in (folder / "report.html").read()
     with pytest.raises(InputError, match="pass it again"):
         replay_run(folder, (), (), "held_out", False, {})
     with pytest.raises(InputError, match="pass it again"):

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sse_ray.domain import Action
-from sse_ray.evaluation.report import _unrolled
 from sse_ray.experiments.environment import TreeEnvironment
 from sse_ray.learner.objectives import Terms, grpo_loss
 from sse_ray.rollout.advantages import expected_terms, labels, zscore_terms
@@ -69,8 +68,7 @@ def test_an_unparsed_reply_earns_nothing_in_ppo_or_on_the_report():
         environment.reset(seed=seed)
         earned.add(environment.step(0)[1])
     assert earned == {0.8}
-    shown = _unrolled(broken, list(zip(broken.paths(), path_rewards(broken, None, FREE), strict=True)), 0, {})
-    assert [branch["reward"] for branch in shown["branches"]] == [None, 0.8, 0.8, 0.8]
+    assert path_rewards(broken, None, FREE) == [None, 0.8, 0.8, 0.8]
 
 
 def test_the_paper_s_support_counts_template_steps_and_rounds_without_retrieval():

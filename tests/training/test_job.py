@@ -32,7 +32,7 @@ def test_a_submitted_job_shows_its_progress_and_leaves_a_whole_run(trained):
         "Fixed both",
         "Per-state best",
     ):
-        assert re.search(rf"^{title}( +-?[\d.]+){{4}}$", output, re.MULTILINE)
+        assert re.search(rf"^{title}( +-?[\d.]+%?){{4}}$", output, re.MULTILINE)
     assert {"config.yaml", "metrics.jsonl", "trees", "checkpoints", "report.html", "agent"} <= {
         each.name for each in run.iterdir()
     }

@@ -139,7 +139,7 @@ async def test_a_run_that_stops_while_the_scorer_is_busy_resumes_to_the_same_end
     learners = await run({4}, "proxy.gpus=1")
     assert (learners.version, [row["step"] for row in rows(tmp_path, "validation")]) == (4, [2, 4, 6, 8])
     assert all(objective.reference[0] == pytest.approx(scores_of(2, ())) for _, objective in learners.objectives)
-    assert {file.stem for file in (tmp_path / "results").iterdir()} == {"untrained", "sft", "grpo", "shown"}
+    assert {file.stem for file in (tmp_path / "results").iterdir()} == {"untrained", "sft", "grpo", "version"}
 
 
 async def test_without_sft_the_untrained_proxy_is_a_candidate(run):
