@@ -10,8 +10,8 @@ rounds: 2
 
 split: {drawn: 2400, max_train: 640, max_held_out: 400}
 memory: {share: 1, wave: 160}
-sft: {batch: 32, max_steps: 30, learning_rate: 1.0e-4}
+sft: {batch: 32, max_steps: 28, learning_rate: 1.0e-4}
 
-# At a higher rate, or with less KL, the first few steps settle on always choosing both, and no gradient is left.
-grpo: {batch: 8, max_steps: 14, updates: 1, learning_rate: 3.0e-6, kl: 0.01, entropy: 0.01}
+# A lower rate can end below always choosing both. A much higher one settles on both at once, and leaves no gradient.
+grpo: {batch: 8, max_steps: 14, updates: 1, learning_rate: 5.0e-6, kl: 0.005, entropy: 0.01}
 learner: {checkpoint_every: 50}
