@@ -84,6 +84,8 @@ class Evidence:
     """Whether memory has been asked for a template."""
     predicted: Predicted | None = None
     """What the template's paths gave. It is among the `trails`, and so an answer, only if the graph gave none."""
+    ruled_out: frozenset[int] = frozenset()
+    """What no model may offer, as the last round that read the graph found it."""
 
     @property
     def found(self) -> bool:
@@ -209,6 +211,12 @@ class Episode:
     def is_answered_by_value(self) -> bool:
         """Whether a count or a yes or no is all that was asked for, and is known."""
         return bool(self.reading.query and self.reading.query.form in ("count", "holds") and self.value is not None)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether an uncut walk found something, for a query that is the whole question. That needs no model."""
+        own = self.own_trail
+        return bool(own and own.answers and not (own.truncated or own.reached.cut or self.reading.is_partial))
 
     def support_of(self, trail: Trail) -> Support:
         """Any lookup but the question's own query bears on the question only by a model's word."""

@@ -67,9 +67,12 @@ async def _answer(episode: Episode, action: Action, world: World) -> tuple[Episo
     episode = look_up(episode, plan.lookups)
     selection = await world.roles.carry_out(episode, plan.text)
     episode = look_up(episode, selection.lookups)
-    draft = check(selection, episode, world)
+    if action.uses_graph and world.settings.roles == "llm" and not (episode.is_settled and _spares_calls(world)):
+        ruled_out = frozenset(world.retriever.ruled_out(episode))
+        episode = replace(episode, evidence=replace(episode.evidence, ruled_out=ruled_out))
+    draft = check(selection, episode, world.linker)
     if episode.draft.claims and not draft.is_backed:  # A later round must not lose a sound answer.
-        earlier = check(episode.draft.selection, episode, world)
+        earlier = check(episode.draft.selection, episode, world.linker)
         draft = earlier if earlier.is_backed or (earlier.claims and not draft.claims) else draft
     return replace(episode, draft=draft), plan.text
 

@@ -4,7 +4,6 @@ from functools import lru_cache
 from typing import get_args
 
 from sse_ray.agent.episode import BACKED, Claim, Draft, Episode, Selection, Support
-from sse_ray.agent.world import World
 from sse_ray.domain import Cardinality, Passage
 from sse_ray.knowledge.graph import Graph
 from sse_ray.knowledge.linking import Linker
@@ -13,7 +12,7 @@ from sse_ray.knowledge.words import name_key
 STRONGEST_FIRST: tuple[Support, ...] = get_args(Support)
 
 
-def check(selection: Selection, episode: Episode, world: World) -> Draft:
+def check(selection: Selection, episode: Episode, linker: Linker) -> Draft:
     task, query, own = episode.reading.task_type, episode.reading.query, episode.own_trail
     value = episode.value
     if own and value and episode.reading.is_partial and own.entities not in selection.groups:
@@ -22,7 +21,7 @@ def check(selection: Selection, episode: Episode, world: World) -> Draft:
         selection = Selection((own.entities,), note=selection.note)
     wants_one = task.cardinality is Cardinality.ONE
     limit = 1 if wants_one else query.limit if query else None
-    if not (claims := tuple(_claims(selection, episode, world)[:limit])):
+    if not (claims := tuple(_claims(selection, episode, linker)[:limit])):
         return Draft(value=value, selection=selection)
 
     share = sum(claim.support in BACKED for claim in claims) / len(claims)
@@ -33,13 +32,12 @@ def check(selection: Selection, episode: Episode, world: World) -> Draft:
     backing.append(share)
     if not wants_one:
         backing.append(float(share == 1 and (is_filled or is_whole or episode.is_answered_by_value)))
-    flaw = _flaw(selection, claims, episode, world.linker)
-    return Draft(claims, truncated, tuple(backing), flaw, value or None, selection)
+    return Draft(claims, truncated, tuple(backing), _flaw(selection, claims, episode, linker), value or None, selection)
 
 
-def _claims(selection: Selection, episode: Episode, world: World) -> list[Claim]:
+def _claims(selection: Selection, episode: Episode, linker: Linker) -> list[Claim]:
     """Backed answers come first, and last those that no lookup gave. One that the graph speaks against is dropped."""
-    trails, own, linker = episode.evidence.trails, episode.own_trail, world.linker
+    trails, own, barred = episode.evidence.trails, episode.own_trail, episode.evidence.ruled_out
     weakest_first = sorted(trails, key=lambda trail: -STRONGEST_FIRST.index(episode.support_of(trail)))
     supports: dict[int, Support] = {}
     for trail in weakest_first:
@@ -55,8 +53,6 @@ def _claims(selection: Selection, episode: Episode, world: World) -> list[Claim]
             own_names.setdefault(name_key(name), (name.strip(), linked))
     nodes = list(dict.fromkeys([*nodes, *(node for trail in chosen for node in trail.answers)]))
 
-    is_doubtful = own_names or any(episode.support_of(trail) == "model" for trail in trails)
-    barred = world.retriever.ruled_out(episode) if is_doubtful else set()
     claims = [
         Claim(name, supports[node], node)
         for node, name in zip(nodes, linker.graph.names(nodes), strict=True)

@@ -58,10 +58,10 @@ class Budget:
         """A call whose cost is not known is charged what was reserved."""
         self._in_flight.remove(call)
         self.spent += call.usd if usd is None else usd
-        if usd != 0:
+        if usd:  # A call that failed shows nothing of its server's limits.
             self._charged_models.add(call.model)
-        if usd and usd > call.limit_usd:
-            self._overrun_usd = max(self._overrun_usd, usd)
+            if usd > call.limit_usd:
+                self._overrun_usd = max(self._overrun_usd, usd)
         self._charged.set()
         await asyncio.shield(self._write())  # A write that was abandoned could land after a newer one.
 

@@ -144,6 +144,7 @@ async def ask(
 ) -> T:
     """Send `data` as JSON after the constant `system` text. `use` may reject the reply with an `InputError`."""
     content = json.dumps({key: value for key, value in data.items() if value}, ensure_ascii=False)
+    content = content.encode(errors="replace").decode()  # Half of a surrogate pair cannot be sent.
     first = request = ModelRequest(model, (("system", system), ("user", content)), _schema(form))
     usage = _METER.get(Usage())
     while True:

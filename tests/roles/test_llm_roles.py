@@ -2,16 +2,18 @@ import asyncio
 import json
 from contextlib import suppress
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import sse_ray
-from sse_ray.agent.round import finish
+from sse_ray.agent.answer import report
+from sse_ray.agent.round import begin, finish, play_round
 from sse_ray.domain import Action, Cardinality, FixedPolicy, Request
 from sse_ray.errors import ReplyError
-from sse_ray.llm.calls import Completion
+from sse_ray.llm.calls import Completion, Usage
 from sse_ray.memory.memory import Memory
 from sse_ray.memory.settings import MemorySettings
 from sse_ray.questions.settings import MatchingSettings
@@ -123,10 +125,12 @@ def test_the_manager_writes_one_query_and_code_does_the_rest(thrifty, provider, 
     assert provider.forms() == ["Task"]
 
 
-@pytest.mark.parametrize("joins", [[], [join("and", 1, 3)], [join("and", 1)]])
+@pytest.mark.parametrize(
+    "joins", [[], [join("and", 1, 3)], [join("and", 1)], [join("or", 1, *[last] * 200) for last in (2, 3, 4)]]
+)
 def test_a_query_that_drops_a_condition_is_never_run(thrifty, provider, joins):
     script(provider, Task={"lookups": [ASTHMA, ADRB2], "joins": joins})
-    with pytest.raises(ReplyError, match="joins"):
+    with pytest.raises(ReplyError, match="joins|16 parts"):
         thrifty.ask("Something that only a model could read")
 
 
@@ -154,6 +158,50 @@ def test_a_condition_that_the_query_cannot_say_is_left_to_dev_and_said(thrifty, 
     assert claims(answer) == [("Budesonide", "graph")]
     assert "steroids" in answer.notes[0]
     assert "The model's note, which is not checked: Salbutamol is no steroid." in answer.notes
+
+
+@pytest.mark.parametrize(("reply", "value"), [({"groups": [], "names": ["Budesonide"]}, None), ({"groups": [1]}, 2)])
+def test_a_count_that_ignores_a_condition_is_given_only_if_dev_finds_that_all_meet_it(thrifty, provider, reply, value):
+    script(provider, Task={"lookups": [ASTHMA], "wanted": "count", "left_out": "steroids"}, Answers=reply)
+    answer = thrifty.ask("How many steroids calm asthma?")
+    assert (answer.value, len(answer.answers), "no count" in answer.reason) == (value, value or 1, not value)
+    assert sent(provider, "Verdict")["answer"].get("in_short") == (value and "2")
+
+
+def test_the_entity_of_a_yes_or_no_may_come_last(thrifty, provider):
+    lookups = [ASTHMA, lookup("Metformin", "drug")]
+    script(provider, Task={"lookups": lookups, "joins": [join("and", 1, 2)], "wanted": "yes_or_no"})
+    assert thrifty.ask("Any use in Metformin for asthma, then?").read_as.startswith("whether Metformin is one of")
+
+
+def test_the_group_that_dev_chose_stays_chosen_when_later_lookups_are_added(clinic, provider, tmp_path):
+    def later_silent(form, data, body):
+        if "feedback" in data.get("state", ()):
+            return {"Answers": {"groups": []}}.get(form)
+        task = {"lookups": [lookup("Salbutamol", "drug")], "information_gap": "Salbutamol has the side effect"}
+        return {"Task": task, "Verdict": {"verdict": "incomplete", "lookups": [LEUKEMIA]}}.get(form)
+
+    provider.script = later_silent
+    agent = sse_ray.load(**clinic, **provider.settings(tmp_path), retrieval={"triplets": 1}, rounds=2)
+    assert claims(agent.ask("Why do my hands shake on Salbutamol?")) == [("Tremor", "inferred")]
+
+
+def test_dense_search_follows_a_bridge_though_there_is_no_answer_to_judge(clinic, provider, tmp_path):
+    script(provider, Answers={"bridges": ["hypertension"]}, Verdict={"verdict": "right"})
+    settings = provider.settings(tmp_path, every_role=False) | {"retrieval": {"retriever": "dense", "triplets": 1}}
+    answer = sse_ray.load(**clinic, **settings).ask("Which drugs treat diseases that are associated with CYP2C9?")
+    assert answer.rounds[1].information_gap == "which drug treats hypertension"
+    assert claims(answer) == [("Propranolol", "model")]
+
+
+def test_a_graph_with_hundreds_of_relations_gets_a_schema_that_strict_modes_accept(tmp_path):
+    rows = [f"drug,Pill,relation_{at},disease,gout" for at in range(251)]
+    (tmp_path / "g.csv").write_text("\n".join(["head_type,head,relation,tail_type,tail", *rows]))
+    with Provider({"graph": tmp_path / "g.csv"}) as provider:
+        script(provider, Task={"lookups": [lookup("gout", "disease", "relation_250")]})
+        answer = sse_ray.load(graph=tmp_path / "g.csv", **provider.settings(tmp_path)).ask("Well, gout? \ud83d")
+    assert claims(answer) == [("Pill", "graph")]
+    assert "relation_250" not in json.dumps(provider.requests[0]["response_format"])
 
 
 def test_a_lookup_runs_in_the_round_that_asks_for_it_and_each_one_s_fate_is_reported(thrifty, provider):
@@ -245,6 +293,17 @@ def test_no_lookup_reads_an_edge_unless_the_action_includes_the_graph(clinic, pr
     assert claims(agent.ask("Which drugs treat diseases that are associated with ADRB2?")) == [("Propranolol", "model")]
 
 
+async def test_a_later_round_without_the_graph_reads_no_edge_and_still_drops_a_contraindicated_drug(
+    clinic, provider, tmp_path
+):
+    world = world_of(clinic, provider.settings(tmp_path))
+    episode = await play_round(await begin(Request("Which drugs treat bronchitis?"), world), Action.KG, world)
+    script(provider, Answers={"names": ["Propranolol", "Metformin"]})
+    with patch.object(world.linker.graph, "follow", None):
+        episode = await play_round(episode, Action.NONE, world)
+    assert [claim.name for claim in episode.draft.claims] == ["Metformin"]
+
+
 async def test_a_template_is_written_from_the_episode_s_shape_and_mentioned_only_when_held(clinic, provider, tmp_path):
     world = world_of(clinic, provider.settings(tmp_path))
     script(
@@ -301,16 +360,25 @@ class AnyReplies:
         ("Which drugs treat diseases that are associated with ADRB2?", {"Salbutamol", "Budesonide"}),
     ],
 )
-@given(data=st.data(), every_role=st.booleans())
-def test_no_reply_at_all_gets_graph_for_what_the_query_does_not_give(clinic, text, gives, data, every_role):
+@given(data=st.data(), every_role=st.booleans(), retriever=st.sampled_from(["walk", "dense"]))
+def test_no_reply_at_all_gets_graph_for_what_the_query_does_not_give(clinic, text, gives, data, every_role, retriever):
     names = ["asthma", "hypertension", "leukemia", "ADRB2", "Propranolol", "Salbutamol", "Budesonide", "Imatinib", "x"]
     llm = {"model": "any", "every_role": every_role}
-    world = world_of(clinic, roles="llm", llm=llm, rounds=3, caller=AnyReplies(data.draw, names))
+    retrieval = {"retriever": retriever, "triplets": 2}
+    world = world_of(clinic, roles="llm", llm=llm, retrieval=retrieval, rounds=3, caller=AnyReplies(data.draw, names))
     with suppress(ReplyError):
-        draft = asyncio.run(finish(Request(text), FixedPolicy(Action.KG), world)).draft
-        backed = [claim.name for claim in draft.claims if claim.support == "graph"]
-        assert set(backed) <= gives and backed == [claim.name for claim in draft.claims[: len(backed)]]
-        assert not draft.claims or draft.backing[-2] == len(backed) / len(draft.claims)
+        episode = asyncio.run(begin(Request(text), world))
+        while not episode.finished:
+            action = data.draw(st.sampled_from([Action.KG, Action.BOTH, Action.NONE]))
+            with patch.object(world.linker.graph, "follow", world.linker.graph.follow if action.uses_graph else None):
+                episode = asyncio.run(play_round(episode, action, world))
+            draft, held = episode.draft, episode.evidence.edges
+            backed = [claim.name for claim in draft.claims if claim.support == "graph"]
+            assert set(backed) <= gives and backed == [claim.name for claim in draft.claims[: len(backed)]]
+            assert not draft.claims or draft.backing[-2] == len(backed) / len(draft.claims)
+        answers = report(episode, world, Usage(), "", []).answers
+        assert all(item.paths for item in answers if item.support == "graph")
+        assert retriever == "walk" or len(held) <= 2 * sum(played.action.uses_graph for played in episode.rounds)
 
 
 def test_the_rules_query_is_used_whatever_the_model_reads_and_a_name_in_one_condition_is_not_backed(agent, provider):
@@ -323,6 +391,7 @@ def test_the_rules_query_is_used_whatever_the_model_reads_and_a_name_in_one_cond
 def test_a_model_that_misreads_a_plain_question_cannot_change_its_answer(agent, provider, relation):
     script(provider, Task={"lookups": [lookup("asthma", "disease", relation)]})
     assert claims(agent.ask(ASK)) == [("Salbutamol", "graph"), ("Budesonide", "graph")]
+    assert claims(agent.ask("Which drugs treat astma?")) == []
 
 
 def test_the_model_s_name_for_an_entity_is_shown_as_its_guess_and_a_near_miss_is_refused(agent, provider):

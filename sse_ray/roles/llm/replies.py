@@ -9,7 +9,7 @@ from pydantic import create_model
 from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Link, Linker
 from sse_ray.knowledge.query import And, Entities, Named, Query, chain, named_node, names_in, substitute
-from sse_ray.knowledge.query_data import read_query
+from sse_ray.knowledge.query_data import MAX_PARTS, read_query
 from sse_ray.knowledge.schema import Schema
 from sse_ray.knowledge.words import name_key
 from sse_ray.llm.calls import Reply
@@ -87,9 +87,8 @@ def for_graph(form: type[Form], schema: Schema) -> type[Form]:
     sequence: Any = list
     types = tuple(schema.vocabulary.types)
     steps = tuple(dict.fromkeys(step for kind in types for step in schema.steps_from(kind)))
-    if len(types) + len(steps) >= MAX_CHOICES:
-        return form
-    lookup = create_model("Lookup", __base__=Lookup, type=choice[(*types, "")], path=sequence[choice[steps]])
+    step = choice[steps] if len(steps) <= MAX_CHOICES else str
+    lookup = create_model("Lookup", __base__=Lookup, type=choice[(*types, "")], path=sequence[step])
     return create_model(form.__name__, __base__=form, lookups=sequence[lookup])
 
 
@@ -109,7 +108,7 @@ def query_of(task: Task, linker: Linker) -> Query | None:
     for join in task.joins:
         if not all(1 <= number <= len(parts) for number in join.of):
             raise InputError(f"joins: `of` takes the numbers of earlier lookups and joins, here 1 to {len(parts)}")
-        parts.append({join.operator: [parts[number - 1] for number in join.of], "path": join.path})
+        parts.append({join.operator: [parts[number - 1] for number in join.of[:MAX_PARTS]], "path": join.path})
     if unused := set(range(1, len(parts))).difference(*(join.of for join in task.joins)):
         raise InputError(f"joins: number {min(unused)} is joined to nothing")
 

@@ -130,10 +130,7 @@ class LlmRoles:
         return await self._ask("manager", ["template", *["dense"] * self._is_dense], data, replies.TemplateText, use)
 
     def _is_settled(self, episode: Episode) -> bool:
-        """An uncut walk that found something needs no model, if its query is the whole question."""
-        own = episode.own_trail
-        is_whole = bool(own and own.answers and not own.truncated and not own.reached.cut)
-        return is_whole and not episode.reading.is_partial and not self._every_role
+        return episode.is_settled and not self._every_role
 
     def _lookups(self, reply: replies.WithLookups, episode: Episode) -> tuple[Entities, ...]:
         lookups = [] if episode.request.passages else reply.lookups
