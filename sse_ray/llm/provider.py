@@ -131,7 +131,7 @@ def _completion(request: ModelRequest, response: Any, seconds: float) -> Complet
     else:  # The server did not count.
         usd = highest_price(model, request.most_input_tokens, max(model.max_tokens, written, len(text) // 4))
     billed = getattr(usage, "cost", None)  # A router knows which of its providers served the call.
-    usd = max(usd, billed) if isinstance(billed, float) else usd
+    usd = max(usd, billed) if isinstance(billed, int | float) else usd
     return Completion(text, sent, written, usd, fault, seconds=seconds)
 
 
@@ -153,7 +153,8 @@ def _translate(model: ModelSettings, error: Any) -> Exception:
     said = " ".join(f"{error} {refusal.text if refusal else ''}".split())
     message = f"{model.model}: {_without_secrets(' '.join(str(error).split()), model)[:300]}"
     status = error.status_code if isinstance(getattr(error, "status_code", None), int) else 500
-    if status in (401, 402, 403, 404) or ACCESS_GONE.search(said):
+    is_flagged = status == 403 and "flagged" in said  # OpenRouter's moderation refuses one question, not the key.
+    if (status in (401, 402, 403, 404) and not is_flagged) or ACCESS_GONE.search(said):
         return AccessError(message)
     is_unsent = any(isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout) for cause in causes)
     maybe_charged = refusal.status_code in (408, 504, 524) if refusal else not is_unsent

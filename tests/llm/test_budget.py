@@ -122,6 +122,7 @@ async def test_the_bill_never_passes_the_cap_or_the_record_whatever_the_server_d
         ({"total_tokens": 170, "completion_tokens_details": {"reasoning_tokens": 20}}, 100e-5 + 50e-4 + 60e-4),
         ({"total_tokens": 170, "completion_tokens_details": {"text_tokens": 50}}, 100e-5 + 70e-4),
         ({"cost": 0.02}, 0.02),
+        ({"cost": 1}, 1),
     ],
 )
 async def test_a_reply_is_charged_as_worked_by_hand(provider, tmp_path, usage, usd):

@@ -112,6 +112,8 @@ async def test_a_key_or_credit_that_is_gone_is_told_from_a_busy_server_and_a_bad
         (OutageError, 429, gemini_quota("Minute")),
         (OutageError, 429, {"message": "Rate limit reached. Upgrade at /settings/billing"}),
         (OutageError, 529, {"message": "Overloaded"}),
+        (AccessError, 403, {"message": "no"}),
+        (CallError, 403, {"message": "The model requires moderation. Your input was flagged for self-harm."}),
         (CallError, 400, {"message": "prompt is too long"}),
     ]
     for kind, status, error in cases:
