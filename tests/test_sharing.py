@@ -86,6 +86,7 @@ def test_an_agent_in_its_run_finds_its_files_even_after_the_graph_is_edited_or_t
 
 def test_elsewhere_it_has_its_words_and_aliases_and_says_which_files_to_pass(travelled, generated):
     agent, graph = travelled
+    (agent.parent / "config.yaml").write_text("another: !program's file")
     assert sorted(names(agent, graph=graph)) == ["Budesonide", "Salbutamol"]
     assert configure(agent, {"graph": generated})[0].vocabulary is None
     with pytest.raises(InputError, match="trained with graph=kg.csv, .* pass --graph FILE$"):

@@ -1,6 +1,7 @@
 """From an agent folder and the user's own settings to the configuration that `ask`, `eval` and `serve` use."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -109,8 +110,9 @@ def _settings_here(folder: AgentFolder, brought: Flat) -> Flat:
         settings = (run / LOCAL_SETTINGS).parsed(json.loads)
     elif folder.manifest.format == 1:
         settings = local_settings(folder.manifest.settings)
-    job = yaml.safe_load((run / "config.yaml").read()) if (run / "config.yaml").exists() else None
-    is_in_its_run = isinstance(job, dict) and str(job.get("run_dir")).rstrip("/") == run.uri
+    is_in_its_run = False
+    with suppress(OSError, yaml.YAMLError, LookupError, TypeError):  # It may be any other program's file.
+        is_in_its_run = str(yaml.safe_load((run / "config.yaml").read())["run_dir"]).rstrip("/") == run.uri
     files = {key: value for key, value in settings.items() if key in PATH_KEYS + MODEL_KEYS}
     if not is_in_its_run and not _has_its_graph(folder, brought | files):
         return {}

@@ -75,7 +75,7 @@ async def run_evaluation(
 
 def choose_questions(config: Config, folder: AgentFolder | None, part: Part, allow_trained: bool) -> list[Question]:
     if folder and "questions" not in config.model_fields_set and (own := folder.manifest.settings.get("questions")):
-        raise InputError(f"the agent's questions, {Path(own).name}, are not in its folder; pass --questions FILE")
+        raise InputError(f"an agent folder does not hold {Path(own).name}; pass --questions FILE --split held_out")
     questions = load_questions(config.questions, config, config.split, config.seed)
     held_out_from = None
     if part != "all":

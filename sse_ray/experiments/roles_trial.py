@@ -52,7 +52,7 @@ async def try_roles(config: Config, splits: Splits, run: StoragePath) -> tuple[C
     for line in check_coverage(list(chain(*splits)), config).lines(config):
         say(line)
     may_miss_a_model = spares_calls(config) and len({config.llm.of(role) for role in ROLES}) > 1
-    if may_miss_a_model or (config.retrieval.retriever == "dense" and config.roles != "graph"):
+    if may_miss_a_model or ((config.retrieval.retriever == "dense" or config.passages) and config.roles != "graph"):
         llm = config.llm.model_copy(update={"every_role": True}) if may_miss_a_model else config.llm
         async with _workers(config.model_copy(update={"llm": llm}), run) as pool:  # Before the index takes hours.
             _succeeded(await pool.each(_play_without_evidence, questions[:3]))

@@ -84,21 +84,20 @@ class LiveEdges:
         return np.zeros(len(nodes), int)
 
     def _steps(self, nodes: list[int], hop: Hop) -> Iterator[tuple[int, int, Triplet]]:
-        graph, asked = self._graph, set(nodes)
+        graph, asked = self._graph, {node: self._graph.entity(node) for node in nodes}
+        by_name = {(entity.type, entity.name): entity for entity in asked.values()}  # The file may have namesakes.
         subtypes = graph.schema.vocabulary.relations[hop.relation].subtypes
-        for triplet in self._returned(list(map(graph.entity, nodes)), hop.relation) if nodes else ():
+        for triplet in self._returned(list(asked.values()), hop.relation) if nodes else ():
             subtype = triplet.subtype if triplet.subtype in subtypes else ""
             if triplet.relation != hop.relation or hop.subtype not in ("", subtype):
                 continue
-            head, tail = graph.node_of(triplet.head), graph.node_of(triplet.tail)
+            ends = (end if end.id else by_name.get((end.type, end.name), end) for end in (triplet.head, triplet.tail))
+            head, tail = map(graph.node_of, ends)
+            kept = replace(triplet, head=graph.entity(head), tail=graph.entity(tail), subtype=subtype)
             ways = [(head, tail), (tail, head)]
             for source, target in [ways[hop.backward]] if graph.schema.is_directed(hop) else ways:
                 if source in asked and graph.entity(target).type == hop.target:
-                    yield (
-                        source,
-                        target,
-                        replace(triplet, head=graph.entity(head), tail=graph.entity(tail), subtype=subtype),
-                    )
+                    yield source, target, kept
 
     def _returned(self, entities: list[Entity], relation: str) -> Iterator[Triplet]:
         with self._retriever.running() as retrieve:

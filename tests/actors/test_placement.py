@@ -95,7 +95,13 @@ def test_a_ray_cluster_s_limits_are_read_from_its_resource(job_on, monkeypatch, 
 
 @pytest.mark.parametrize(
     ("free_cpus", "settings", "expected"),
-    [(2, {}, True), (1, {}, False), (2, {"learner.gpus": 1}, False), (2, {"roles": "llm"}, False)],
+    [
+        (2, {}, True),
+        (1, {}, False),
+        (2, {"learner.gpus": 1}, False),
+        (2, {"roles": "llm"}, False),
+        (2, {"passages": "a.jsonl"}, False),
+    ],
 )
 def test_the_proxy_loads_during_collection_only_where_it_holds_nothing_up(
     job_on, monkeypatch, free_cpus, settings, expected

@@ -104,6 +104,13 @@ def test_a_relation_within_one_type_keeps_its_direction(tmp_path):
     assert found == [["DOWN"], ["UP"]]
 
 
+def test_a_triplet_with_no_ids_is_about_the_namesake_that_was_asked_about(tmp_path):
+    rows = [f"drug,Pill,P,treats,disease,flu,{code}" for code in ("D1", "D2")]
+    (tmp_path / "g.csv").write_text("\n".join(["head_type,head,head_id,relation,tail_type,tail,tail_id", *rows]))
+    agent = sse_ray.load(graph=tmp_path / "g.csv", **returning(fact("Syrup", "treats", "flu")))
+    assert [agent.ask(entity=code, path=["treats"]).total for code in ("D1", "D2")] == [1, 1]
+
+
 def test_a_retriever_is_read_only_as_far_as_the_budget_and_then_gives_no_count(clinic):
     def endless(entities, relation):
         for number in range(100):
