@@ -134,6 +134,21 @@ def test_a_query_that_drops_a_condition_is_never_run(thrifty, provider, joins):
         thrifty.ask("Something that only a model could read")
 
 
+@pytest.mark.parametrize(("operator", "wanted"), [("without", "yes_or_no"), ("or", "list")])
+def test_a_name_is_never_backed_just_for_standing_in_the_manager_s_query(thrifty, provider, operator, wanted):
+    lookups = [lookup("Metformin", "drug"), lookup("asthma", "disease", "contraindication")]
+    task = {"lookups": lookups, "joins": [join(operator, 1, 2)], "wanted": wanted}
+    script(provider, Task=task, Answers={"groups": [], "names": ["yes"]})
+    answer = thrifty.ask("Is Metformin safe in asthma?")
+    assert (answer.status, answer.value, claims(answer)) == ("inferred", None, [("yes", "model")])
+
+
+def test_a_blank_name_in_a_reply_is_not_looked_up(thrifty, provider):
+    script(provider, Task={"lookups": [lookup("", "drug")]}, Answers={"bridges": [" "]})
+    assert "named" not in thrifty.ask("What is a drug, really?").reason
+    assert thrifty.ask("Which drugs treat diseases that are associated with CYP2C9?").notes == thrifty.notes
+
+
 def test_what_code_can_settle_takes_no_call(thrifty, provider):
     assert claims(thrifty.ask(ASK)) == [("Salbutamol", "graph"), ("Budesonide", "graph")]
     assert thrifty.ask("How many drugs treat asthma?").value == 2

@@ -8,7 +8,20 @@ from pydantic import create_model
 
 from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Link, Linker
-from sse_ray.knowledge.query import And, Entities, Named, Query, chain, named_node, names_in, substitute
+from sse_ray.knowledge.query import (
+    And,
+    Entities,
+    Follow,
+    Named,
+    Or,
+    Query,
+    Without,
+    chain,
+    named_node,
+    names_in,
+    parts_of,
+    substitute,
+)
 from sse_ray.knowledge.query_data import MAX_PARTS, read_query
 from sse_ray.knowledge.schema import Schema
 from sse_ray.knowledge.words import name_key
@@ -113,6 +126,8 @@ def query_of(task: Task, linker: Linker) -> Query | None:
         raise InputError(f"joins: number {min(unused)} is joined to nothing")
 
     entities = read_query(parts[-1], linker)[0].entities
+    if not _needs_an_edge(entities):
+        return None
     for named in names_in(entities):
         link = _link_of(task.lookups[int(named.link.mention)], linker)
         entities = substitute(entities, named, Named(link, named.type))
@@ -125,10 +140,16 @@ def query_of(task: Task, linker: Linker) -> Query | None:
     return Query(entities, "exists")
 
 
+def _needs_an_edge(entities: Entities) -> bool:
+    """Otherwise "propranolol, less what is contraindicated in asthma" would make a yes of a missing edge."""
+    parts = parts_of(entities)[:1] if isinstance(entities, Without) else parts_of(entities)
+    return isinstance(entities, Follow) or (all if isinstance(entities, Or) else any)(map(_needs_an_edge, parts))
+
+
 def starts_of(lookups: Sequence[Lookup], linker: Linker) -> tuple[Entities, ...]:
     """The entities of a question that fits no query. With no type, one name may be a disease and a phenotype."""
     starts = []
-    for link in (_link_of(lookup, linker) for lookup in lookups[:MAX_LOOKUPS]):
+    for link in (_link_of(lookup, linker) for lookup in lookups[:MAX_LOOKUPS] if lookup.name or lookup.mention):
         starts += [Named(link._replace(nodes=(node,))) for node in link.nodes[:2]] or [Named(link)]
     return tuple(dict.fromkeys(starts))
 

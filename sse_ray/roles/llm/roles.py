@@ -83,7 +83,8 @@ class LlmRoles:
         def use(reply: replies.Answers) -> Selection:
             if unknown := [group for group in reply.groups if not 1 <= group <= len(trails)]:
                 raise InputError(f"groups: there is no group {unknown[0]}")
-            groups, bridges = tuple(trails[group - 1].entities for group in reply.groups), reply.bridges[:MAX_BRIDGES]
+            groups = tuple(trails[group - 1].entities for group in reply.groups)
+            bridges = [name for name in reply.bridges if name.strip()][:MAX_BRIDGES]
             note = " ".join(reply.note.split())[:MAX_NOTE]
             return Selection(groups, tuple(reply.names), tuple(bridges), self._onward(bridges, episode), note)
 
