@@ -71,7 +71,9 @@ def test_plug_ins_reach_a_process_that_lacks_their_files(project, tmp_path):
 
 def test_an_object_s_hash_follows_its_code_and_values_and_not_the_session(tmp_path):
     known = from_cell(CELL)
-    assert from_cell("# Moved, beside a variable with the name of an attribute.\nfloor = 1\n" + CELL, "<cell 7>") == known
+    assert (
+        from_cell("# Moved, beside a variable with the name of an attribute.\nfloor = 1\n" + CELL, "<cell 7>") == known
+    )
     code = f"{CELL}\nfrom sse_ray.plugins import Plugin; print(Plugin.of(double))"
     assert elsewhere(code, tmp_path).decode().strip() == repr(known)
     edits = [("0.5", "0.6"), ("= 2", "= 3"), ("floor", "ceil"), ("factor *", "factor +"), ('"c"', '"d"')]

@@ -244,7 +244,7 @@ def test_a_question_can_take_in_all_subtypes_and_shows_their_edges(load, rows):
         "Interferon": ["hepatitis"],
     }
     lookup = Lookup(mention="hepatitis", name="hepatitis", type="disease", path=["with_subtypes", "indication"])
-    query = query_of(Task.model_construct(lookups=[lookup], joins=[], wanted="list", limit=0), agent.world.linker)
+    query = query_of(Task.model_construct(lookups=[lookup], joins=[], wanted="list", limit=0), "", agent.world.linker)
     assert Wording(agent.world.linker.graph).read_as(query) == answer.read_as
     assert agent.ask("How many drugs treat liver disease or any of its subtypes?").value == 3
     assert not agent.ask("What are the subtypes of tobacco?").answers

@@ -122,7 +122,7 @@ def test_the_manager_writes_one_query_and_code_does_the_rest(thrifty, provider, 
     script(provider, Task=task)
     answer = thrifty.ask("Something that only a model could read")
     assert (set(claims(answer)), answer.value) == ({(name, "graph") for name in names}, value)
-    assert provider.forms() == ["Task"]
+    assert (provider.forms(), {link.match for link in answer.linked}) == (["Task"], {"model"})
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def for_graph(form: type[Form], schema: Schema) -> type[Form]:
     return create_model(form.__name__, __base__=form, lookups=sequence[lookup])
 
 
-def query_of(task: Task, linker: Linker) -> Query | None:
+def query_of(task: Task, question: str, linker: Linker) -> Query | None:
     """Lookups and joins are numbered in turn, and the last is the query. With no path at all there is none."""
     if not any(lookup.path for lookup in task.lookups) and not any(join.path for join in task.joins):
         return None
@@ -130,6 +130,8 @@ def query_of(task: Task, linker: Linker) -> Query | None:
         return None
     for named in names_in(entities):
         link = _link_of(task.lookups[int(named.link.mention)], linker)
+        if link.nodes and name_key(link.mention) not in name_key(question):  # Those were not the question's words.
+            link = link._replace(match="model")
         entities = substitute(entities, named, Named(link, named.type))
     if task.wanted == "list":
         return Query(entities, limit=task.limit if task.limit > 0 else None)

@@ -49,7 +49,7 @@ class LlmRoles:
         def use(task: replies.Task) -> Reading:
             if is_read:
                 return ruled
-            if not request.passages and (query := replies.query_of(task, self._linker)):
+            if not request.passages and (query := replies.query_of(task, request.text, self._linker)):
                 reading, left_out = reading_of(self._linker.graph, query), task.left_out.strip()[:MAX_NOTE]
                 notes = (f"The query leaves out part of the question: {left_out}",) if left_out else ()
                 return replace(reading, notes=notes, is_partial=bool(left_out))
