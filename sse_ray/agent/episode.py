@@ -226,12 +226,12 @@ class Episode:
 
     def fate_of(self, lookup: Entities) -> str:
         """What came of a lookup, in words that name no entity."""
-        matches = [len(named.link.nodes) for named in names_in(lookup)]
-        if lookup not in self.evidence.tried:
+        matches, trail = [len(named.link.nodes) for named in names_in(lookup)], self.evidence.trail_of(lookup)
+        if lookup not in self.evidence.tried and not (trail and trail.answers):
             return "not searched for yet"
         if set(matches) - {1}:
             return "the graph has no such name" if 0 in matches else "the name fits several entities"
-        if not (trail := self.evidence.trail_of(lookup)):
+        if not trail:
             return "some of its triplets were retrieved"
         if trail.reached.cut:
             return f"{trail.total or 'none'} retrieved so far; the search was cut, so the graph may hold more"

@@ -1,5 +1,6 @@
 """Checking Dev's answer against the evidence. Support is never taken on a model's word."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import get_args
 
@@ -36,33 +37,30 @@ def check(selection: Selection, episode: Episode, linker: Linker) -> Draft:
 
 
 def _claims(selection: Selection, episode: Episode, linker: Linker) -> list[Claim]:
-    """Backed answers come first, and last those that no lookup gave. One that the graph speaks against is dropped."""
+    """Backed answers come first, and otherwise Dev's order holds. One that the graph speaks against is dropped."""
     trails, own, barred = episode.evidence.trails, episode.own_trail, episode.evidence.ruled_out
     weakest_first = sorted(trails, key=lambda trail: -STRONGEST_FIRST.index(episode.support_of(trail)))
     supports: dict[int, Support] = {}
     for trail in weakest_first:
         supports |= dict.fromkeys(trail.answers, episode.support_of(trail))
 
-    chosen = episode.evidence.trails_of(selection.groups + (() if own and own.answers else selection.lookups))
-    query, nodes, own_names = episode.reading.query, [], dict[str, tuple[str, tuple[int, ...]]]()
+    query, claims = episode.reading.query, dict[int | str, Claim]()
+    passages = passages_on_topic(episode, linker.graph) if selection.names else []
+
+    def add(nodes: Sequence[int]) -> None:
+        for node, name in zip(nodes, linker.graph.names(nodes), strict=True):
+            if supports[node] == "graph" or node not in barred:
+                claims.setdefault(node, Claim(name, supports[node], node))
+
     for name in filter(name_key, selection.names):
         linked = linker.link(name, query.entities.type if query else None).nodes
         if retrieved := [node for node in linked if node in supports]:
-            nodes.append(min(retrieved, key=lambda node: STRONGEST_FIRST.index(supports[node])))
-        else:
-            own_names.setdefault(name_key(name), (name.strip(), linked))
-    nodes = list(dict.fromkeys([*nodes, *(node for trail in chosen for node in trail.answers)]))
-
-    claims = [
-        Claim(name, supports[node], node)
-        for node, name in zip(nodes, linker.graph.names(nodes), strict=True)
-        if supports[node] == "graph" or node not in barred
-    ]
-    passages = passages_on_topic(episode, linker.graph) if own_names else []
-    for name, linked in own_names.values():
-        if barred.isdisjoint(linked):
-            claims.append(Claim(name, "passage" if citations(name, passages) else "model"))
-    return sorted(claims, key=lambda claim: STRONGEST_FIRST.index(claim.support))
+            add([min(retrieved, key=lambda node: STRONGEST_FIRST.index(supports[node]))])
+        elif barred.isdisjoint(linked):
+            claims.setdefault(name_key(name), Claim(name.strip(), "passage" if citations(name, passages) else "model"))
+    for trail in episode.evidence.trails_of(selection.groups + (() if own and own.answers else selection.lookups)):
+        add(trail.answers)
+    return sorted(claims.values(), key=lambda claim: STRONGEST_FIRST.index(claim.support))
 
 
 def passages_on_topic(episode: Episode, graph: Graph) -> list[Passage]:

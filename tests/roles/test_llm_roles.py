@@ -247,7 +247,7 @@ def test_another_disease_s_drug_is_never_backed_and_is_dropped_if_contraindicate
     others = [lookup("asthma", "disease", "indication", name=name) for name in ("hypertension", "leukemia")]
     script(provider, Plan={"lookups": others}, Answers={"groups": [3, 2, 1], "names": ["Unobtainium"]})
     backed = [("Salbutamol", "graph"), ("Budesonide", "graph")]
-    assert claims(agent.ask(ASK)) == [*backed, ("Imatinib", "model"), ("Unobtainium", "model")]
+    assert claims(agent.ask(ASK)) == [*backed, ("Unobtainium", "model"), ("Imatinib", "model")]
 
 
 def test_a_model_cannot_add_what_the_question_excludes(agent, provider):
@@ -292,12 +292,12 @@ def test_dense_search_is_worded_from_the_pending_lookup_and_stays_within_its_bud
     answer = sse_ray.load(**clinic, **provider.settings(tmp_path), retrieval=retrieval, rounds=2).ask(ASK)
     assert [played.information_gap for played in answer.rounds] == [
         "which drug treats asthma",
-        "which drug treats hypertension",
+        "which drug treats leukemia (disease)",
     ]
     first, second = (sent(provider, "Answers", at) for at in (0, 1))
     assert (len(first["triplets"]), len(second["triplets"])) == (1, 2)
     assert first["lookups"][1]["result"] == "not searched for yet"
-    assert second["lookups"][2]["result"] == "1 retrieved so far; the search was cut, so the graph may hold more"
+    assert second["lookups"][1]["result"] == "1 retrieved so far; the search was cut, so the graph may hold more"
 
 
 def test_no_lookup_reads_an_edge_unless_the_action_includes_the_graph(clinic, provider, tmp_path, monkeypatch):

@@ -148,8 +148,7 @@ class LlmRoles:
         """Dense search reads only the gap, so the gap is worded from the first lookup that still needs triplets."""
         if not self._is_dense or episode.request.passages:
             return ""
-        pending = [*asked, *episode.reading.lookups, *episode.lookups[::-1]]
-        gaps = [gap for lookup in pending for gap in first_gaps(self._linker.graph, lookup)]
+        gaps = [gap for lookup in (*asked, *episode.lookups) for gap in first_gaps(self._linker.graph, lookup)]
         return next((gap for gap in (*gaps, self._rules.next_gap(episode)) if gap not in episode.evidence.searched), "")
 
     def _with_context(self, prompts: list[str], episode: Episode) -> list[str]:
