@@ -127,7 +127,7 @@ def evaluate(
         out=Path(out) if out else None,
         by=[by] if isinstance(by, str) else by,
     )
-    with closing(LoopThread()) as loop:
+    with heartbeat("getting ready"), closing(LoopThread()) as loop:
         done = loop.run(evaluating)
     predictions = pd.DataFrame(row | row["scores"] for row in done.predictions).drop(columns="scores")
     return Evaluation(done.summary, predictions)

@@ -2,13 +2,14 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
 
 QUIET_S = 10
 _began = _spoke_at = monotonic()
-_activity, _activity_began = "", _began
+_activity_began = _began
+_activity: str | Callable[[], str] = ""
 
 
 def say(text: str) -> None:
@@ -22,7 +23,7 @@ def show(text: str) -> None:
     sys.stdout.flush()
 
 
-def now_doing(activity: str) -> None:
+def now_doing(activity: str | Callable[[], str]) -> None:
     """What the heartbeat says, should this take long."""
     global _activity, _activity_began
     _activity, _activity_began = activity, monotonic()
@@ -38,7 +39,8 @@ def heartbeat(activity: str, quiet_s: float = QUIET_S) -> Iterator[None]:
     def beat() -> None:
         while not ended.wait(_spoke_at + quiet_s - monotonic()):
             if monotonic() - _spoke_at >= quiet_s:
-                show(f"        ... {_activity} ({_clock(monotonic() - _activity_began)} so far)\n")
+                doing = _activity() if callable(_activity) else _activity
+                show(f"        ... {doing} ({_clock(monotonic() - _activity_began)} so far)\n")
 
     ended, thread = threading.Event(), threading.Thread(target=beat, daemon=True)
     thread.start()

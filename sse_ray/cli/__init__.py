@@ -206,7 +206,7 @@ def evaluate(
     from sse_ray.evaluation.run import run_evaluation
 
     layer = settings_of(overrides, graph=graph, questions=questions)
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), heartbeat("getting ready"):
         summary = asyncio.run(
             run_evaluation(agent, layer, part=split, allow_trained=allow_trained, out=out, by=by or (), worst=worst)
         ).summary

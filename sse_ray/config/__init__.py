@@ -8,14 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
-from pydantic import (
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    ValidationError,
-    model_validator,
-)
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from sse_ray.config.stages import EvaluationStage, ReplayStage, TrainStage
 from sse_ray.errors import InputError, first_fault
@@ -23,21 +16,12 @@ from sse_ray.knowledge.formats.datasets import DATA_SETS
 from sse_ray.llm.settings import ROLES
 from sse_ray.plugins import NAME, Plugin
 from sse_ray.settings import Settings
+from sse_ray.yaml_text import parse_yaml
 
 Layer = Mapping[str, Any]
 GRAPH_KEYS = ("graph", "nodes", "aliases", "vocabulary", "columns")
-PATH_KEYS = (
-    "graph",
-    "nodes",
-    "aliases",
-    "vocabulary",
-    "passages",
-    "prompts",
-    "questions",
-    "run_dir",
-    "trees",
-    "llm.cache",
-)
+TABLE_KEYS = ("graph", "nodes", "aliases", "questions")
+PATH_KEYS = (*TABLE_KEYS, "vocabulary", "passages", "prompts", "run_dir", "trees", "llm.cache")
 PLUGIN_KEYS = ("reward.function", "retrieval.retriever")
 MODEL_KEYS = ("proxy.model", "retrieval.encoder", "matching.encoder")
 FOR_DRAWN = "for_drawn_questions"
@@ -80,18 +64,8 @@ def load_config(*layers: Layer, stored: Layer | None = None) -> Config:
     """
     passed, layers = {key for layer in layers for key, _ in flatten(layer)}, (stored or {}, *layers)
     merged: dict[str, Any] = {"run_dir": Config.model_fields["run_dir"].default}
-    for layer in ({key: _stored(key, value) for key, value in layer.items()} for layer in layers):
-        if layer.get("graph") and _absolute("graph", layer["graph"]) != _absolute(
-            "graph", merged.get("graph", layer["graph"])
-        ):
-            merged = {
-                key: value for key, value in merged.items() if key not in GRAPH_KEYS
-            }  # They described the old one.
-        for key in ("llm", *(f"llm.{role}" for role in ROLES)):
-            model, before = (dict(flatten(each)).get(f"{key}.model") for each in (layer, merged))
-            if model and before and model != before:  # The old model's price would undo the cap.
-                merged = _merge(merged, nest(f"{key}.usd_per_million", None))
-        merged = _merge(merged, layer)
+    for layer in layers:
+        merged = _overridden(merged, {key: _stored(key, value) for key, value in layer.items()})
     if not isinstance(for_drawn := merged.pop(FOR_DRAWN, {}), Mapping):
         raise InputError(f"{FOR_DRAWN}: expected settings as key: value")
     if merged.get("questions") is None:
@@ -119,7 +93,7 @@ def read_layer(path: Path, beside: Sequence[str] = (), _seen: tuple[Path, ...] =
     if path.resolve() in _seen:
         raise InputError(f"{path} extends itself")
     try:
-        layer = _parse_yaml(path.read_bytes())
+        layer = parse_yaml(path.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     if not isinstance(layer, dict):
@@ -146,7 +120,7 @@ def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
             raise InputError(f"{word}: expected a setting as key=value")
         try:
             structured = text == "null" or text.startswith(("[", "{")) or key.startswith("proxy.vllm.")
-            layer = _merge(layer, nest(key, _parse_yaml(text) if structured else text))
+            layer = _merge(layer, nest(key, parse_yaml(text) if structured else text))
         except ValueError as error:
             raise InputError(f"{key}: {text[:100]} is not a valid list or mapping ({error})") from None
     return layer
@@ -170,28 +144,15 @@ def nest_all(settings: Layer) -> dict[str, Any]:
     return reduce(_merge, starmap(nest, settings.items()), {})
 
 
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML would keep the last of two equal keys, and drop the other without a word."""
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node, seen = super().compose_mapping_node(anchor), set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise ValueError(f"line {key.start_mark.line + 1}: {key.value} is given twice; join the two")
-            seen.add(str(key.value))
-        return node
-
-
-def _parse_yaml(text: str | bytes) -> Any:
-    try:
-        return yaml.load(text, _UniqueKeyLoader)
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-    except yaml.MarkedYAMLError as error:
-        where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise ValueError(where + ", ".join(filter(None, (error.context, error.problem)))) from None
-    except yaml.YAMLError as error:
-        raise ValueError(f"{error}; save it as UTF-8") from None
+def _overridden(base: Layer, layer: Layer) -> dict[str, Any]:
+    """Another graph drops the settings that described the old one. Another model drops the old one's price."""
+    before, after = dict(flatten(base)), dict(flatten(layer))
+    if len({_absolute("graph", graph) for graph in (base.get("graph"), layer.get("graph")) if graph}) > 1:
+        base = {key: value for key, value in base.items() if key not in GRAPH_KEYS}
+    for key in ("llm", *(f"llm.{role}" for role in ROLES)):
+        if (old := before.get(f"{key}.model")) and (new := after.get(f"{key}.model")) and old != new:
+            base = _merge(base, nest(f"{key}.usd_per_million", None))
+    return _merge(base, layer)
 
 
 def _merge(base: Layer, layer: Layer) -> dict[str, Any]:
@@ -205,7 +166,9 @@ def _stored(key: str, value: object) -> object:
     """A DataFrame or an Arrow table stands for the file that it is saved to."""
     if key in ("nodes", "aliases") and isinstance(value, list | tuple):
         return [_stored(key, table) for table in value]
-    if key not in ("graph", "nodes", "aliases", "questions") or not hasattr(value, "__arrow_c_stream__"):
+    if key == "graph" and isinstance(value, list | tuple):
+        raise InputError("graph: give one table; files with the same columns can be joined: cat a.csv b.csv > all.csv")
+    if key not in TABLE_KEYS or not hasattr(value, "__arrow_c_stream__"):
         return value
     from sse_ray.knowledge.formats.tables import store_frame
 

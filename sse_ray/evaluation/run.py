@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import starmap
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,6 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 from pydantic_core import to_json
-from tqdm import tqdm
 
 from sse_ray.agent.agent import Agent
 from sse_ray.agent.folder import MODEL, AgentFolder
@@ -29,6 +29,7 @@ from sse_ray.evaluation.failures import PREDICTIONS, as_row, check_columns, grou
 from sse_ray.evaluation.metrics import averages, summarise
 from sse_ray.llm.budget import SPEND, Budget
 from sse_ray.memory.memory import Memory
+from sse_ray.progress import now_doing
 from sse_ray.prompts import proxy_prompt
 from sse_ray.questions.question import Question
 from sse_ray.questions.sources import load_questions
@@ -186,20 +187,16 @@ async def _predict_rest(
 ) -> None:
     """Each prediction is appended to the file as it is made, so that an evaluation that is cut short loses none."""
     pending = iter([question for question in questions if question.id not in done])
-    with (
-        (out / ROWS).open("ab", buffering=0) as file,
-        tqdm(total=len(questions), initial=len(done), disable=None) as bar,
-    ):
+    with (out / ROWS).open("ab", buffering=0) as file:
+        now_doing(lambda: f"{len(done):,} of {len(questions):,} questions answered")
 
         async def work() -> None:
             for question in pending:
                 if isinstance(outcome := await run(question), CallError):
-                    outcome = Prediction(
-                        question.id, question.request.text, FAILED, str(outcome), gold=question.answers
-                    )
+                    reason = str(outcome)
+                    outcome = Prediction(question.id, question.request.text, FAILED, reason, gold=question.answers)
                 done[question.id] = outcome
                 file.write(_line(question, outcome))
-                bar.update()
 
         await asyncio.gather(*(work() for _ in range(concurrency)))
 
@@ -219,13 +216,14 @@ async def _predictor(
         from sse_ray.llm.ledger import Ledger
 
         ledger = Ledger(config.llm, [shared_calls(config)], Budget(config.budget, out / SPEND))
+
+    def predicting(play: Callable[..., Any], policy: Policy) -> Predict:
+        return lambda question: play(predict, question, config.oracle, policy, config.matching)
+
     if not config.cluster.workers:
         agent = Agent.open(config, folder, caller=ledger)
         try:
-            yield (
-                lambda question: attempt(agent.world, predict, question, config.oracle, agent.policy, config.matching),
-                agent,
-            )
+            yield predicting(partial(attempt, agent.world), agent.policy), agent
         finally:
             if ledger:
                 await ledger.close()
@@ -246,10 +244,7 @@ async def _predictor(
                 policy = await stack.enter_async_context(scorer)
             agent = Agent.open(config, folder, policy, ledger)
             pool = await stack.enter_async_context(start_workers(config, agent.world.memory, out))
-            yield (
-                lambda question: pool.run(attempt, predict, question, config.oracle, policy, config.matching),
-                agent,
-            )
+            yield predicting(partial(pool.run, attempt), policy), agent
 
 
 def _result(question: Question, prediction: Prediction) -> Result:

@@ -35,28 +35,29 @@ class Link(NamedTuple):
 
 def index_names(graph: Graph, alias_files: Iterable[Iterable[tuple[str, str, str]]], folder: Path) -> None:
     names, ids, types, sources = (graph.nodes[field].to_pylist() for field in ("name", "id", "type", "source"))
-    keys = [name_key(name) for name in names]
-    named: dict[str, list[int]] = {}
-    for node, name in chain(enumerate(names), enumerate(ids)):
-        named.setdefault(fold(name), []).append(node)
+    # Compound::DB00014 is also DB00014, and MONDO's 4979 is also MONDO:4979.
+    codes = [
+        (node, form)
+        for node, (code, source) in enumerate(zip(ids, sources, strict=True))
+        if code != names[node] or "::" in code
+        for form in {code, code.rpartition("::")[2], f"{source}:{code}"}
+    ]
+    keys, named = [name_key(name) for name in names], defaultdict(set)
+    for node, name in chain(enumerate(names), codes):
+        named[fold(name)].add(node)
     called = {type_name: {"", fold(type_name), *nouns} for type_name, nouns in graph.schema.vocabulary.types.items()}
     others, counts = list[tuple[int, str]](), []
     for aliases in alias_files:
         matches = [
-            [(node, alias) for node in named.get(fold(name), ()) if fold(type_name) in called[types[node]]]
+            [(node, alias) for node in named[fold(name)] if fold(type_name) in called[types[node]]]
             for type_name, name, alias in aliases
         ]
         others += chain.from_iterable(matches)
         counts.append((sum(map(bool, matches)), len(matches)))
     (folder / "alias_counts.json").write_text(json.dumps(counts))
     others += [(row["node"], row["name"]) for row in map_table(graph.folder / "other_names.arrow").to_pylist()]
-    codes = [(node, alias) for node, alias in others if PREFIXED_ID.fullmatch(alias)]
+    codes += [(node, alias) for node, alias in others if PREFIXED_ID.fullmatch(alias)]
     others = [(node, alias) for node, alias in dict.fromkeys(others) if not PREFIXED_ID.fullmatch(alias)]
-    for node, (code, source) in enumerate(zip(ids, sources, strict=True)):
-        if (
-            code != names[node] or "::" in code
-        ):  # Compound::DB00014 is also DB00014, and MONDO's 4979 is also MONDO:4979.
-            codes += [(node, form) for form in {code, code.rpartition("::")[2], f"{source} {code}"}]
     entries = {(key, node, 0) for node, key in enumerate(keys)}
     entries |= {(name_key(alias), node, 1) for node, alias in others}
     entries |= {(common_key(key.split()), node, 3) for key, node, _ in entries}

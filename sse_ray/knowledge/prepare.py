@@ -14,7 +14,7 @@ from sse_ray.errors import InputError
 from sse_ray.knowledge.arrays import Ints, save_arrays, save_table
 from sse_ray.knowledge.edges import EdgeGroup
 from sse_ray.knowledge.formats.labels import NEGATED, Spellings, relation_of, types_of
-from sse_ray.knowledge.formats.readers import LABEL_FIELDS, NODE_FIELDS, UNTYPED, EdgeBatch
+from sse_ray.knowledge.formats.readers import JOIN_FILES, LABEL_FIELDS, NODE_FIELDS, UNTYPED, EdgeBatch
 from sse_ray.knowledge.formats.tables import ROW
 from sse_ray.knowledge.vocabulary import has_fixed_ends
 
@@ -48,10 +48,10 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
     for batch in batches:
         numbers = node_numbers.number(batch.heads), node_numbers.number(batch.tails), label_numbers.number(batch.labels)
         parts.append(np.stack(numbers))
-        large = dict.fromkeys(batch.attributes.column_names[:-1], pa.large_string())  # One may pass 2 GB.
+        large = dict.fromkeys(batch.attributes.column_names, pa.large_string())  # One may pass 2 GB.
         attributes.append(batch.attributes.cast(pa.schema(large | {ROW: pa.int32()})))
     if not parts:
-        raise InputError(f"{source}: no edges")
+        raise InputError(f"{source}: no edges. {JOIN_FILES}")
     heads, tails, labels = np.concatenate(parts, axis=1)
     del parts
 

@@ -130,9 +130,8 @@ def excluded_from(entities: Entities) -> list[Entities]:
     """The parts whose entities cannot be answers."""
     if isinstance(entities, Without):
         return [*excluded_from(entities.parts[0]), entities.parts[1]]
-    return (
-        [inner for part in entities.parts for inner in excluded_from(part)] if isinstance(entities, And | Most) else []
-    )
+    parts = entities.parts if isinstance(entities, And | Most) else ()
+    return [inner for part in parts for inner in excluded_from(part)]
 
 
 def origins(step: Follow) -> list[Named]:

@@ -10,7 +10,7 @@ from sse_ray.knowledge.linking import Linker, index_names
 from sse_ray.knowledge.settings import GraphSettings
 from sse_ray.storage import cached, digest, file_digest
 
-LAYOUT_VERSION = 3
+LAYOUT_VERSION = 4
 """Part of every cache key. Raise it when what is prepared changes."""
 FINGERPRINT_VERSION = 1
 """Agent folders store their graph's fingerprint, so it must not change with the layout."""
@@ -45,21 +45,17 @@ def open_graph(settings: GraphSettings, hidden: float = 0, seed: int = 0) -> Lin
 
 
 def file_fingerprint(settings: GraphSettings, edges: Path) -> str:
-    nodes = node_tables(settings, edges)
-    return digest(
-        FINGERPRINT_VERSION,
-        file_digest(edges),
-        " ".join(map(file_digest, nodes)) or None,
-        settings.columns.model_dump(),
-    )
+    nodes = " ".join(map(file_digest, node_tables(settings, edges))) or None
+    return digest(FINGERPRINT_VERSION, file_digest(edges), nodes, settings.columns.model_dump())
 
 
 def node_tables(settings: GraphSettings, edges: Path) -> list[Path]:
-    """Most graphs come as `…edges.*` with `…nodes.*` in the same folder."""
-    stem = re.match(r"(.*?)(edges|relationships)\.", edges.name)
+    """Most graphs come as two files in one folder, with `edges` in the name of one where the other has `nodes`."""
+    stem = re.match(r"(.*?)(?:edges|relationships|rels)([^.]*\.)", edges.name.lower())
     if settings.nodes or not (stem and edges.is_file()):
         return _files(settings.nodes)
-    return sorted(file for file in edges.parent.iterdir() if file.name.startswith(f"{stem[1]}nodes."))[:1]
+    opening = f"{stem[1]}nodes{stem[2]}"
+    return sorted(file for file in edges.parent.iterdir() if file.name.lower().startswith(opening))[:1]
 
 
 def _files(setting: Path | tuple[Path, ...] | None) -> list[Path]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import yaml
 from pydantic import Field, ValidationError
@@ -14,6 +14,7 @@ from sse_ray.errors import InputError, first_fault
 from sse_ray.knowledge.edges import EdgeGroup
 from sse_ray.knowledge.words import spoken, stem, words
 from sse_ray.settings import Settings
+from sse_ray.yaml_text import parse_yaml
 
 SHIPPED = ("primekg", "hetionet", "hpo", "biolink", "drkg")
 GUIDE = """\
@@ -29,13 +30,14 @@ GUIDE = """\
 # "Associated with", "related to" and "linked to" all name a relation that lists any one of them.
 # A phrase that begins "must not" is read in any such form: "should not be used in", "cannot be used in".
 """
+Words = tuple[Annotated[str, Field(pattern=r"[^\W_]")], ...]
 
 
 class Phrases(Settings):
-    forward: tuple[str, ...] = ()
-    backward: tuple[str, ...] = ()
-    heads: tuple[str, ...] = ()
-    tails: tuple[str, ...] = ()
+    forward: Words = ()
+    backward: Words = ()
+    heads: Words = ()
+    tails: Words = ()
 
 
 class Relation(Phrases):
@@ -62,10 +64,10 @@ class Vocabulary(Settings):
 def read_vocabulary(path: Path) -> Vocabulary:
     try:
         # The base loader keeps every value as text, so that a relation called "on" or "no" stays one.
-        return Vocabulary.model_validate(yaml.load(path.read_bytes(), yaml.CBaseLoader))
+        return Vocabulary.model_validate(parse_yaml(path.read_bytes(), yaml.CBaseLoader))
     except ValidationError as error:
         raise InputError(f"{path}: {first_fault(error.errors())}") from None
-    except (OSError, yaml.YAMLError) as error:
+    except (OSError, ValueError) as error:
         raise InputError(f"{path}: {error}") from None
 
 
@@ -179,7 +181,7 @@ def _completed(name: str, relation: Relation, groups: list[EdgeGroup]) -> Relati
 
 def _phrases(name: str) -> Phrases:
     """A name can be a noun too: "has symptom" for the tails, "biomarker for" for the heads, "inhibitor" for either."""
-    said = spoken(name)
+    said = spoken(name) or "is joined to"  # The name may be a sign, such as ->.
     noun = re.sub(r"^has | (of|for)$", "", said)
     is_noun = said.startswith("has ") or not re.search(r"(?<!s)s\b|ed\b", noun)
     is_head = said.endswith((" of", " for"))

@@ -49,11 +49,9 @@ def question(schema: Schema, entity: str, pattern: Pattern, cardinality: Cardina
 def gap(schema: Schema, entity: str, hop: Hop) -> str:
     """Worded head first, as the triplets that it must find are."""
     wanted = f"which {noun(schema, hop.target)}"
-    return (
-        f"{wanted} {verb(schema, hop, False)} {entity}"
-        if schema.leads_to_head(hop)
-        else f"{entity} {verb(schema, hop)} {wanted}"
-    )
+    if schema.leads_to_head(hop):
+        return f"{wanted} {verb(schema, hop, False)} {entity}"
+    return f"{entity} {verb(schema, hop)} {wanted}"
 
 
 def with_article(phrase: str) -> str:
@@ -61,7 +59,11 @@ def with_article(phrase: str) -> str:
 
 
 def plural(schema: Schema, entity_type: str) -> str:
-    return re.sub(r"(?<![aeiou])ys$", "ies", re.sub(r"(s|x|ch|sh)s$", r"\1es", noun(schema, entity_type) + "s"))
+    return _in_plural(noun(schema, entity_type))
+
+
+def _in_plural(word: str) -> str:
+    return re.sub(r"(?<![aeiou])ys$", "ies", re.sub(r"(s|x|ch|sh)s$", r"\1es", word + "s"))
 
 
 def name_of(graph: Graph, named: Named) -> str:
@@ -119,18 +121,22 @@ class Wording:
         if isinstance(entities, WithSubtypes):
             return f"are {self.phrase(entities)}"
         if isinstance(entities, Follow):
-            source = self.phrase(entities.source)
+            source, verb = self.phrase(entities.source), self._verb(entities.hop)
+            if verb.startswith("have the ") and source.startswith(
+                nouns := plural(self.graph.schema, entities.hop.source)
+            ):
+                # The verb's own noun takes the type's place: "have side effects that occur in gout".
+                verb, source = "have", _in_plural(verb.removeprefix("have the ")) + source.removeprefix(nouns)
             is_nested = isinstance(entities.source, Combined) or (is_inner and isinstance(entities.source, Follow))
-            return f"{self._verb(entities.hop)} {f'({source})' if is_nested else source}"
+            return f"{verb} {f'({source})' if is_nested else source}"
         if not last_steps(entities) and not isinstance(entities, And | Without):
             return f"are {self.phrase(entities)}"
         parts = parts_of(entities)
         said = [self._predicate(part, is_inner=True) for part in parts]
-        if not isinstance(entities, Without):
-            said = [f"({text})" if isinstance(part, Combined) else text for part, text in zip(parts, said, strict=True)]
         if isinstance(entities, Without):
             removed = parts[1].parts if isinstance(parts[1], Or) else [parts[1]]
             return ", ".join([said[0], *map(self._unrecorded, removed)])
+        said = [f"({text})" if isinstance(part, Combined) else text for part, text in zip(parts, said, strict=True)]
         if isinstance(entities, Most) and isinstance(step := parts[1], Follow):
             most = f"{self._verb(step.hop)} the most {self.phrase(step.source)}"
             return most if isinstance(parts[0], Every) else f"{said[0]} and, of those, {most}"

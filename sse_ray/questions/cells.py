@@ -1,21 +1,17 @@
-"""The gold answers in one cell, however a person or a program wrote the list."""
+"""The gold answers in one cell."""
 
-import ast
-import json
 import re
 from collections.abc import Callable
-from contextlib import suppress
 
 from sse_ray.domain import MAX_QUESTION
+from sse_ray.knowledge.formats.cells import BARS, printed_list, split_list, text_of
 
 IsName = Callable[[str], bool]
 """Whether a text names an entity of the graph."""
-QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
-PRINTED_LIST = re.compile(r"""(?:array\(|c)?[\[({]\s*(?:np\.str_\()?['"]""")
-"""How Python, NumPy and R begin to print a list of texts."""
-AROUND_ITEMS = re.compile(r"(?:[\s,\[\](){}c]|array|np\.str_|dtype=\w*|None|nan)*[\])}]")
-DTYPE = re.compile(r"dtype=\S+$")
-COMMA = re.compile(r"(,\s*(?:and )?| and )")
+BARE_LIST = re.compile(r"[\[{]([^\[\]{}]*)[\]}]")
+"""As Spark and PostgreSQL print texts, and NumPy numbers."""
+BARE_SEPARATOR = re.compile(r", |(?<=\w\w),(?=[^\W\d]\w)|(?<=\d)\s+(?=\d)")
+COMMA = re.compile(r"(,\s*(?:and )?| and | & )")
 MAX_CELL = 1_000_000
 MOST_COMMAS = 8
 """In one name."""
@@ -34,32 +30,16 @@ def answers_in(cell: object, is_name: IsName) -> tuple[str, ...]:
     return answers
 
 
-def text_of(value: object) -> str:
-    """pandas writes a missing value as null or NaN, and then the column's whole numbers as 3.0."""
-    if isinstance(value, float):
-        return "" if value != value else f"{value:.15g}"
-    return "" if value is None else str(value).strip()
-
-
 def _cut(text: str, is_name: IsName) -> object:
     if len(text) > MAX_CELL:
         raise ValueError(f"a cell of answers has at most {MAX_CELL:,} characters")
-    if text.startswith("["):
-        with suppress(json.JSONDecodeError):
-            return json.loads(text)
-    if PRINTED_LIST.match(text):
-        if not AROUND_ITEMS.fullmatch(QUOTED.sub("", text)):
-            raise ValueError(f"the list {text[:40]!r} is not closed, or was cut short when it was printed")
-        return [ast.literal_eval(item) for item in QUOTED.findall(DTYPE.sub("", text))]
-    if bare := re.fullmatch(r"\[([^\[\]]*)\]", text):  # As Spark prints texts, and NumPy numbers.
-        return bare[1].split() if re.fullmatch(r"[\d\s]+", bare[1]) else bare[1].split(", ")
-    if "|" in text or "\n" in text:
-        return re.split(r"[|\n]", text)
-    if not (";" in text or COMMA.search(text)) or is_name(text):
-        return [text]
-    if ";" in text:
-        return re.split(r";(?![^(]{0,100}\))", text)  # Not in brackets: t(9;22) is one name.
-    return _cut_at_commas(text, is_name) or [text]
+    if (items := printed_list(text)) is not None:
+        return items
+    if bare := BARE_LIST.fullmatch(text):
+        return _cut_at_commas(bare[1], is_name) or BARE_SEPARATOR.split(bare[1])
+    if BARS.search(text) or (";" in text and not is_name(text)):
+        return split_list(text)
+    return (COMMA.search(text) and not is_name(text) and _cut_at_commas(text, is_name)) or [text]
 
 
 def _cut_at_commas(text: str, is_name: IsName) -> list[str]:

@@ -48,9 +48,8 @@ def draw_questions(linker: Linker, count: int, seed: int) -> list[Question]:
         texts = [wording.question(graph.schema, ends[at].name, pattern[at:], cardinality) for at in (1, 0)]
         chain = (ends[0].type, ends[0].name), (ends[1].type, ends[1].name)
         gold = tuple(graph.names(near.answers)), tuple(graph.names(far.answers))
-        questions += pair(
-            str(len(questions) // 2 + 1), describe(pattern), cardinality, chain, (texts[0], texts[1]), gold
-        )
+        row = str(len(questions) // 2 + 1)
+        questions += pair(row, describe(pattern), cardinality, chain, (texts[0], texts[1]), gold)
         if len(questions) >= count:
             break
     if not questions:
@@ -84,9 +83,8 @@ def draw_kind(linker: Linker, kind: Kind, count: int, seed: int) -> list[Questio
         values = {"count": str(trail.total), "holds": "yes" if trail.total else NOT_RECORDED}
         gold = (values[query.form],) if query.form in values else tuple(graph.names(trail.answers))
         cardinality = Cardinality.ONE if query.form == "holds" else Cardinality.ALL
-        question = Question(
-            row, Request(text), gold, cardinality, row, f"{names[-1].type}:{names[-1].link.mention}", kind
-        )
+        cluster = f"{names[-1].type}:{names[-1].link.mention}"
+        question = Question(row, Request(text), gold, cardinality, row, cluster, kind)
         questions.setdefault(text, replace(question, literal=query.form in values, limit=query.limit))
         if len(questions) == count:
             break

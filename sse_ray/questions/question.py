@@ -1,5 +1,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from sse_ray.domain import Cardinality, Request
 from sse_ray.storage import digest
@@ -55,20 +56,9 @@ def pair(
     answers: tuple[tuple[str, ...], tuple[str, ...]],
 ) -> list[Question]:
     """The 1-hop question about a chain's bridge, and the 2-hop question about its start."""
-    ids = [f"{row}/{cardinality}/{hops}" for hops in (1, 2)]
-    cluster = ":".join(chain[1])
+    near, far = f"{row}/{cardinality}/1", f"{row}/{cardinality}/2"
+    of_row = partial(Question, cardinality=cardinality, row=row, cluster=":".join(chain[1]), pattern=pattern)
     return [
-        Question(
-            ids[at],
-            Request(texts[at]),
-            answers[at],
-            cardinality,
-            row,
-            cluster,
-            pattern,
-            at + 1,
-            ids[1 - at],
-            chain[1 - at :],
-        )
-        for at in (0, 1)
+        of_row(near, Request(texts[0]), answers[0], hops=1, partner=far, chain=chain[1:]),
+        of_row(far, Request(texts[1]), answers[1], hops=2, partner=near, chain=chain),
     ]

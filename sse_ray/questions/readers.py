@@ -7,30 +7,30 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
 from sse_ray.domain import MAX_QUESTION, Cardinality, Request
 from sse_ray.errors import InputError
-from sse_ray.knowledge.formats.tables import ROW, WORKBOOKS, is_json, json_records, read_table, read_text
+from sse_ray.knowledge.formats.cells import text_of
+from sse_ray.knowledge.formats.tables import Record, read_records
 from sse_ray.knowledge.words import NUMBERS, name_key
-from sse_ray.questions.cells import IsName, answers_in, text_of
+from sse_ray.questions.cells import IsName, answers_in
 from sse_ray.questions.matching import YES_OR_NO
 from sse_ray.questions.question import Question, pair
 
-Record = dict[str, Any]
 QUESTION = ("question", "questions", "query", "question_text", "hop1_question")
-ANSWERS = ("answers", "answer", "gold", "gold_answers", "gold_answer")
-SO_MANY = re.compile(rf"(?:please )?(?:list|name|give|show)(?: me)?(?: any)? ([1-9]\d*|{'|'.join(NUMBERS)}) ")
+ANSWERS = ("answers", "answer", "gold", "gold_answers", "gold_answer", "expected_answer", "ground_truth")
+COMMAND = r"(?:please |(?:can|could) you )*(?:list|name|give|show|find|identify|suggest|provide|state|tell)(?: me| us)?"
+SO_MANY = re.compile(rf"{COMMAND}(?: any)? ([1-9]\d*|{'|'.join(NUMBERS)}) ")
+JUST_ONE = re.compile(rf"(?:{COMMAND}|which|what)(?:'s| is| just| only| any)? (?:an?|one) (?!(?:\w+ )?list |few )")
 ASKS_A_NUMBER = re.compile(r"\b(how|number|count|total)\b", re.IGNORECASE)
-QUOTED_CELL = re.compile(r'(?<![^,\t;|\r\n])"((?:[^"]++|"")*+)("(?![^,\t;|\r\n]))?')
 HLE_CATEGORY = "Biology/Medicine"
 
 
 def read_questions(path: Path, is_name: IsName = lambda text: False) -> list[Question]:
     questions = []
-    for row, record in json_records(path, "question and answers") if is_json(path) else _table_records(path):
+    for row, record in read_records(path, _fits, "the columns question and answers"):
         try:
             to_json(record)  # What cannot be written beside a prediction is refused before any work.
             found = list(_questions(str(row), record, is_name))
@@ -48,18 +48,8 @@ def read_questions(path: Path, is_name: IsName = lambda text: False) -> list[Que
     return _with_own_ids(_merge_repeats(questions))
 
 
-def _table_records(path: Path) -> list[tuple[int, Record]]:
-    def fits(headers: Collection[str]) -> bool:
-        return not set(QUESTION).isdisjoint(headers) and not set(ANSWERS).isdisjoint(headers)
-
-    records = [row for table in read_table(path, fits, "the columns question and answers") for row in table.to_pylist()]
-    is_text = path.suffix.lower() not in (".parquet", *WORKBOOKS)
-    if is_text and any("\n" in str(cell) for record in records for cell in record.values()):
-        for cell in QUOTED_CELL.finditer(text := read_text(path)):  # One that is left open takes in the rows after it.
-            if "\n" in cell[1] and not cell[2]:
-                row = text.count("\n", 0, cell.start()) + 1
-                raise InputError(f"{path}, row {row}: the quote before {cell[1][:30]!r} is not closed")
-    return [(record.pop(ROW), record) for record in records]
+def _fits(headers: Collection[str]) -> bool:
+    return not set(QUESTION).isdisjoint(headers) and not set(ANSWERS).isdisjoint(headers)
 
 
 def _questions(row: str, record: Record, is_name: IsName) -> Iterator[Question]:
@@ -110,7 +100,7 @@ def _take(record: Record, names: tuple[str, ...]) -> object:
 def _how_many(text: str) -> str:
     if number := SO_MANY.match(text.casefold()):
         return str(NUMBERS.get(number[1], number[1]))
-    return "one" if {"a", "an", "one"} & set(text.casefold().split()[:3]) else "all"
+    return "one" if JUST_ONE.match(text.casefold()) else "all"
 
 
 def _merge_repeats(questions: list[Question]) -> list[Question]:

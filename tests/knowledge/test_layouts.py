@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -51,12 +52,16 @@ def treatments(column, first, second, relation="treats"):
         treatments("is negated", "0.0", "1.0"),
         treatments("negated:boolean", "false", "TRUE"),
         treatments("r.negated", "null", "true"),
+        treatments("Negated (Y/N)", "N", "Y"),
+        treatments("negatedFlag", "", "x"),
+        treatments("assertion_status", "present", "negated"),
+        treatments("properties(r)", "{negated: false}", "{negated: true}"),
         treatments("qualifier", "not specified", "NOT|enables"),
         treatments("frequency_qualifier", "HP:0040281", "HP:0040285"),
         treatments("has_percentage", "0.5", "0.0"),
         *(treatments("note", "", "", name) for name in ("NOT_treats", "NEG_TREATS", "doesNotTreat", "doesn't treat")),
     ],
-    ids=range(12),
+    ids=range(16),
 )
 def test_a_negated_row_is_no_evidence(load, table):
     agent = load(g_csv=table)
@@ -140,6 +145,24 @@ def test_kgx(tmp_path, monkeypatch, suffix):
     assert names(agent, entity="testafil", path=["treats"]) == ["alpha syndrome"]
 
 
+def test_kgx_in_one_json_file_and_with_a_quotation_mark_that_quotes_nothing(load):
+    described = [NODES[0] | {"description": '"Alpha, as it was called'}, *NODES[1:]]
+    for files in (
+        {"kg_json": json.dumps({"edges": EDGES, "nodes": NODES}, indent=1)},
+        {"edges_c_tsv": as_tsv(EDGES), "nodes_c_tsv": as_tsv(described)},
+    ):
+        assert names(load(**files), "Which drugs treat alpha syndrome?") == ["examplamide", "testafil"]
+
+
+def test_drkg_as_a_frame_takes_aliases_by_short_id_and_as_pandas_lists_them(tmp_path):
+    frame = pd.DataFrame([["Compound::DB1", "DRUGBANK::treats::Compound:Disease", "Disease::MESH:D1"]])
+    pd.DataFrame({"name": ["MESH:D1"], "alias": [["gout", "podagra"]]}).to_csv(file := tmp_path / "aliases.csv")
+    assert names(sse_ray.load(graph=frame, aliases=file), "Which drugs treat podagra?") == ["Compound::DB1"]
+    file.write_text('name,alias\nMESH:D1,"gout\nDB1,examplamide')
+    with pytest.raises(InputError, match="row 2: the quote"):
+        sse_ray.load(graph=frame, aliases=file)
+
+
 def test_monarchs_only_treatment_predicate_answers_and_says_how_firm_it_is(load):
     agent = load(g_edges_tsv=as_tsv(EDGES[7:8]), g_nodes_tsv=as_tsv(NODES))
     answer = agent.ask("Which drugs treat alpha syndrome?")
@@ -155,6 +178,14 @@ NEO4J = {
     "apoc": {
         "all_csv": '"_id","_labels","name","_start","_end","_type","name"\n"0",":Drug","examplamide",,,,\n'
         '"1",":Compound:Drug","placebrol",,,,\n"2",":Disease","gout",,,,\n,,,"0","2","TREATS","x"\n,,,"1","2","TREATS",""'
+    },
+    "apoc, reversed": {
+        "all_csv": "name,_type,_end,_start,name,_labels,_id\n,,,,examplamide,:Drug,0\n,,,,placebrol,:Drug,1\n"
+        "name,_type,_end,_start,name,_labels,_id\n,,,,gout,:Disease,2\nx,TREATS,2,0,,,\n,TREATS,2,1,,,"
+    },
+    "import, by id alone": {
+        "Rels_v2_csv": ":START_ID,:IGNORE,:END_ID,:IGNORE,:TYPE\nexamplamide,,gout,,TREATS\nplacebrol,,gout,,TREATS",
+        "Nodes_v2_csv": ":ID,:LABEL\nexamplamide,Drug\nplacebrol,Drug\ngout,Disease",
     },
     "cypher": {
         "export_csv": "a.name,labels(a),type(r),b.name,labels(b)\nexamplamide,[Drug],TREATS,gout,[Disease]\n"

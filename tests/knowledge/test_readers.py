@@ -107,10 +107,10 @@ def test_a_damaged_cache_entry_is_prepared_again(clinic, tmp_path, monkeypatch, 
         (CLEAN.replace("ERBB2", "2-Sep"), r"row 17: y_name '2-Sep' .* spreadsheet"),
         (CLEAN.replace("Metformin", "Met,formin"), "Row #9"),
         (CLEAN.replace("Metformin", '"Metformin').replace("Tamoxifen", 'Tamoxifen"'), "row 9: .* quote"),
-        (CLEAN.replace(",101", ',"101'), "row 2: pmid .* quote"),
+        (CLEAN.replace(",101", ',"101'), "row 2: the quote before"),
         ("a,b,c\n1,2,3", "columns.head="),
         ("", "is empty"),
-        (HEADER, "no edges"),
+        (HEADER, "no edges.* cat header.csv"),
     ],
     ids=range(9),
 )
@@ -202,6 +202,18 @@ def test_an_edited_vocabulary_is_used_and_a_mistake_in_it_is_named(tmp_path, cli
     assert len(sse_ray.load(**clinic, vocabulary=edited).ask("Which drugs cure asthma?").answers) == 2
     with pytest.raises(InputError, match="no type or relation 'drugz'"):
         sse_ray.load(**clinic, vocabulary=write(edited, "types: {drugz: [pill]}"))
+    for text, fault in (("{drug: [pill], drug: [cure]}", "line 1: drug is given twice"), ("[" * 2000, "line 1")):
+        with pytest.raises(InputError, match=fault):
+            sse_ray.load(**clinic, vocabulary=write(edited, f"types: {text}"))
+    with pytest.raises(InputError, match="relations.indication.forward"):
+        sse_ray.load(**clinic, vocabulary=write(edited, "relations: {indication: {forward: ['']}}"))
+
+
+def test_a_types_noun_is_no_part_of_a_name_and_is_not_said_twice(clinic):
+    agent = sse_ray.load(**clinic)
+    assert 'named "TUB"' in agent.ask("Name a drug that targets gene/protein TUB.").reason
+    answer = agent.ask(entity="Salbutamol", path=["drug_effect", "drug_effect"])
+    assert answer.read_as == "other drugs that have side effects that are a side effect of Salbutamol"
 
 
 def test_hpo_leaves_out_negated_annotations():

@@ -230,6 +230,8 @@ def test_a_list_is_read_however_it_was_printed(form, names):
         ("diabetes mellitus, type 2", ("diabetes mellitus, type 2",)),
         ("INS, congenital", ("INS, congenital",)),
         ("[INS, NEU1]", ("INS", "NEU1")),
+        ("{INS,NEU1}", ("INS", "NEU1")),
+        ("[Foo,Bar, 1,2-diol]", ("Foo", "Bar", "1,2-diol")),
         ("[2064 3630]", ("2064", "3630")),
         ("[18F]FDG", ("[18F]FDG",)),
     ],
@@ -248,11 +250,20 @@ def test_a_plain_file_keeps_its_ids_and_columns_whatever_they_are_called(tmp_pat
     assert [(each.id, each.columns) for each in shared_id] == [("2", {"id": "1"}), ("3", {"id": "1"})]
 
 
+def test_only_a_question_that_asks_for_one_answer_is_scored_on_one(tmp_path, linker):
+    one = ["Name a drug.", "Can you give me one gene?", "What is a treatment for gout?", "Which one is it?"]
+    every = ["Give me a list of drugs.", "For a patient with gout: which drugs?", "Which vitamin A drugs help?"]
+    questions = read(tmp_path, linker, "question,answer\n" + "".join(f"{text},x\n" for text in one + every))
+    assert [question.request.text for question in questions if question.cardinality == "one"] == one
+
+
 def test_what_pandas_writes_is_read_as_the_frame_is(tmp_path):
     frame = pd.DataFrame(RECORDS).assign(cardinality=[2, None])
     frame["answers"] = frame["answers"].map(np.array)
     for suffix in ("csv", "json", "parquet"):
         getattr(frame, f"to_{suffix}")(tmp_path / f"q.{suffix}")
+    for orient in ("index", "split", "table"):
+        frame.to_json(tmp_path / f"{orient}.json", orient=orient)
     for source in (frame, *tmp_path.iterdir()):
         questions = read_questions(Path(load_config({"questions": source}).questions))
         assert [(each.answers, each.limit) for each in questions] == [(("1,2-diol", "t(9;22)"), 2), (("NA",), None)]

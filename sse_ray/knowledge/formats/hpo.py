@@ -42,15 +42,13 @@ def _edges(data: Path, names: dict[str, str], aliases: dict[tuple[str, str, str]
     diseases, present = dict[str, tuple[str, ...]](), set()
     for row in _rows(data / "phenotype.hpoa"):
         # OMIM and Orphanet list many diseases under one name, which is one disease to someone who asks.
-        disease = by_name.setdefault(
-            row["disease_name"].casefold(), ("disease", row["database_id"], row["disease_name"])
-        )
-        disease = diseases.setdefault(row["database_id"], disease)
-        for other in (row["database_id"], row["disease_name"]):
+        code, name = row["database_id"], row["disease_name"]
+        disease = diseases.setdefault(code, by_name.setdefault(name.casefold(), ("disease", code, name)))
+        for other in (code, name):
             if other.casefold() not in (disease[1].casefold(), disease[2].casefold()):
                 aliases["disease", disease[2], other] = None
         if row["aspect"] == "P" and row["qualifier"] != "NOT" and not EXCLUDED.fullmatch(row["frequency"]):
-            present.add((row["database_id"], row["hpo_id"]))
+            present.add((code, row["hpo_id"]))
             yield *disease, "presents", "phenotype", row["hpo_id"], names[row["hpo_id"]], row["reference"]
     underlying = set()
     for row in _rows(data / "genes_to_phenotype.txt"):

@@ -33,7 +33,7 @@ def negated_rows(path: Path, table: pa.Table) -> pa.Array:
     for column, rule in product(table.column_names, LAYOUTS["negation"]):
         if re.fullmatch(rule["column"], column):
             verdicts = map_distinct(table[column], partial(_is_denial, rule), pa.bool_())
-            refuse_rows(path, table, column, pc.is_null(verdicts), "is neither true nor false")
+            refuse_rows(path, table, column, pc.is_null(verdicts), "is neither true nor false, and may negate its row")
             negated = pc.or_(negated, verdicts)
     return negated
 

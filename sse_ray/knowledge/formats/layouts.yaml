@@ -24,8 +24,9 @@ edges:
     end: &plain {name: ["{}"], id: ["{}_id"], type: ["{}_type"], key: ["{}"]}
   - # KGX, with its nodes' names and categories in the same table
     ends: [subject, object]
-    marker: [subject_category]
+    marker: [subject_category, subject_label, subject_name]
     relation: [predicate]
+    subtype: [subtype]
     end: {name: ["{}_name", "{}_label", "{}"], id: ["{}_id", "{}"], type: ["{}_type", "{}_category"], key: ["{}"]}
   - # KGX
     ends: [subject, object]
@@ -66,11 +67,18 @@ qualifiers:
 # The columns that can deny their row, and their cells in lower case. "Not specified" denies nothing.
 # A cell that neither `denies` nor `allows` is refused.
 negation:
-  - column: (.*[._])?(is_?)?(negated|negation)(_flag|_status)?|(\w+\.)?(is_?)?(neg|negative|not)
-    denies: true|t|yes|y|1(\.0+)?|not|neg|negated|negative|absent
+  - column: (?!.*(non|not|un)_?negat).*negat(e|ion).*|(\w+\.)?(is_?)?(neg|negative|not)
+    denies: true|t|yes|y|1(\.0+)?|not|neg|negated|negative|absent|x
     allows: false|f|no|n|0(\.0+)?|affirmed|affirmative|positive|present|null|none|nan|na|n/a|-|
-  - column: (\w+\.)?(qualifiers?|polarity|assertion)
-    denies: (.*[\W_])?(not(?!.(specified|provided|reported|applicable|available|known|stated|otherwise))|negated)([\W_].*)?|neg|negative|absent|false|no
+  - column: (\w+\.)?(qualifiers?|polarity|assertion(_?status|_?type)?)
+    denies: (.*[\W_])?(not(?!.(specified|provided|reported|applicable|available|known|stated|otherwise))|negated)([\W_].*)?|neg|negative|absent|false|no|-1(\.0+)?
+    allows: .*
+  - column: (\w+\.)?status
+    denies: negated
+    allows: .*
+  - # An edge's properties in one cell, as Cypher and JSON write them.
+    column: properties(\(\w+\))?|attributes|props|data|metadata|r|rel
+    denies: .*negat(ed|ion)\W{1,6}(value\W{1,6})?(true|yes|1)\b.*
     allows: .*
   - # HPO's "excluded", and a phenotype that was seen in none of the patients.
     column: (\w+\.)?frequency(_qualifier)?

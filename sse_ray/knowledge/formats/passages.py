@@ -9,7 +9,7 @@ from typing import Any
 
 from sse_ray.domain import MAX_PASSAGE, Passage
 from sse_ray.errors import InputError
-from sse_ray.knowledge.formats.tables import ROW, is_json, json_records, read_table, read_text
+from sse_ray.knowledge.formats.tables import read_records, read_text
 from sse_ray.storage import files_in
 
 IDS = ("id", "_id", "pmid", "pubmed_id", "doc_id", "docid", "paper_id", "pmcid", "doi")
@@ -46,9 +46,8 @@ def _in_file(file: Path, name: str) -> Iterator[Passage]:
     def fits(fields: Collection[str]) -> bool:
         return not set(TEXTS).isdisjoint(fields)
 
-    rows = (row for table in read_table(file, fits, WANTED) for row in table.to_pylist())
     has_text = False
-    for number, record in json_records(file, WANTED) if is_json(file) else ((row[ROW], row) for row in rows):
+    for number, record in read_records(file, fits, WANTED):
         has_text = has_text or fits(record)
         code, text, title = (_first(record, fields) for fields in (IDS, TEXTS, TITLES))
         code = re.sub(r"^(\d+)\.0$", r"\1", code) or f"{name}:{number}".lstrip(":")  # pandas may write 7 as 7.0.

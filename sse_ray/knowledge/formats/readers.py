@@ -11,12 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sse_ray.errors import InputError
+from sse_ray.knowledge.formats.cells import split_list
 from sse_ray.knowledge.formats.labels import LAYOUTS, negated_rows
-from sse_ray.knowledge.formats.tables import ROW, column_key, map_distinct, read_table, refuse_rows, split_list
+from sse_ray.knowledge.formats.tables import ROW, column_key, map_distinct, read_table, read_text, refuse_rows
 from sse_ray.knowledge.settings import Columns
 
 UNTYPED = "entity"
-OPEN_QUOTE = "runs over several lines; is a quote left open?"
+JOIN_FILES = "A header in a file of its own, or several files, must first be joined: cat header.csv part*.csv > all.csv"
 NODE_FIELDS = ("type", "name", "id", "source")
 LABEL_FIELDS = ("relation", "subtype", *LAYOUTS["qualifiers"])
 ENDS = ("head", "tail")
@@ -36,7 +37,7 @@ class EdgeBatch(NamedTuple):
     labels: pa.Table
     """`LABEL_FIELDS`, and whether the row is `negated`."""
     attributes: pa.Table
-    """The other columns, and last `ROW`, without which a batch that has none would lose its length."""
+    """The other columns, and first `ROW`, without which a batch that has none would lose its length."""
     synonyms: pa.Array
 
 
@@ -46,10 +47,10 @@ class NodeTable:
     def __init__(self, paths: Sequence[Path]) -> None:
         self.rows: dict[str, dict[str, int]] = {}
         self._names: list[str] = []
-        wanted = "the columns id, name and type (or those of PrimeKG, Hetionet, KGX or Neo4j)"
+        wanted = f"the columns id, name and type (or those of PrimeKG, Hetionet, KGX or Neo4j). {JOIN_FILES}"
         parts = [self._add(path, table) for path in paths for table in read_table(path, _node_layout, wanted)]
         if not parts:
-            raise InputError(f"{paths[0]}: no nodes")
+            raise InputError(f"{paths[0]}: no nodes. {JOIN_FILES}")
         table = pa.concat_tables(parts).combine_chunks()
         self.synonyms = table["synonyms"].combine_chunks()
         self._table = table.select(NODE_FIELDS).append_column(ROW, pa.array(range(len(table))))
@@ -88,20 +89,19 @@ def read_edges(path: Path, columns: Columns, node_files: Sequence[Path]) -> Iter
     asked = {column_key(column) for role, column in columns if column_key(column) != role}
     wanted = ", ".join(sorted({*map(column_key, (columns.head, columns.relation, columns.tail)), *asked}))
     advice = "" if asked else " (or those of PrimeKG, Hetionet, KGX or Neo4j); name yours with columns.head= and so on"
+    if not node_files and path.suffix == ".json" and re.search(r'"nodes"\s*:\s*\[', read_text(path)):
+        node_files = [path]
     layout_of, nodes = partial(_edge_layout, columns, asked), NodeTable(node_files) if node_files else None
-    for table in read_table(path, layout_of, f"the columns {wanted}{advice}"):
+    for table in read_table(path, layout_of, f"the columns {wanted}{advice}. {JOIN_FILES}"):
         layout = layout_of(table.column_names)
         if layout["relation"] == "_type":
             nodes, table = nodes or NodeTable([path]), table.filter(pc.equal(table["_id"], ""))
         if layout["relation"].startswith("type("):  # Neo4j's Browser and shell put quotes inside a cell's quotes.
-            for place, name in enumerate(table.column_names[:-1]):
+            for place, name in enumerate(table.column_names[1:], 1):
                 table = table.set_column(place, name, pc.replace_substring_regex(table[name], '^"(.*)"$', r"\1"))
         _check_names(path, table, layout["relation"])
         read = {column for role, column in layout.items() if role not in LAYOUTS["qualifiers"]}
         blank, attributes = pa.repeat("", len(table)), table.drop_columns(list(read))
-        for name in attributes.column_names[:-1]:  # A cell that holds whole rows has swallowed them.
-            rows = pc.match_substring_regex(table[name], rf"\n([^\n]*[,;|\t]){{{table.num_columns - 2}}}")
-            refuse_rows(path, table, name, rows, OPEN_QUOTE)
         labels = {role: table[layout[role]] if role in layout else blank for role in LABEL_FIELDS}
         labels["negated"] = negated_rows(path, table).cast(pa.string())
         heads, tails = (_end(path, table, layout, end, nodes) for end in ENDS)
@@ -114,11 +114,9 @@ def read_aliases(path: Path) -> Iterator[tuple[str, str, str]]:
     patterns = {"type": ["type"], "name": ["name"], "alias": ["alias", "aliases", "synonyms?"]}
     wanted = "the columns name and alias"
     for table in read_table(path, lambda headers: {"name", "alias"} <= _find(patterns, headers).keys(), wanted):
-        cells = {role: table[column].to_pylist() for role, column in _find(patterns, table.column_names).items()}
-        for type_name, name, cell in zip(
-            cells.get("type", [""] * len(table)), cells["name"], cells["alias"], strict=True
-        ):
-            yield from ((type_name, name, alias) for alias in split_list(cell))
+        layout = _find(patterns, table.column_names)
+        for row in table.select(list(layout.values())).rename_columns(list(layout)).to_pylist():
+            yield from ((row.get("type", ""), row["name"], alias) for alias in split_list(row["alias"]))
 
 
 def _find(patterns: Patterns, headers: Collection[str]) -> Layout:
@@ -131,6 +129,8 @@ def _find(patterns: Patterns, headers: Collection[str]) -> Layout:
 
 def _node_layout(headers: Collection[str]) -> Layout:
     layout = _find(LAYOUTS["nodes"], headers)
+    if ":id" in layout.get("key", ""):  # Neo4j's nodes need no name.
+        layout.setdefault("name", layout["key"])
     return layout if {"key", "name"} <= layout.keys() else {}
 
 
@@ -192,7 +192,7 @@ def _check_names(path: Path, table: pa.Table, column: str) -> None:
     distinct = pc.unique(table[column])
     for pattern, fault in (
         ("^$", "is empty"),
-        ("[\r\n]", OPEN_QUOTE),
+        ("[\r\n]", "runs over several lines; is a quote left open?"),
         (DATE, "looks like a name that a spreadsheet turned into a date; restore it and import the column as text"),
     ):
         if pc.any(pc.match_substring_regex(distinct, pattern)).as_py():

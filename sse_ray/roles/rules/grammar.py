@@ -61,16 +61,13 @@ class Grammar:
         for family, stop, cost in self._names.family(at, True):
             yield (Query(family.entities, form), frozenset()), stop, cost
         if opening & {"which", "count"}:
-            heads = [
-                (Noun(name), Conditions(), FIRST | {"unsaid"} | opening & {"else"}, at, 1)
-                for name in self._meaning.types
-            ]
+            unsaid = FIRST | {"unsaid"} | opening & {"else"}
+            heads = [(Noun(name), Conditions(), unsaid, at, 1) for name in self._meaning.types]
             for choices, start, cost in self._list(at):  # "Which of A and B …"
                 names = [part.entities for part in choices.parts if isinstance(part.entities, Named)]
                 if len(names) == len(choices.parts) > 1 and len({name.type for name in names}) == 1:
-                    heads.append(
-                        (Noun(names[0].type), (Condition(joined(Or, names)),), FIRST | {"unsaid"}, start, cost)
-                    )
+                    among = (Condition(joined(Or, names)),)
+                    heads.append((Noun(names[0].type), among, FIRST | {"unsaid"}, start, cost))
             for noun, given, said, start, cost in heads:
                 for phrase, stop, extra in self._completed(noun, given, start, True, said):
                     yield (Query(phrase.entities, form), phrase.roles), stop, cost + extra
@@ -96,9 +93,8 @@ class Grammar:
     def _description(self, at: int, is_asked: bool) -> Parses[Phrase]:
         for said, start, _ in self._run(ADJECTIVES, at):
             # "Targeted by all drugs that …" and "have just one target" ask for more than a path.
-            if said & ({"most"} if is_asked else {"every", "various"}) or (
-                not is_asked and "one" in said and "determiner" not in said
-            ):
+            is_just_one = "one" in said and "determiner" not in said
+            if "most" in said if is_asked else (is_just_one or said & {"every", "various"}):
                 continue
             for (noun, given), middle, cost in self._head(start):
                 if "various" in said and self._after("between", middle):  # They are not the shared ones.
@@ -129,9 +125,8 @@ class Grammar:
         for conditions, stop, cost in self._clauses(noun, at, is_asked, opening):
             for phrase in self._meaning.phrases(noun, given + conditions):
                 has_other = any(name.type == noun.type for name in names_in(phrase.entities))
-                if (conditions or not opening & {"unsaid", "shared"}) and (
-                    has_other or not opening & {"other", "else"}
-                ):
+                is_complete = conditions or not opening & {"unsaid", "shared"}
+                if is_complete and (has_other or not opening & {"other", "else"}):
                     yield phrase, stop, cost
 
     @rule
@@ -172,9 +167,8 @@ class Grammar:
     def _list(self, at: int) -> Parses[Objects]:
         yield from ((Objects((part,)), stop, cost) for part, stop, cost in self._object(at))
         if self._sentence.word(at) == "no":
-            yield from (
-                (Objects((part,), "neither"), stop, cost) for part, stop, cost in self._description(at + 1, False)
-            )
+            for part, stop, cost in self._description(at + 1, False):
+                yield Objects((part,), "neither"), stop, cost
         openings = [(at, "and", "and"), (at, "as well as", "both"), (at, "or", "or")]
         joiner = "and" if self._sentence.word(at) == "each" else "both"  # "Targets of each of" are not the shared ones.
         openings += [(stop, "and", joiner) for stop in self._after("both", at) + self._after("every", at)]

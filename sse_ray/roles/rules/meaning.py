@@ -67,9 +67,8 @@ class Meaning:
 
     def through(self, noun: Noun, tie: Tie, bridge: Noun, name: Phrase, is_most: bool) -> Iterator[Condition]:
         """Those that are tied to a bridge as the named entity is."""
-        for step in self._steps(
-            noun, tie._replace(tags=tie.tags | {"verbal"}), Phrase(Every(bridge.type), bridge.roles)
-        ):
+        verbal = tie._replace(tags=tie.tags | {"verbal"})
+        for step in self._steps(noun, verbal, Phrase(Every(bridge.type), bridge.roles)):
             if isinstance(step, Follow) and name.entities.type == noun.type and step not in self.guesses:
                 path = Follow(Follow(name.entities, self._schema.reverse(step.hop)), step.hop)
                 if not (is_most and "not" in tie.tags):

@@ -126,7 +126,8 @@ class Names:
             spans.append((start, stop))
         for at in range(3, start):
             for _, end in () if sentence.verbs[at] else sentence.nouns[at]:
-                if start - 1 <= end <= start and not sentence.grammar[end] and not sentence.word(end - 1).endswith("s"):
+                is_label = sentence.gap(end) != "/" and not sentence.word(end - 1).endswith("s")
+                if is_label and start - 1 <= end <= start and not sentence.grammar[end]:
                     spans.append((end, len(sentence.tokens)))
         for start, stop in spans:  # "Foo syndrome" and "hepatitis A" end in words that have other uses.
             letter = [stop + 1] if sentence.word(stop) in ("a", "i") else []

@@ -66,10 +66,8 @@ class Reader:
         if isinstance(name := linked[0].entities, Named):
             reason = f'{graph.name} knows "{name.link.mention}". Choose what to ask about it.'
         elif len(choices := _choices(linked[0])) > 1:
-            reason, linked = (
-                "It asks which of several relations holds, and a yes would not say. Ask about each.",
-                choices,
-            )
+            reason = "It asks which of several relations holds, and a yes would not say. Ask about each."
+            linked = choices
         elif len(rivals) == 1 and not guessed:
             is_loose = all(roles for (query, roles), cost in parses if cost == least)
             note = f"The graph does not sort {wording.plural(graph.schema, name.type)} into kinds, so all are listed."

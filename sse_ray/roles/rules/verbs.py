@@ -32,9 +32,8 @@ class Verbs:
             for word in ("and", "but", "or"):
                 for joint in self._sentence.after(word, middle):
                     for own, start, _ in self._sentence.run(LEADS, joint):
-                        for second, stop, _ in self.verbs(
-                            own | (lead if word == "or" else lead - {"not"}), start, False
-                        ):
+                        carried = lead if word == "or" else lead - {"not"}
+                        for second, stop, _ in self.verbs(own | carried, start, False):
                             yield ("and" if "not" in lead else word, (first, second)), stop, 0
 
     @rule
