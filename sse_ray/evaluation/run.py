@@ -65,13 +65,12 @@ async def run_evaluation(
 ) -> Evaluation:
     """All that the command does. `settings` name the graph and the questions, or else the agent's own are used."""
     config, folder = configure(agent, settings)
-    if settings.get("questions") is None:
-        part = part or ("held_out" if folder else "all")
-    elif folder and config.questions != folder.manifest.settings.get("questions"):
+    is_given = settings.get("questions") is not None
+    part = part or ("held_out" if folder and not is_given else "all")
+    if is_given and folder and config.questions != folder.manifest.settings.get("questions"):
         # How an agent's own questions were scored is no rule for others.
         config = config.model_copy(update={"matching": load_config(settings).matching})
-    questions = choose_questions(config, folder, part or "all", allow_trained)
-    return await evaluate(config, folder, questions, out, part or "all", by, worst)
+    return await evaluate(config, folder, choose_questions(config, folder, part, allow_trained), out, part, by, worst)
 
 
 def choose_questions(config: Config, folder: AgentFolder | None, part: Part, allow_trained: bool) -> list[Question]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import yaml
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
 from sse_ray.errors import InputError, first_fault
 from sse_ray.knowledge.edges import EdgeGroup
@@ -30,7 +30,15 @@ GUIDE = """\
 # "Associated with", "related to" and "linked to" all name a relation that lists any one of them.
 # A phrase that begins "must not" is read in any such form: "should not be used in", "cannot be used in".
 """
-Words = tuple[Annotated[str, Field(pattern=r"[^\W_]")], ...]
+
+
+def _with_words(phrase: str) -> str:
+    if not words(phrase):
+        raise ValueError("a phrase needs a word")
+    return phrase
+
+
+Words = tuple[Annotated[str, AfterValidator(_with_words)], ...]
 
 
 class Phrases(Settings):

@@ -311,6 +311,11 @@ def test_one_mirrored_subtype_leaves_the_others_their_direction(load):
     assert [names(agent, f"What regulates {gene}?") for gene in ("A1", "B1", "C1")] == [["B1"], ["A1"], ["A1"]]
 
 
+def test_a_relation_may_be_named_by_a_sign(load):
+    agent = load(g_csv="head,relation,tail\nA1,+,B1\nA1,->,C1")
+    assert [names(agent, entity="A1", path=[sign]) for sign in ("+", "->")] == [["B1"], ["C1"]]
+
+
 def test_a_relation_borrows_no_phrase_that_names_another(load):
     agent = load(g_csv="head,relation,tail\nA1,affects,B1\nC1,targets,B1")
     assert [names(agent, f"What {verb} B1?") for verb in ("affects", "targets")] == [["A1"], ["C1"]]
