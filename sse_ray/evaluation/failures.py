@@ -14,13 +14,13 @@ from sse_ray.evaluation.metrics import mean_scores
 from sse_ray.knowledge.formats.tables import column_key
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.words import name_key
-from sse_ray.questions.matching import names_entity
+from sse_ray.questions.matching import AnswerScores, names_entity
 from sse_ray.questions.question import Question
 from sse_ray.rollout.episodes import Prediction
 
 Scored = Sequence[tuple[Question, Prediction]]
 PREDICTIONS = TypeAdapter(Prediction)
-OWN_FIELDS = {field.name for field in fields(Prediction)}
+OWN_FIELDS = {field.name for field in fields(Prediction)} | set(AnswerScores._fields)
 SUGGESTED = 20
 
 
@@ -47,7 +47,8 @@ def group_by(column: str, scored: Scored) -> dict[str, dict[str, float]]:
 
 def worst_cases(scored: Scored, most: int) -> list[dict[str, Any]]:
     """The lowest F1 first. Among equals, wrong answers come before no answer."""
-    wrong = sorted((pair for pair in scored if pair[1].scores.f1 < 1), key=lambda p: (p[1].scores.f1, not p[1].extra))
+    wrong = [(question, prediction) for question, prediction in scored if prediction.scores.f1 < 1]
+    wrong.sort(key=lambda pair: (pair[1].scores.f1, not pair[1].extra))
     return [as_row(*pair) for pair in wrong[:most]]
 
 

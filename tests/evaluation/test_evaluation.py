@@ -7,9 +7,11 @@ from pathlib import Path
 from statistics import fmean
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 from scipy import stats
 
+import sse_ray
 from sse_ray.cli.terminal import show_evaluation
 from sse_ray.config.agents import configure
 from sse_ray.domain import Action, Cardinality, FixedPolicy
@@ -195,6 +197,11 @@ async def test_an_evaluation_says_what_cannot_be_learnt_from_and_its_failures_ca
     assert [row["scores"]["recall"] for row in mended.predictions] == [1, 1, 1, 0]
     with pytest.raises(InputError, match="no column 'topic'; there are cardinality, drug_class"):
         await run_evaluation(None, settings, by=["topic"])
+
+
+def test_a_column_that_is_named_as_a_score_is_kept(clinic):
+    questions = pd.DataFrame({"question": ["Which drugs treat hypertension?"], "answer": "Propranolol", "f1": "mine"})
+    assert sse_ray.evaluate(questions, **clinic).predictions[["given_f1", "f1"]].values.tolist() == [["mine", 1]]
 
 
 async def test_an_agent_s_cosine_rule_does_not_reach_other_questions(clinic, tmp_path):

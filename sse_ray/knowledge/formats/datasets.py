@@ -10,7 +10,11 @@ from sse_ray.storage import cache_dir
 class Download(NamedTuple):
     file: str
     url: str
-    checksum: str | None
+    checksum: str
+
+    @property
+    def path(self) -> Path:
+        return cache_dir() / "downloads" / self.file
 
 
 class DataSet(NamedTuple):
@@ -20,28 +24,16 @@ class DataSet(NamedTuple):
 
 
 DATAVERSE = "https://dataverse.harvard.edu/api/access/datafile"
+BIOHOPR = "https://huggingface.co/datasets/knowlab-research/BioHopR/resolve/08f06692c3900347e7405ba55ff6a6d330f55ddb"
+EDGES = Download("primekg-edges.csv", f"{DATAVERSE}/6180616", "md5:5d4d211a22e88544b78fde2735e797bc")
+# Dataverse rewrites tables that it serves, and publishes the checksum of the upload.
+NODES = Download("primekg-nodes.csv", f"{DATAVERSE}/6180617?format=original", "md5:7f9ab4109c54049e819ecd14e15a6038")
+QUESTIONS = Download(
+    "BioHopR.json", f"{BIOHOPR}/BioHopR.json", "sha256:1adda2f23d305c394537e7b56d3e972b2d8f4141ae716ede54e0d08876eb527d"
+)
 DATA_SETS = {
-    "primekg": DataSet(
-        "PrimeKG, by Chandak, Huang and Zitnik (CC0; its sources have their own terms)",
-        (
-            Download("primekg-edges.csv", f"{DATAVERSE}/6180616", "md5:5d4d211a22e88544b78fde2735e797bc"),
-            # Dataverse rewrites tables that it serves, and publishes the checksum of the upload.
-            Download(
-                "primekg-nodes.csv", f"{DATAVERSE}/6180617?format=original", "md5:7f9ab4109c54049e819ecd14e15a6038"
-            ),
-        ),
-    ),
-    "biohopr": DataSet(
-        "BioHopR, by Kim, Abdulle and Wu",
-        (
-            Download(
-                "BioHopR.json",
-                "https://huggingface.co/datasets/knowlab-research/BioHopR/resolve/"
-                "08f06692c3900347e7405ba55ff6a6d330f55ddb/BioHopR.json",
-                "sha256:1adda2f23d305c394537e7b56d3e972b2d8f4141ae716ede54e0d08876eb527d",
-            ),
-        ),
-    ),
+    "primekg": DataSet("PrimeKG, by Chandak, Huang and Zitnik (CC0; its sources have their own terms)", (EDGES, NODES)),
+    "biohopr": DataSet("BioHopR, by Kim, Abdulle and Wu", (QUESTIONS,)),
 }
 
 
@@ -49,22 +41,17 @@ def locate(source: str) -> Path:
     """The file that `source` means: a known data set, fetched on first use, or a path."""
     if source not in DATA_SETS:
         return Path(source)
-    files = _files(source)
-    for download, file in zip(DATA_SETS[source].downloads, files, strict=True):
-        if not file.exists():
-            fetch(download, file)
-    return files[0]
+    for download in DATA_SETS[source].downloads:
+        if not download.path.exists():
+            _fetch(download, download.path)
+    return DATA_SETS[source].downloads[0].path
 
 
 def is_downloaded(name: str) -> bool:
-    return all(file.exists() for file in _files(name))
+    return all(download.path.exists() for download in DATA_SETS[name].downloads)
 
 
-def _files(name: str) -> list[Path]:
-    return [cache_dir() / "downloads" / download.file for download in DATA_SETS[name].downloads]
-
-
-def fetch(download: Download, file: Path) -> None:
+def _fetch(download: Download, file: Path) -> None:
     import pooch
     from filelock import FileLock
 
