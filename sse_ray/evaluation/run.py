@@ -243,7 +243,7 @@ async def _predictor(
                 policy = await stack.enter_async_context(scorer)
             agent = Agent.open(config, folder, policy, ledger)
             pool = await stack.enter_async_context(start_workers(config, agent.world.memory, out))
-            yield predicting(partial(pool.run, attempt), policy), agent
+            yield predicting(lambda *work: pool.run(attempt, *work), policy), agent
 
 
 def _result(question: Question, prediction: Prediction) -> Result:
