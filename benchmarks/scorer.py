@@ -16,6 +16,7 @@ from sse_ray.actors.scorer import start_scorer
 from sse_ray.config.stages import ClusterSettings
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter
+from sse_ray.proxy.scorer import start_engine
 from sse_ray.proxy.settings import ProxySettings
 
 CALLERS, WAVES = 64, 4
@@ -39,17 +40,17 @@ def measure(scratch: Path) -> dict[str, Any]:
 
 async def _measure(settings: ProxySettings, prompts: list[tuple[int, ...]]) -> dict[str, float]:
     async with start_scorer(settings, settings.model, ClusterSettings()) as proxy:
-        return await _compare(proxy.actor, prompts)
+        own = start_engine(model_folder(settings.model), ProxySettings(scorer="transformers", gpus=0))
+        return await _compare(proxy.actor, prompts, own.score(prompts[:CALLERS]))
 
 
-async def _compare(actor: Any, prompts: list[tuple[int, ...]]) -> dict[str, float]:
+async def _compare(actor: Any, prompts: list[tuple[int, ...]], expected: list[tuple[float, ...]]) -> dict[str, float]:
     waves = iter([prompts[start : start + CALLERS] for start in range(0, len(prompts), CALLERS)])
 
     async def apart(wave: list[tuple[int, ...]]) -> Any:
         return [scores[0] for scores in await asyncio.gather(*(actor.score.remote([prompt]) for prompt in wave))]
 
-    first = next(waves)
-    error = float(np.abs(np.subtract(await apart(first), await actor.score.remote(first))).max())
+    error = float(np.abs(np.subtract(await apart(next(waves)), expected)).max())
     assert error < 1e-3, error
     seconds: tuple[list[float], list[float]] = [], []
     for _ in range(WAVES):

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from sse_ray.domain import Scores
+from sse_ray.proxy.prefix_cache import PrefixCache
 from sse_ray.proxy.prompt import Tokens
 from sse_ray.proxy.settings import ProxySettings
 
@@ -34,12 +35,18 @@ class TransformersEngine:
         self._network = ProxyNetwork(self.model, labels).eval()
         check_packing(self._network, settings.max_tokens)
         self._budget = 16_384 if device.type == "cuda" else 1024
+        self._prefixes = PrefixCache(2 * self._budget if device.type == "cpu" else 0)
 
     def score(self, prompts: Sequence[Tokens]) -> list[Scores]:
-        return list(map(tuple, self._network.score(prompts, self._budget).tolist()))
+        try:
+            return list(map(tuple, self._network.score(prompts, self._budget, self._prefixes).tolist()))
+        except BaseException:
+            self._prefixes.slots.clear()  # Some were never filled.
+            raise
 
     @torch.no_grad()
     def load(self, weights: Weights) -> None:
+        self._prefixes.slots.clear()
         for name, tensor in weights:
             self.model.get_parameter(name).copy_(tensor)
 

@@ -14,6 +14,7 @@ from transformers import AttentionInterface, AutoModelForCausalLM
 from sse_ray.errors import InputError, first_line
 from sse_ray.onednn import use_onednn
 from sse_ray.proxy.packing import Pack, Tokens, micro_batches, pack
+from sse_ray.proxy.prefix_cache import PrefixCache
 
 
 class ProxyNetwork(nn.Module):
@@ -25,11 +26,11 @@ class ProxyNetwork(nn.Module):
         model.set_attn_implementation("prefix_tree")
         use_onednn(model)
 
-    def forward(self, pack: Pack) -> Tensor:
+    def forward(self, pack: Pack, prefixes: PrefixCache | None = None) -> Tensor:
         """Return [prompts, 4]."""
-        hidden = self.model.base_model(
-            input_ids=pack.tokens[None], position_ids=pack.positions[None], use_cache=False, pack=pack
-        ).last_hidden_state[0, pack.last]
+        new, last = (prefixes.is_new, prefixes.is_new.cumsum(0)[pack.last] - 1) if prefixes else (..., pack.last)
+        inputs = {"input_ids": pack.tokens[new][None], "position_ids": pack.positions[new][None], "use_cache": False}
+        hidden = self.model.base_model(**inputs, pack=pack, prefixes=prefixes).last_hidden_state[0, last]
         head, config = self.model.get_output_embeddings(), self.model.config
         bias = None if head.bias is None else head.bias[self.labels].float()
         logits = F.linear(hidden.float(), head.weight[self.labels].float(), bias)
@@ -40,10 +41,11 @@ class ProxyNetwork(nn.Module):
         return logits.log_softmax(-1)
 
     @torch.inference_mode()
-    def score(self, prompts: Sequence[Tokens], budget: int) -> Tensor:
+    def score(self, prompts: Sequence[Tokens], budget: int, prefixes: PrefixCache | None = None) -> Tensor:
         scores = torch.empty(len(prompts), len(self.labels))
         for group in filter(None, micro_batches(prompts, budget)):
-            scores[group] = self(pack([prompts[at] for at in group]).to(self.model.device)).cpu()
+            batch = [prompts[at] for at in group]
+            scores[group] = self(pack(batch).to(self.model.device), prefixes and prefixes.begin(batch)).cpu()
         return scores
 
 
@@ -63,12 +65,15 @@ def tree_attention(
     attention_mask: None,
     *,
     pack: Pack,
+    prefixes: PrefixCache | None = None,
     scaling: float | None = None,
     sliding_window: int | None = None,
     softcap: float | None = None,
     s_aux: Tensor | None = None,  # [heads]: the attention sinks
     **_: Any,
 ) -> tuple[Tensor, None]:
+    if prefixes:
+        query, key, value = prefixes.complete(module, query, key, value)
     (blocks, block, _keys), count, visible = pack.visible.shape, query.shape[2], pack.visible
     if sliding_window:
         positions = F.pad(pack.positions, (0, blocks * block - count)).view(blocks, block, 1)
@@ -87,7 +92,8 @@ def tree_attention(
     else:  # The fused kernel has neither. The scores are large, so the backward pass computes them again.
         sinks = None if s_aux is None else s_aux.view(-1, groups, 1).repeat_interleave(block, dim=1)
         output = checkpoint(_attention, query, key, value, visible, scaling, softcap, sinks, use_reentrant=False)
-    return output.unflatten(2, (groups, block)).permute(0, 3, 1, 2, 4).flatten(2, 3).flatten(0, 1)[None, :count], None
+    output = output.unflatten(2, (groups, block)).permute(0, 3, 1, 2, 4).flatten(2, 3).flatten(0, 1)[None, :count]
+    return output[:, prefixes.is_new] if prefixes else output, None
 
 
 def _attention(

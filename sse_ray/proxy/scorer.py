@@ -10,6 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
+from cachetools import LRUCache
+
 from sse_ray.domain import Scores, State
 from sse_ray.errors import InputError
 from sse_ray.prompts import Folders
@@ -19,7 +21,7 @@ from sse_ray.proxy.settings import ProxySettings
 
 GATHER_S = 0.002
 """A batch starts once no caller has arrived for this long."""
-FULL_BATCH = 256
+FULL_BATCH, KEPT_SCORES = 256, 1 << 14
 QUICK_STATES = 8
 
 
@@ -74,12 +76,15 @@ class Scorer:
         self._engine = self._thread.submit(start)
         self._waiting: list[tuple[Sequence[Tokens], asyncio.Future[list[Scores]]]] = []
         self._draining: asyncio.Task[None] | None = None
+        self._known: LRUCache[Tokens, Scores] = LRUCache(KEPT_SCORES)
 
     async def ready(self) -> Engine:
         return await asyncio.wrap_future(self._engine)
 
     async def score(self, prompts: Sequence[Tokens]) -> list[Scores]:
         """Log-probabilities of the four actions, from weights at least as new as the last finished `reload`."""
+        if all(prompt in self._known for prompt in prompts):
+            return [self._known[prompt] for prompt in prompts]
         future: asyncio.Future[list[Scores]] = asyncio.get_running_loop().create_future()
         self._waiting.append((prompts, future))
         if not self._draining or self._draining.done():
@@ -88,6 +93,7 @@ class Scorer:
 
     async def reload(self, change: Callable[[Any], None]) -> None:
         """Run `change(engine)` between two batches."""
+        self._known = LRUCache(KEPT_SCORES)  # A batch that is under way still holds the old one, and fills that.
         await asyncio.wrap_future(self._thread.submit(self._reload, change))
 
     def _reload(self, change: Callable[[Any], None]) -> None:
@@ -108,16 +114,20 @@ class Scorer:
             while seen < (seen := len(self._waiting)) < FULL_BATCH:
                 await asyncio.sleep(GATHER_S)
             batch, self._waiting = [(prompts, future) for prompts, future in self._waiting if not future.done()], []
-            distinct = list(dict.fromkeys(prompt for prompts, _ in batch for prompt in prompts))
-            scoring = asyncio.wrap_future(self._thread.submit(self._score, distinct))
+            known = self._known
+            scores: dict[Tokens, Any] = {prompt: known.get(prompt) for prompts, _ in batch for prompt in prompts}
+            scoring = asyncio.wrap_future(self._thread.submit(self._score, [key for key in scores if not scores[key]]))
             await asyncio.wait([scoring])
+            if not (error := scoring.exception()):
+                scores |= scoring.result()
+                known.update(scores)
             for prompts, future in batch:
                 if future.done():
                     continue
-                if error := scoring.exception():
+                if error:
                     future.set_exception(error)
                 else:
-                    future.set_result([scoring.result()[prompt] for prompt in prompts])
+                    future.set_result([scores[prompt] for prompt in prompts])
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 import asyncio
 import os
+import random
+import threading
 from importlib.util import find_spec
 from unittest.mock import Mock
 
@@ -15,6 +17,7 @@ from sse_ray.errors import InputError
 from sse_ray.learner.batch import Batch
 from sse_ray.proxy.engines import TransformersEngine, vllm_options
 from sse_ray.proxy.models import model_folder
+from sse_ray.proxy.prefix_cache import PrefixCache
 from sse_ray.proxy.prompt import Prompter
 from sse_ray.proxy.scorer import Scorer, local_policy, start_engine, with_engine
 from sse_ray.proxy.settings import ProxySettings
@@ -39,6 +42,42 @@ async def test_concurrent_callers_share_one_batch_of_distinct_prompts(tiny_model
     scores = await asyncio.gather(*(scorer.score([prompt]) for prompt in PROMPTS * 3))
     assert engine.batches == [20]
     assert [each[0] for each in scores] == engine.score(PROMPTS) * 3
+
+
+async def test_a_state_is_scored_once_and_again_only_under_new_weights(tiny_model):
+    engine = Counted(tiny_model)
+    scorer = Scorer(lambda: engine)
+    first = await scorer.score(PROMPTS[:5])
+    assert (await scorer.score(PROMPTS[:8]))[:5] == first == await scorer.score(PROMPTS[:5])
+    assert engine.batches == [5, 3]
+
+    entered, release, score = threading.Event(), threading.Event(), engine.score
+    engine.score = lambda prompts: (entered.set(), release.wait(20), score(prompts))[-1]
+    under_way = asyncio.create_task(scorer.score(PROMPTS))
+    await asyncio.to_thread(entered.wait, 20)
+    asyncio.get_running_loop().call_soon(release.set)
+    await scorer.reload(lambda engine: engine.load([("model.norm.weight", torch.zeros(64))]))
+    await under_way
+    torch.testing.assert_close(torch.tensor(await scorer.score(PROMPTS)).exp(), torch.full((20, 4), 0.25))
+
+
+@pytest.mark.parametrize(("family", "shape"), [("llama", {}), ("mistral", {"sliding_window": 6}), ("gemma2", {})])
+def test_kept_prefixes_change_no_score_through_evictions_failures_and_new_weights(tmp_path, family, shape):
+    engine, dice, computed = Counted(write_model(tmp_path, family, **shape)), random.Random(0), []
+    engine._prefixes, network = PrefixCache(60), engine._network
+    engine.model.get_input_embeddings().register_forward_hook(lambda _, ids, __: computed.append(ids[0].numel()))
+    engine.score([(1, 2, 3, 4, 5)])
+    engine.score([(1, 2, 3, 9, 9), (1, 2)])
+    assert computed == [5, 3]
+    for turn in range(40):
+        prompts = [tuple(dice.choices((1, 2), k=dice.randint(1, 14))) for _ in range(dice.randint(1, 9))]
+        if turn % 10 == 3:
+            name = "model.layers.0.self_attn.v_proj.weight"
+            engine.load([(name, -engine.model.get_parameter(name))])
+        if turn % 10 == 6:
+            with pytest.raises(IndexError):
+                engine.score([*prompts, (10_000,)])
+        torch.testing.assert_close(torch.tensor(engine.score(prompts)), network.score(prompts, 1024), atol=1e-4, rtol=0)
 
 
 async def test_scores_after_a_load_are_new_and_a_load_that_fails_half_way_gives_none(tiny_model):
