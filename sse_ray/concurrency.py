@@ -1,11 +1,30 @@
 """Running coroutines: several at once, and from code that is not async."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+import time
+from collections.abc import Awaitable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 T = TypeVar("T")
+SLICE_S, REST_S = 0.001, 0.003
+
+
+class TimeSlicer:
+    """Builds long lists on an event loop without holding up its other tasks."""
+
+    _lists_begun = 0
+
+    async def collect(self, lazy: Iterable[T]) -> list[T]:
+        """Work a slice at a time. Once another list has begun, others want the loop, so rest between slices."""
+        own = self._lists_begun = self._lists_begun + 1
+        results, pause_at = [], time.perf_counter() + REST_S
+        for result in lazy:
+            results.append(result)
+            if time.perf_counter() > pause_at:
+                await asyncio.sleep(REST_S if self._lists_begun > own else 0)
+                pause_at = time.perf_counter() + SLICE_S
+        return results
 
 
 class LoopThread:

@@ -156,3 +156,5 @@ class Request:
     oracle_edges: tuple[int, ...] | None = None
     oracle_task: TaskType | None = None
     """These two are set by the oracle ablations alone."""
+    paths_of: frozenset[str] = frozenset()
+    """The ids of answers to give all the paths of, and not only the first few."""

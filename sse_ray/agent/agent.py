@@ -108,7 +108,7 @@ class Agent:
                     yield report_round(episode.rounds[-1])
                 if episode.finished:
                     break
-        yield report(episode, self.world, usage, self.policy_name, self.notes)
+        yield await report(episode, self.world, usage, self.policy_name, self.notes)
 
 
 async def final_answer(events: Events) -> Answer:

@@ -1,6 +1,7 @@
 """The object that `ask` and the service return."""
 
 from functools import lru_cache
+from itertools import islice
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -17,6 +18,7 @@ from sse_ray.knowledge.query import names_in
 from sse_ray.llm.calls import Usage
 
 Status = Literal["answered", "inferred", "not_found", "ambiguous", "declined"]
+MAX_PATHS, MAX_PATHS_EACH = 20_000, 1000
 INCOMPLETE = "A graph is incomplete, so what it does not record may still be true."
 DOUBTS: dict[Verdict, str] = {
     "accepted": "",
@@ -137,7 +139,7 @@ def report_links(episode: Episode, graph: Graph) -> list[Linked]:
     return [Linked(mention=link.mention, match=link.match, **graph.entity(link.nodes[0])._asdict()) for link in links]
 
 
-def report(episode: Episode, world: World, usage: Usage, policy: str, notes: list[str]) -> Answer:
+async def report(episode: Episode, world: World, usage: Usage, policy: str, notes: list[str]) -> Answer:
     linker, graph, draft = world.linker, world.linker.graph, episode.draft
     query, own, (status, reason) = episode.reading.query, episode.own_trail, verdict(episode, linker)
     links = list(dict.fromkeys(named.link for named in episode.reading.names if len(named.link.nodes) == 1))
@@ -174,8 +176,8 @@ def report(episode: Episode, world: World, usage: Usage, policy: str, notes: lis
         linked=report_links(episode, graph),
         candidates=[Named(**graph.entity(node)._asdict()) for node in _candidates(episode, linker)],
         similar=[Similar(edges=count, **graph.entity(node)._asdict()) for _, node, count in namesakes(episode, world)],
-        answers=list(map(item, draft.claims)),
-        predicted=list(map(item, _predicted(episode, graph))),
+        answers=await world.slicer.collect(map(item, draft.claims)),
+        predicted=await world.slicer.collect(map(item, _predicted(episode, graph))),
         passages=[Passage(**passage._asdict()) for passage in episode.evidence.passages],
         offset=episode.request.offset,
         truncated=draft.truncated or (not draft.claims and any(trail.truncated for trail in episode.evidence.trails)),
@@ -246,13 +248,16 @@ def _item(claim: Claim, episode: Episode, graph: Graph, cited: list[str]) -> Ite
     if claim.support == "inferred" and (predicted := episode.evidence.predicted):
         confidence = predicted.confidences[predicted.answers.index(node)]
         backing, estimate = [predicted], {"confidence": confidence, "assumed_missing": predicted.assumed_missing}
-    paths = [[_edge(graph, edge) for edge in path] for trail in backing for path in trail.paths(node)]
+    routes = [path for trail in backing for path in trail.paths(node)]
+    if graph.entity(node).id in (wanted := episode.request.paths_of):
+        most = min(MAX_PATHS // len(wanted), MAX_PATHS_EACH)
+        routes = list(islice((path for trail in backing for path in trail.reached.paths(node, most)), most))
     count = sum(trail.reached.path_counts.get(node, 0) for trail in backing)
     return Item(
         name=claim.name,
         id=graph.entity(node).id,
         support=claim.support,
-        paths=paths,
+        paths=[[_edge(graph, edge) for edge in path] for path in routes],
         path_count=count,
         passages=cited,
         **estimate,

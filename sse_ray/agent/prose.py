@@ -45,7 +45,7 @@ def _item(item: Item) -> Iterator[str]:
     mark = f"  [inferred, confidence {item.confidence:.0%}]" if item.confidence else MARKS.get(item.support, "")
     yield f"- {item.name}{mark}"
     yield from (f"    {'; '.join(map(_edge, path))}" for path in item.paths)
-    if item.path_count > len(item.paths):
+    if item.path_count > len(item.paths) > 0:
         yield f"    ({len(item.paths)} of {item.path_count:,} paths)"
     if item.passages:
         yield f"    Named in {', '.join(f'[{code}]' for code in item.passages)}"
@@ -57,11 +57,7 @@ def _extent(answer: Answer) -> str:
     if len(answer.answers) < answer.total:
         text = f"{f'{answer.offset + 1:,} to ' if answer.offset else ''}{last:,} of {text}"
     if answer.truncated:
-        text += (
-            f", cut by the budget; for the rest, ask with the offset {last}"
-            if last < answer.total
-            else ", cut by the budget"
-        )
+        text += ", cut by the budget" + f"; for the rest, ask with the offset {last}" * (last < answer.total)
     return text
 
 

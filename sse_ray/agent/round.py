@@ -1,7 +1,9 @@
 """The one round function. Training calls it four times a state; evaluation and serving call it once."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 from dataclasses import replace
+from functools import partial
 
 from sse_ray.agent.episode import Episode, Evidence, Reading, Refusal, Round, reading_of, unread
 from sse_ray.agent.support import check
@@ -39,7 +41,8 @@ async def play_round(episode: Episode, action: Action, world: World, probabiliti
     """Retrieval, the Manager's plan, Dev's answer and the Critic's review."""
     state, held = episode.state, episode.evidence
     is_last = len(episode.rounds) + 1 >= world.settings.rounds
-    episode = replace(episode, evidence=world.retriever.retrieve(episode, action, world.memory))
+    retrieve = partial(world.retriever.retrieve, episode, action, world.memory)
+    episode = replace(episode, evidence=await asyncio.to_thread(retrieve) if world.retrieves_in_threads else retrieve())
     if episode.rounds and _spares_calls(world) and _shows_the_same(episode.evidence, held):
         plan, review = "Nothing new was retrieved, so the answer stands.", episode.rounds[-1].review
     else:

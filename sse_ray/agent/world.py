@@ -1,10 +1,11 @@
 """What a round needs besides its episode."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sse_ray.agent.retrieval import Retriever
 from sse_ray.agent.roles import Roles
 from sse_ray.agent.settings import RoundSettings
+from sse_ray.concurrency import TimeSlicer
 from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.sources import open_graph
@@ -30,6 +31,8 @@ class World:
     retriever: Retriever
     roles: Roles
     memory: Memory
+    slicer: TimeSlicer = field(default_factory=TimeSlicer)
+    retrieves_in_threads: bool = False
 
 
 def open_world(settings: RoundSettings, memory: Memory | None = None, caller: Caller | None = None) -> World:

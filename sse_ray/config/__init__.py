@@ -39,6 +39,7 @@ class ServeSettings(Settings):
     timeout_s: PositiveFloat = 120
     max_question: PositiveInt = 2000
     max_body_bytes: PositiveInt = 65_536
+    max_history_bytes: NonNegativeInt = Field(1 << 20, description="By how much a chat's body may be larger.")
 
 
 class Config(TrainStage, ReplayStage, EvaluationStage):

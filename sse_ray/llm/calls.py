@@ -62,6 +62,7 @@ class Usage:
     cached_calls: int = 0
     cached_tokens: int = 0
     repairs: int = 0
+    input_tokens: int = 0
 
     def add(self, completion: Completion) -> None:
         tokens = completion.input_tokens + completion.output_tokens
@@ -69,6 +70,7 @@ class Usage:
             self.cached_calls, self.cached_tokens = self.cached_calls + 1, self.cached_tokens + tokens
         else:
             self.calls, self.tokens, self.usd = self.calls + 1, self.tokens + tokens, self.usd + completion.usd
+            self.input_tokens += completion.input_tokens
 
 
 _METER: ContextVar[Usage] = ContextVar("meter")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache, cached_property
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from sse_ray.errors import InputError, first_line
 
 Vectors = NDArray[np.float32]
+ONE_THREAD = Lock()
 REMEMBERED = 200_000
 
 
@@ -21,11 +23,12 @@ class Encoder:
 
     def encode(self, texts: Sequence[str]) -> Vectors:
         """Encode short texts that tend to recur, such as names and task types."""
-        if len(self._known) > REMEMBERED:
-            self._known.clear()
-        if new := [text for text in dict.fromkeys(texts) if text not in self._known]:
-            self._known.update(zip(new, self.encode_once(new), strict=True))
-        return np.stack([self._known[text] for text in texts])
+        with ONE_THREAD:
+            if len(self._known) > REMEMBERED:
+                self._known.clear()
+            if new := [text for text in dict.fromkeys(texts) if text not in self._known]:
+                self._known.update(zip(new, self.encode_once(new), strict=True))
+            return np.stack([self._known[text] for text in texts])
 
     def encode_once(self, texts: Sequence[str]) -> Vectors:
         batch = 32 if self._model.device.type == "cpu" else 512  # On a CPU, larger batches fall out of its cache.

@@ -1,16 +1,17 @@
 """The Ray Serve app. `serve run sse_ray.serving.deployment:build agent=DIR` and RayService start it through `build`."""
 
 import asyncio
+import gc
 import socket
 import threading
-from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from ray import serve
 
-from sse_ray.actors.cluster import OWN_GPUS_ENV, Need, bundles, check_fit, connected, last_line
+from sse_ray.actors.cluster import OWN_GPUS_ENV, Need, answer_of, bundles, check_fit, connected, last_line
 from sse_ray.actors.indexing import build_index, to_stderr
 from sse_ray.actors.scorer import SCORER_CPUS, place_scorer, scorer_need, scorer_options, start_engine_in_actor
 from sse_ray.agent.agent import Agent
@@ -21,8 +22,10 @@ from sse_ray.config.agents import configure
 from sse_ray.domain import Scores, State
 from sse_ray.errors import InputError, SseRayError
 from sse_ray.knowledge.sources import open_graph
-from sse_ray.proxy.prompt import Prompter, Tokens
+from sse_ray.llm.calls import Completion, ModelRequest
+from sse_ray.proxy.prompt import Prompter
 from sse_ray.proxy.scorer import ProxyPolicy, Scorer
+from sse_ray.retrieval.encoder import encoder_named
 from sse_ray.serving.guard import api_key
 from sse_ray.serving.http import build_api
 from sse_ray.serving.metrics import Meter, Observation
@@ -34,32 +37,49 @@ APP = "sse-ray"
 QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 
 
-class ProxyReplica:
+class ProxyReplica(Scorer):
     async def __init__(self, config: Config, agent: str) -> None:  # type: ignore[misc]
-        self._scorer = Scorer(partial(start_engine_in_actor, config.proxy, str(open_folder(agent).place / MODEL)))
-        await self._scorer.ready()
+        Scorer.__init__(self, partial(start_engine_in_actor, config.proxy, str(open_folder(agent).place / MODEL)))
+        await self.ready()
 
-    async def score(self, prompts: Sequence[Tokens]) -> list[Scores]:
-        return await self._scorer.score(prompts)
+
+@dataclass
+class SharedLedger:
+    """Under a cap, every replica's calls go through the one `DailyLedger`."""
+
+    handle: Any
+
+    async def complete(self, request: ModelRequest) -> Completion:
+        response = self.handle.complete.remote(request)
+        try:
+            return await answer_of("ledger", response)
+        except asyncio.CancelledError:
+            response.cancel()
+            raise
+
+    async def forget(self, key: str) -> None:
+        """No call is kept."""
 
 
 @serve.ingress()
 class AgentReplica:
-    def __init__(self, config: Config, agent: str | None, keyed: bool, proxy: Any, meter: Any) -> None:
+    def __init__(self, config: Config, agent: str | None, keyed: bool, proxy: Any, meter: Any, ledger: Any) -> None:
         # The address that Serve really listens on, whoever started it.
         self._key = api_key("this cluster" if keyed else serve.context._get_global_client().http_config.host)
-        folder, policy, ledger = open_folder(agent) if agent else None, None, None
+        folder, policy, caller = open_folder(agent) if agent else None, None, ledger and SharedLedger(ledger)
         if folder and proxy:
-            policy = ProxyPolicy(
-                Prompter(folder.model, config.proxy.max_tokens, config.prompts), partial(_score, proxy)
-            )
-        if config.roles != "graph":
+            policy = ProxyPolicy(Prompter(folder.model, config.proxy.max_tokens, config.prompts), proxy.score.remote)
+        if config.roles != "graph" and not caller:
             from sse_ray.llm.ledger import Ledger
 
             check_models(config)
-            ledger = Ledger(config.llm)  # It keeps nothing, so nothing passes from one request to another.
+            caller = Ledger(config.llm)  # It keeps nothing, so nothing passes from one request to another.
         self._meter, self._unsent = meter, list[Observation]()
-        self._service = Service(Agent.open(config, folder, policy, ledger), config.serve, self._observe)
+        self._service = Service(Agent.open(config, folder, policy, caller), config.serve, self._observe)
+        if folder and folder.memory.templates:
+            with suppress(InputError):  # A new kind of question needs the encoder, whose loading would stall all.
+                encoder_named(config.retrieval.encoder).encode([str(old.task_type) for old in folder.memory.templates])
+        gc.freeze()  # Or a large answer sets off a collection that reads every imported module.
 
     def __serve_build_asgi_app__(self) -> Any:
         return build_api(self._service, self._key, self._scrape, self._probe)
@@ -81,26 +101,20 @@ class AgentReplica:
         return await asyncio.wait_for(self._service.agent.policy.probabilities(State(task_type="ready")), 10)
 
 
-async def _score(proxy: Any, prompts: Sequence[Tokens]) -> list[Scores]:
-    return await proxy.score.remote(prompts)
-
-
 def build(args: dict[str, Any]) -> Any:
     """`agent` names the folder. Every other argument is a setting, dotted or nested."""
     layers = [nest(key, value) for key, value in flatten(args) if key != "agent"]
-    config, agent = _configure(args.get("agent"), *layers)
-    return _bind(config, agent, keyed=False)
+    return _bind(*_configure(args.get("agent"), *layers), keyed=False)
 
 
 def run_server(location: str | None, layer: Layer) -> None:
     config, agent = _configure(location, layer)
     settings, keyed = config.serve, bool(api_key(config.serve.host))
-    check_models(config)
+    check_models(config, needs_price=config.budget.usd is not None)
     open_graph(config)
     try:
-        socket.create_server(
-            (settings.host, settings.port), family=socket.getaddrinfo(settings.host, None)[0][0]
-        ).close()
+        family = socket.getaddrinfo(settings.host, None)[0][0]
+        socket.create_server((settings.host, settings.port), family=family).close()
     except OSError as error:
         raise InputError(f"cannot listen on {settings.host}:{settings.port}: {error.strerror}") from None
     with connected(), suppress(KeyboardInterrupt):
@@ -110,10 +124,8 @@ def run_server(location: str | None, layer: Layer) -> None:
         serve.start(http_options={"host": settings.host, "port": settings.port}, logging_config=QUIET)
         try:
             serve.run(_bind(config, agent, keyed), name=APP, logging_config=QUIET)
-            print(
-                f"Serving {agent or 'the fixed kg policy, with no trained agent,'} on http://{settings.host}:{settings.port}",
-                flush=True,
-            )
+            served = agent or "the fixed kg policy, with no trained agent,"
+            print(f"Serving {served} on http://{settings.host}:{settings.port}", flush=True)
             threading.Event().wait()
         except RuntimeError as error:
             raise SseRayError(f"the service did not start: {last_line(error)}") from None
@@ -123,15 +135,13 @@ def run_server(location: str | None, layer: Layer) -> None:
 
 def _configure(location: str | None, *layers: Layer) -> tuple[Config, str | None]:
     config, folder = configure(location, *layers)
-    if config.budget.usd is not None:
-        raise InputError("budget.usd caps a run or an evaluation, and would not hold across a service's replicas")
     if config.proxy.scorer == "learner":
         raise InputError("proxy.scorer=learner is for training alone")
     return config, folder.place.uri if folder else None
 
 
 def _bind(config: Config, agent: str | None, keyed: bool) -> Any:
-    settings, proxy = config.serve, None
+    settings, proxy, ledger = config.serve, None, None
     if agent and not config.policy:
         config = config.model_copy(update={"proxy": place_scorer(config.proxy)})
         resources = {"num_cpus": SCORER_CPUS, **scorer_options(config.proxy)}
@@ -139,19 +149,20 @@ def _bind(config: Config, agent: str | None, keyed: bool) -> Any:
         if config.proxy.spans_nodes:
             options["placement_group_bundles"] = bundles([scorer_need(config.proxy)])
         proxy = serve.deployment(ProxyReplica, name="proxy", ray_actor_options=resources, **options).bind(config, agent)
+    if config.roles != "graph" and config.budget.usd is not None:
+        from sse_ray.serving.spending import DailyLedger
+
+        on_head = {"num_cpus": 0, "resources": {"node:__internal_head__": 0.001}}  # So a restart finds its records.
+        ledger = serve.deployment(DailyLedger, "ledger", ray_actor_options=on_head, **_options(settings)).bind(config)
     meter = serve.deployment(Meter, name="meter", ray_actor_options={"num_cpus": 0}, logging_config=QUIET).bind()
     options = _options(settings, settings.replicas, settings.max_replicas or settings.replicas)
     resources = {"num_cpus": REPLICA_CPUS, "runtime_env": {"env_vars": OWN_GPUS_ENV}}
     replica = serve.deployment(AgentReplica, name="agent", ray_actor_options=resources, **options)
-    return replica.bind(config, agent, keyed, proxy, meter)
+    return replica.bind(config, agent, keyed, proxy, meter, ledger)
 
 
-def _options(settings: ServeSettings, least: int, most: int) -> dict[str, Any]:
-    scaling = {
-        "min_replicas": least,
-        "max_replicas": most,
-        "target_ongoing_requests": max(settings.concurrency // 2, 1),
-    }
+def _options(settings: ServeSettings, least: int = 1, most: int = 1) -> dict[str, Any]:
+    scaling = {"min_replicas": least, "max_replicas": most, "target_ongoing_requests": settings.concurrency // 2 or 1}
     return {
         **({"autoscaling_config": scaling} if most > least else {"num_replicas": least}),
         # Far more than the service admits, so that the excess reaches it and is refused at once, with a reason.

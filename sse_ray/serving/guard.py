@@ -2,17 +2,22 @@
 
 import ipaddress
 import os
+import re
 import secrets
+from contextlib import suppress
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from sse_ray.config import ServeSettings
 from sse_ray.errors import InputError
+from sse_ray.serving.replies import error_response
 
 KEY_VARIABLE = "SSE_RAY_API_KEY"
-PUBLIC = frozenset(("/", "/page.js", "/page.css", "/healthz", "/readyz", "/docs", "/openapi.json"))
+PUBLIC = re.compile(r"/(page/.*|docs(/.*)?|openapi\.json|healthz|readyz)?")
 """These hold nothing of the graph, and cost nothing."""
 
 
@@ -30,40 +35,38 @@ def api_key(host: str | None) -> str:
     return key
 
 
+@dataclass
 class Guard:
-    def __init__(self, app: ASGIApp, key: str, max_body_bytes: int) -> None:
-        self._app, self._key, self._limit = app, key, max_body_bytes
+    app: ASGIApp
+    key: str
+    settings: ServeSettings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        refusal, messages = self._refusal(scope), list[Message]()
-        size = 0
+            return await self.app(scope, receive, send)
+        refusal, messages, size = self._refusal(scope), list[Message](), 0
+        limit = self.settings.max_body_bytes + self.settings.max_history_bytes * scope["path"].startswith("/v1/chat/")
         while not refusal and scope["method"] == "POST" and (not messages or messages[-1].get("more_body")):
             messages.append(await receive())
-            if (size := size + len(messages[-1].get("body", b""))) > self._limit:
-                refusal = 413, f"the body is over {self._limit:,} bytes"
-        if refusal:
-            challenge = {"WWW-Authenticate": "Bearer"} if refusal[0] == 401 else None
-            return await JSONResponse({"detail": refusal[1]}, refusal[0], challenge)(scope, receive, send)
+            if (size := size + len(messages[-1].get("body", b""))) > limit:
+                refusal = HTTPException(413, f"the body is over {limit:,} bytes")
 
         async def replay() -> Message:
             return messages.pop(0) if messages else await receive()
 
-        return await self._app(scope, replay, send)
+        return await (error_response(refusal) if refusal else self.app)(scope, replay, send)
 
-    def _refusal(self, scope: Scope) -> tuple[int, str] | None:
+    def _refusal(self, scope: Scope) -> HTTPException | None:
         headers = Headers(scope=scope)
         host, origin = headers.get("host", ""), headers.get("origin")
-        if self._key:
+        if self.key:
             given = headers.get("authorization", "").removeprefix("Bearer ").encode()
-            if scope["path"] not in PUBLIC and not secrets.compare_digest(given, self._key.encode()):
-                return 401, "send the API key as Authorization: Bearer KEY"
-            return None
+            if PUBLIC.fullmatch(scope["path"]) or secrets.compare_digest(given, self.key.encode()):
+                return None
+            reason = "the API key is wrong" if given else "send the API key as Authorization: Bearer KEY"
+            return HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
         # A page elsewhere can have its own name resolve to this machine, but cannot then hide that name.
-        try:
+        with suppress(ValueError):
             if is_loopback(urlsplit(f"//{host}").hostname) and (origin is None or urlsplit(origin).netloc == host):
                 return None
-        except ValueError:
-            pass
-        return 403, "without an API key, only this machine's own programs and page may ask"
+        return HTTPException(403, "without an API key, only this machine's own programs and page may ask")

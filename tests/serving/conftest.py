@@ -17,9 +17,10 @@ from tests.jobs import wait_for
 def serve():
     """Start the app that a Ray Serve replica runs, without the seconds that Ray takes. Returns its address."""
 
-    def start(*layers, agent=None, key=""):
+    def start(*layers, agent=None, key="", ledger=None):
         (config, folder), meter, (port,) = configure(agent, *layers), Meter(), free_ports(1)
-        service = Service(Agent.open(config, folder), config.serve, lambda observation: meter.record([observation]))
+        loaded = Agent.open(config, folder, caller=ledger and ledger(config))
+        service = Service(loaded, config.serve, lambda observation: meter.record([observation]))
 
         async def scrape():
             return meter.scrape()

@@ -93,7 +93,8 @@ def test_clients_that_leave_a_killed_replica_and_a_new_agent_cost_nobody_else(
             "graph": str(generated),
             "policy": "kg",
             "serve": {"replicas": 2},
-            **provider.settings(tmp_path),
+            "budget": {"usd": 1000},
+            **provider.settings(tmp_path, usd_per_million=[0, 1]),
         }
         deploy(args)
 
@@ -139,3 +140,9 @@ def test_clients_that_leave_a_killed_replica_and_a_new_agent_cost_nobody_else(
                 with suppress(RuntimeError):
                     client.join()
         assert Counter(seen).keys() == {"fixed kg", "fixed both"}
+
+        # A new version counts what the old ones spent today, which leaves it less than one call's $0.004096.
+        deploy(args | {"budget": {"usd": 0.005}})
+        provider.requests.clear()
+        assert [httpx.post(f"{url}/v1/answer", json=ASK, timeout=30).status_code for _ in range(4)] == [429] * 4
+        assert not provider.requests

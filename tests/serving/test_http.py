@@ -1,8 +1,11 @@
 import asyncio
 import json
+import re
 import subprocess
 import sys
+import threading
 from collections import Counter
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import httpx
@@ -11,9 +14,13 @@ import openai
 import pytest
 
 import sse_ray
-from tests.provider import failure
+from sse_ray.agent.retrieval import Retriever
+from sse_ray.concurrency import TimeSlicer
+from sse_ray.serving import spending
+from tests.provider import CHATTY, failure
 from tests.samples import KEY, cli
 
+COLUMNS = ("head_type", "head", "relation", "tail_type", "tail")
 ASK = {"question": "Which drugs treat asthma?"}
 
 
@@ -35,7 +42,7 @@ def test_a_query_is_taken_as_data_within_limits_and_the_rest_of_a_list_can_be_ha
     url, asthma = serve(clinic, {"retrieval": {"max_answers": 1}}), {"entity": "asthma", "path": ["indication"]}
     both = {"and": [asthma, {"entity": "ADRB2", "path": ["drug_protein:target"]}], "count": True}
     counted = post(url, {"query": both}).json()
-    assert next(iter(counted.items())) == ("read_as", "the number of drugs that treat asthma and target ADRB2")
+    assert counted["read_as"] == "the number of drugs that treat asthma and target ADRB2"
     assert counted["value"] == 1
     pages = [post(url, {"query": asthma, "offset": offset}).json() for offset in (0, 1)]
     assert [(page["answers"][0]["name"], page["total"], page["truncated"]) for page in pages] == [
@@ -70,8 +77,101 @@ def test_the_openai_client_gets_the_answer_whole_and_streamed(serve, clinic):
         "".join(chunk.choices[0].delta.content or "" for chunk in client.chat.completions.create(**chat, stream=True))
         == text
     )
-    with pytest.raises(openai.AuthenticationError):
+    with pytest.raises(openai.AuthenticationError) as refused:
         client.with_options(api_key="wrong").chat.completions.create(**chat)
+    assert (refused.value.type, refused.value.body["message"]) == ("invalid_request_error", "the API key is wrong")
+    for messages in ([], [{"role": "user", "content": "x" * 3000}], [{"content": 1}], [{"content": "x" * (2 << 20)}]):
+        with pytest.raises(openai.APIStatusError) as refused:
+            client.chat.completions.create(**chat | {"messages": messages})
+        assert refused.value.body.keys() == {"message", "type", "param", "code"}
+    chat["messages"].insert(1, {"role": "assistant", "content": "x" * (1 << 20)})
+    assert client.chat.completions.create(**chat).choices[0].message.content == text
+
+
+def test_a_chat_counts_the_tokens_sent_and_written(serve, clinic, provider, tmp_path):
+    client = openai.OpenAI(base_url=f"{serve(clinic, provider.settings(tmp_path))}/v1", api_key=KEY)
+    provider._count = lambda text: 100 if '"schema"' in text else 7
+    chat = {"model": "sse-ray", "messages": [{"role": "user", "content": ASK["question"]}]}
+    *_, last = client.chat.completions.create(**chat, stream=True, stream_options={"include_usage": True})
+    assert (last.choices, len(provider.requests)) == ([], 4)
+    assert (last.usage.prompt_tokens, last.usage.completion_tokens, last.usage.total_tokens) == (400, 28, 428)
+
+
+async def test_a_chat_and_the_tool_reach_every_answer_in_replies_of_under_8000_characters(serve, tmp_path):
+    names = [f'Pill {at:03} "é"{" and more" * (at % 9)}' for at in range(330)]
+    rows = [("drug", name, "treats", "disease", "gout", "PMID:1" * 99) for name in names]
+    rows.append(("drug", "Long " * 5000, "treats", "disease", "acne", "y" * 9000))
+    (tmp_path / "g.tsv").write_text("\n".join(map("\t".join, [(*COLUMNS, "reference"), *rows])))
+    url, question = serve({"graph": tmp_path / "g.tsv", "retrieval": {"max_answers": 250}}), "Which drugs treat gout?"
+    client, messages, listed = openai.OpenAI(base_url=f"{url}/v1", api_key=KEY), [], []
+    while not messages or 'Say "more"' in messages[-1]["content"]:
+        messages.append({"role": "user", "content": "More." if messages else question})
+        reply = client.chat.completions.create(model="sse-ray", messages=messages)
+        messages.append({"role": "assistant", "content": (text := reply.choices[0].message.content)})
+        assert len(text) < 8000 and "of 330 answers" in text and "-[treats]-> gout" in text
+        assert len(reply.sse_ray["answers"]) in (250, 80)
+        listed += re.findall("^- (.*)", text, re.M)
+    assert listed == names
+
+    async with mcp.Client(f"{url}/mcp") as tool:
+        listed, offsets = [], ["0"]
+        while offsets:
+            result = await tool.call_tool("answer", {"question": question, "offset": int(offsets[0])})
+            assert len(result.model_dump_json()) < 8000 and json.loads(result.content[0].text)["total"] == 330
+            listed += [item["name"] for item in result.structured_content["answers"]]
+            offsets = re.findall(r"offset=(\d+)", result.structured_content["notes"][-1])
+        assert listed == names
+        one = await tool.call_tool("answer", {"question": "Name 100 drugs that treat gout.", "offset": 99})
+        assert [item["name"] for item in one.structured_content["answers"]] == names[99:100]
+        assert "offset=" not in one.structured_content["notes"][-1]
+        for odd in ("Which drugs treat acne?", 'Which drugs treat "' + "\\é" * 900 + '"?'):
+            result = await tool.call_tool("answer", {"question": odd})
+            assert not result.is_error and len(result.model_dump_json()) < 8000
+
+
+def test_the_day_s_cap_holds_across_processes_and_spares_questions_that_need_no_model(
+    serve, clinic, provider, tmp_path, monkeypatch
+):
+    provider._count = lambda text: 1000  # Each call costs $1, and reserves as much.
+    llm = provider.settings(tmp_path, every_role=False, usd_per_million=[0, 1000], max_tokens=1000)
+    urls = [serve(clinic, llm, {"budget": {"usd": 3.5}}, ledger=spending.DailyLedger) for _ in range(3)]
+    free_form = {"question": CHATTY + ASK["question"]}
+    statuses = [post(url, free_form).status_code for url in (*urls[:2], *urls)]
+    assert (statuses, len(provider.requests)) == ([200, 200, 200, 429, 429], 3)
+    refusal = post(urls[2], free_form)
+    assert "spending cap" in refusal.json()["detail"] and 0 < int(refusal.headers["Retry-After"]) <= 86_400
+    assert post(urls[2]).json()["total"] == 2
+
+    class Tomorrow:
+        now = staticmethod(lambda zone: datetime.now(zone) + timedelta(days=1))
+
+    monkeypatch.setattr(spending, "datetime", Tomorrow)
+    assert post(urls[0], free_form).status_code == 200
+
+
+async def test_a_small_question_is_answered_during_a_long_search(serve, clinic, monkeypatch):
+    url, retrieve, begun, released = serve(clinic), Retriever.retrieve, threading.Event(), threading.Event()
+
+    def held_back(self, episode, *rest):
+        if "hypertension" in episode.request.text:
+            begun.set()
+            released.wait(20)
+        return retrieve(self, episode, *rest)
+
+    monkeypatch.setattr(Retriever, "retrieve", held_back)
+    long = asyncio.create_task(asyncio.to_thread(post, url, {"question": "Which drugs treat hypertension?"}))
+    await asyncio.to_thread(begun.wait, 20)
+    assert (await asyncio.to_thread(post, url)).json()["total"] == 2 and not long.done()
+    released.set()
+    assert (await long).json()["total"] == 1
+
+
+async def test_a_short_list_is_built_before_a_long_one_that_began_first():
+    slicer, short = TimeSlicer(), []
+    long = asyncio.create_task(slicer.collect(iter(lambda: len(short), 3)))  # It ends only once the short one has.
+    await asyncio.sleep(0)
+    short += await slicer.collect("abc")
+    assert set(await long) == {0}
 
 
 async def test_the_mcp_client_calls_the_tool(serve, clinic):

@@ -1,190 +1,209 @@
-// Names and model text reach the page only as text nodes, never as markup.
-const $ = (id) => document.getElementById(id);
-const DRAWN = 12;
-const BADGES = { inferred: "inferred", model: "unsupported" };
-let key = "", asking = null, shown = null;
+// The page's state is its address: `q` is the question, and `filter` narrows the answers.
+import { KeyRefused, fetchAnswer, request } from "./api.js";
+import { completeNames } from "./completion.js";
+import { $, button, counted, html, number, percent, sum } from "./dom.js";
+import { draw } from "./drawing.js";
+import { downloadCsv, linked, matching, pathElement } from "./evidence.js";
+import { Listing, lacksPaths } from "./listing.js";
 
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children.filter(Boolean));
-  return node;
-}
-const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes, ...children) => fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-const number = (count) => count.toLocaleString("en");
-const percent = (share) => `${Math.round(100 * share)}%`;
-const relation = (edge) => edge.subtype || edge.relation;
-const pathText = (path) => path.map((edge) => `${edge.head} —${relation(edge)}→ ${edge.tail}`).join("; ");
-const cite = (id) => `[${id}]`;
-const sources = (path) => path.flatMap((edge) => Object.entries(edge.attributes).map((pair) => pair.join(": "))).join(", ");
+const FIRST_ROWS = 20, MORE_ROWS = 200;
+const STATUSES = { answered: "Answered.", inferred: "Inferred, not recorded.", not_found: "Not found.", ambiguous: "Ambiguous.", declined: "Declined." };
+const BADGES = { inferred: "inferred", model: "unsupported", passage: "from a passage" };
+const ACTIONS = { none: "retrieved nothing (none)", kg: "searched the graph (kg)", template: "read a template", both: "searched the graph and read a template (both)" };
+const VERDICTS = { accepted: "accepted it", incomplete: "wanted more evidence", wrong: "judged it wrong" };
+let about = null, asking = null, listing = null, rows = {}, expanded = new Set();
 
-async function request(path, options = {}) {
-  const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
-  const response = await fetch(path, { ...options, headers });
-  $("key-form").hidden = response.status !== 401;
-  if (!response.ok) throw new Error((await response.json().catch(() => ({}))).detail ?? response.statusText);
-  return response;
+const inAddress = (name) => new URLSearchParams(location.search).get(name) ?? "";
+const filterText = () => $("filter").value.trim();
+const chip = (label, question) => button(label, () => go(question));
+const chips = (id, label, buttons) => buttons.length && html("p", { class: "chips", id }, label, ...buttons);
+
+function go(question) {
+  history[question === inAddress("q") ? "replaceState" : "pushState"]({ wasAskedHere: true }, "", `?${new URLSearchParams({ q: question })}`);
+  scrollTo(0, 0);
+  followAddress();
 }
 
-async function* events(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let pending = "", part; !(part = await reader.read()).done; ) {
-    const blocks = (pending + part.value).split("\n\n");
-    pending = blocks.pop();
-    for (const [name, data] of blocks.map((block) => block.split("\n"))) {
-      yield [name.slice("event: ".length), JSON.parse(data.slice("data: ".length))];
-    }
-  }
-}
-
-function say(text, failed = false) {
+function say(text, { isFailure = false, isWorking = false } = {}) {
   $("status").textContent = text;
-  $("status").classList.toggle("failed", failed);
+  $("status").classList.toggle("failed", isFailure);
+  $("retry").hidden = !isFailure;
+  $("stop").hidden = !isWorking;
 }
 
-function chip(label, question) {
-  const button = html("button", { type: "button" }, label);
-  button.onclick = () => ask(($("question").value = question));
-  return button;
+function askForKey() {
+  $("key-fault").textContent = sessionStorage.getItem("key") === null ? "" : "That key is wrong. Check it and try again.";
+  sessionStorage.removeItem("key");
+  $("key-form").hidden = false;
+  $("key").select();
+  $("key").focus();
+  say("");
 }
 
-async function load() {
-  try {
-    const about = await (await request("v1/about")).json();
-    $("about").textContent = `Graph ${about.graph} · ${about.roles} roles · policy: ${about.policy}`;
-    $("examples").replaceChildren(...about.examples.map((text) => chip(text, text)));
-    say("");
-  } catch (error) {
-    say(error.message, true);
-  }
-}
-
-async function ask(question, offset = 0) {
+async function followAddress() {
   asking?.abort();
-  const { signal } = (asking = new AbortController());
-  $("rounds").replaceChildren();
-  $("result").hidden = $("read-as").hidden = true;
-  say("Working…");
+  const { signal } = (asking = new AbortController()), question = inAddress("q").trim();
+  [$("question").value, $("filter").value, listing] = [question, inAddress("filter"), null];
+  document.title = question ? `${question} · sse-ray` : "sse-ray";
+  $("result").hidden = $("read-as").hidden = $("method").hidden = true;
+  for (const id of ["rounds", "notes"]) $(id).replaceChildren();
+  say(question && "Working…", { isWorking: Boolean(question) });
   try {
-    const response = await request("v1/answer", { method: "POST", body: JSON.stringify({ question, offset, stream: true }), signal });
-    for await (const [name, data] of events(response)) {
-      if (name === "error") throw new Error(data.error.message);
-      if (name === "answer") return showAnswer(data, question);
-      showRound(data);
-    }
-    throw new Error("the connection closed before the answer came");
+    about ??= showAbout(await (await request("v1/about", { signal })).json());
+    if (!question) return;
+    // Another site can open this address, and must not be able to spend the service's money that way.
+    if (about.roles !== "graph" && !history.state?.wasAskedHere) return say("Press Ask to put this question to the model.");
+    const answer = await fetchAnswer({ question }, signal, showRound);
+    [listing, rows, expanded] = [new Listing(answer, signal), { answers: FIRST_ROWS, predicted: FIRST_ROWS / 2 }, new Set()];
+    showAnswer(answer);
+    if (filterText()) applyFilter();
   } catch (error) {
-    if (!signal.aborted) say(`No answer: ${error.message}`, true);
+    if (error instanceof KeyRefused) askForKey();
+    else if (!signal.aborted) say(`No answer: ${error.message}`, { isFailure: true });
   }
+}
+
+function showAbout(service) {
+  const entities = Object.entries(service.entities).map(([nouns, count]) => `${number(count)} ${nouns}`);
+  $("holdings").textContent = `Its graph, ${service.graph}, holds ${new Intl.ListFormat("en-GB").format(entities)}, and these kinds of fact:`;
+  $("relations").replaceChildren(...service.relations.map(([head, verb, tail]) => html("li", {}, `${head} `, html("em", {}, verb), ` ${tail}`)));
+  $("examples").replaceChildren(...service.examples.map((text) => chip(text, text)));
+  $("roles").textContent = service.roles === "graph" ? "Fixed rules read each question, and every answer comes from the graph."
+    : "A language model helps to read and answer questions. What it adds from its own knowledge is marked “unsupported”.";
+  $("policy").textContent = service.policy === "proxy" ? "A small trained model, the Proxy, makes that choice; the bars show how strongly it favoured each." : "Here that choice is fixed.";
+  return service;
 }
 
 function showRound(round) {
-  const chances = Object.entries(round.probabilities ?? {}).map(([action, chance]) =>
+  const chances = Object.entries((about.policy === "proxy" && round.probabilities) || {}).map(([action, chance]) =>
     html("div", { class: "chance" }, action, html("progress", { value: chance, "aria-label": action }), percent(chance)));
-  const title = html("strong", {}, `Round ${$("rounds").children.length + 1}: ${round.action}`);
-  $("rounds").append(html("li", {}, title, ...chances, html("p", {}, `Retrieved: ${round.retrieved}`), html("p", {}, `Critic: ${round.feedback}`)));
+  const title = html("strong", {}, `Round ${$("rounds").children.length + 1}: ${ACTIONS[round.action]}`);
+  const review = html("p", {}, `The Critic ${VERDICTS[round.verdict]}: “${round.feedback}”`);
+  $("rounds").append(html("li", {}, title, ...chances, html("p", {}, `Held so far: ${round.retrieved}`), review));
+  $("method").hidden = false;
 }
 
-function showAnswer(answer, question) {
-  shown = answer;
-  const status = answer.status.replace("_", " ");
-  const value = answer.value === true ? "Yes. " : answer.value ? `The count is ${number(answer.value)}. ` : "";
-  const last = answer.offset + answer.answers.length;
+function showAnswer(answer) {
+  const value = answer.value === true ? "Yes." : answer.value !== null && `The count is ${number(answer.value)}.`;
+  say(answer.reason.startsWith("Not recorded") ? answer.reason : `${value || STATUSES[answer.status]} ${answer.reason}`);
   $("read-as").replaceChildren("Read as: ", html("strong", {}, answer.read_as));
   $("read-as").hidden = !answer.read_as;
-  say(`${status[0].toUpperCase()}${status.slice(1)}. ${value}${answer.reason}`);
-  const instead = (each) => question.replace(answer.linked[0]?.mention, () => each.name);
-  $("remarks").replaceChildren(...[
-    ...answer.linked.map((link) => html("p", {}, `“${link.mention}” is the ${link.type} ${link.name} (${link.id}), by ${link.match}.`)),
-    answer.truncated && html("p", { class: "warning" }, "This list was cut by the retrieval budget. There may be more answers."),
-    answer.candidates.length && html("p", {}, `Did you mean: ${answer.candidates.map((each) => `${each.name} (${each.type}, ${each.id})`).join("; ")}`),
-    answer.similar.length && html("p", { class: "chips" }, "Closely named, and left out:", ...answer.similar.map((each) => chip(`${each.name} (${each.edges})`, instead(each)))),
-    answer.suggestions.length && html("p", { class: "chips", id: "suggestions" }, "You could ask:", ...answer.suggestions.map((text) => chip(text, text))),
-    answer.predicted.length && html("p", { class: "path" }, `A confidence assumes that the graph lacks ${percent(answer.predicted[0].assumed_missing)} of true edges.`),
-    ...answer.notes.map((note) => html("p", { class: "path" }, note)),
-  ].filter(Boolean));
-  const part = answer.answers.length < answer.total ? `${answer.offset ? `${number(answer.offset + 1)} to ` : ""}${number(last)} of ` : "";
-  $("count").textContent = `${part}${number(answer.total)} answer${answer.total === 1 ? "" : "s"}`;
-  $("answers").start = answer.offset + 1;
-  $("more").hidden = !answer.truncated || last >= answer.total;
-  $("more").onclick = () => ask(question, last);
-  $("filter").value = "";
-  $("answers").replaceChildren(...answer.answers.map(listItem));
+  $("remarks").replaceChildren(...remarksOn(answer).filter(Boolean));
   $("literature").hidden = !answer.passages.length;
   $("passages").replaceChildren(...answer.passages.map(({ id, title, text }) =>
-    html("li", {}, html("strong", {}, `${cite(id)} ${title}`), html("p", { class: "path" }, text))));
-  const beyond = answer.predicted.filter((item) => !answer.answers.some(({ id }) => id === item.id));
-  $("predicted").replaceChildren(...beyond.map(listItem));
-  $("beyond").hidden = !beyond.length;
-  draw(answer.answers.filter((item) => item.paths.length));
-  $("found").hidden = !answer.answers.length;
+    html("li", { tabindex: -1, "data-id": id }, html("strong", {}, "[", linked(id), `] ${title}`), html("p", { class: "small" }, text))));
+  $("confidence").textContent = answer.predicted.length ? `A confidence is the chance that a guess is right, if the graph lacks ${percent(answer.predicted[0].assumed_missing)} of the true facts.` : "";
+  const { calls, tokens, usd } = answer.usage, notes = answer.notes.filter((note) => about.notes.includes(note));
+  if (calls) notes.push(`This answer took ${counted(calls, "model call")} and ${counted(tokens, "token")}${usd ? `, and cost $${usd.toFixed(4)}` : ""}.`);
+  $("notes").replaceChildren(...notes.map((note) => html("p", {}, note)));
+  showLists();
   $("result").hidden = false;
 }
 
-function listItem(item) {
+function remarksOn(answer) {
+  const meaning = (link) => html("p", { class: "small" },
+    link.mention.toLowerCase() === link.name.toLowerCase() ? "About" : `“${link.mention}” was taken to be`,
+    ` the ${link.type} ${link.name}`, ...(link.id === link.name ? [] : [" (", linked(link.id), ")"]), ".");
+  const candidate = ({ name, type, id }) => {
+    const suggestionWith = (text) => answer.suggestions.filter((question) => question.includes(text)).sort((one, other) => one.length - other.length)[0];
+    const hasNamesake = answer.candidates.some((other) => other.name === name && other.id !== id);
+    const question = hasNamesake ? suggestionWith(` ${id}?`) ?? suggestionWith(`${type} ${name}`) ?? id : suggestionWith(name) ?? name;
+    return chip(`${name} (${type}${hasNamesake ? `, ${id}` : ""})`, question);
+  };
+  const similar = ({ name, type }) => {
+    const mention = answer.linked.find((link) => link.type === type)?.mention;
+    return chip(name, answer.question.includes(mention) ? answer.question.replace(mention, () => name) : name);
+  };
+  return [
+    ...answer.linked.map(meaning),
+    ...answer.notes.filter((note) => !about.notes.includes(note)).map((note) => html("p", { class: "small warning" }, note)),
+    chips("candidates", "Did you mean:", answer.candidates.map(candidate)),
+    chips("suggestions", "You could ask:", answer.suggestions.map((text) => chip(text, text))),
+    answer.similar.length && html("details", { class: "small" }, html("summary", {}, `${counted(answer.similar.length, "similar name")} left out`),
+      chips("similar", "Ask instead about:", answer.similar.map(similar))),
+  ];
+}
+
+function showLists() {
+  const text = filterText(), answers = matching(listing.answers, text), predicted = matching(listing.predicted, text);
+  const total = counted(listing.total, "answer");
+  const isPart = !listing.hasMore && answers.length < listing.total;
+  $("count").textContent = text ? `${number(answers.length)} of ${total} match` : isPart ? `${number(answers.length)} of ${total}` : total;
+  $("found").hidden = !listing.answers.length;
+  showList("answers", $("more"), answers, text || !listing.hasMore ? answers.length : listing.total);
+  $("predicted-count").textContent = `Also predicted: ${text ? `${number(predicted.length)} of ` : ""}${number(listing.predicted.length)}`;
+  $("beyond").hidden = !listing.predicted.length;
+  showList("predicted", $("more-predicted"), predicted, predicted.length);
+  $("coverage").textContent = coverage(Boolean(text));
+  draw(answers);
+}
+
+// What the list, and with `hasSearched` the filter or the CSV, does not cover.
+function coverage(hasSearched) {
+  const { answers, total, isTruncated, hasMore } = listing;
+  const held = sum(answers.map((item) => item.paths.length)), all = sum(answers.map((item) => item.path_count));
+  return [
+    isTruncated && !hasMore && "The search was cut short, so there may be more answers.",
+    hasSearched && answers.length < total && `Only ${number(answers.length)} of the ${number(total)} answers were fetched.`,
+    hasSearched && held < all && `The filter and the CSV cover ${number(held)} of their ${number(all)} paths. For the rest, ask a narrower question.`,
+  ].filter(Boolean).join(" ");
+}
+
+function showList(id, more, matches, total) {
+  $(id).replaceChildren(...matches.slice(0, rows[id]).map(listItem));
+  const left = total - Math.min(rows[id], matches.length);
+  more.hidden = left <= 0;
+  more.textContent = left > MORE_ROWS ? `Show ${MORE_ROWS} more of the other ${number(left)}` : `Show the other ${number(left)}`;
+  more.onclick = () => { rows[id] += MORE_ROWS; afterFetching(listing.fetchAnswers(rows.answers)); };
+}
+
+function listItem({ item, paths, isNarrowed }) {
+  const shown = expanded.has(item) ? paths : paths.slice(0, item.pathsAtFirst), canExpand = shown.length < paths.length || (!isNarrowed && lacksPaths(item));
+  const expand = () => { expanded.add(item); afterFetching(listing.fetchPaths([item])); };
+  const cite = (id) => button(`[${id}]`, () => [...$("passages").children].find((passage) => passage.dataset.id === id)?.focus(), { class: "link" });
   return html("li", {},
     html("strong", {}, item.name),
     BADGES[item.support] && html("span", { class: `badge ${item.support}` }, BADGES[item.support] + (item.confidence ? `, confidence ${percent(item.confidence)}` : "")),
-    ...item.paths.map((path) => html("p", { class: "path", title: sources(path) }, pathText(path))),
-    item.path_count > item.paths.length && html("p", { class: "path" }, `${item.paths.length} of ${number(item.path_count)} paths`),
-    item.passages.length && html("p", { class: "path" }, `Named in ${item.passages.map(cite).join(", ")}`));
+    ...shown.map(pathElement),
+    shown.length < item.path_count && html("p", { class: "small" }, `${number(shown.length)} of ${number(item.path_count)} paths`,
+      isNarrowed && `; the filter matches ${number(paths.length)}`, ". ", canExpand && !expanded.has(item) && button("Show the rest", expand, { class: "link" })),
+    item.passages.length && html("p", { class: "small" }, "Named in", ...item.passages.flatMap((id) => [" ", cite(id)])));
 }
 
-// A path's edges keep the graph's own direction, so its nodes are found by stepping back from the answer.
-function nodesOf(item, path) {
-  const nodes = [{ id: item.id, name: item.name }];
-  for (const edge of path.toReversed()) {
-    const forward = edge.tail_id === nodes[0].id && edge.tail === nodes[0].name;
-    nodes.unshift(forward ? { id: edge.head_id, name: edge.head } : { id: edge.tail_id, name: edge.tail });
-  }
-  return nodes;
+// Shows the lists again once `fetching` is done. Returns false if it failed, or another question has been asked since.
+async function afterFetching(fetching) {
+  const own = listing;
+  $("coverage").textContent = "Fetching the rest…";
+  const fault = await fetching.then(() => null, (error) => error);
+  if (own !== listing) return false;
+  showLists();
+  if (fault instanceof KeyRefused) askForKey();
+  if (fault) $("coverage").prepend(`The rest could not be fetched: ${fault.message}. `);
+  return !fault;
 }
 
-function draw(items) {
-  const paths = items.slice(0, DRAWN).flatMap((item) => item.paths.slice(0, 2).map((path) => ({ item, path, nodes: nodesOf(item, path) })));
-  $("drawing").closest("figure").hidden = !paths.length;
-  if (!paths.length) return;
-  const depth = Math.max(...paths.map(({ nodes }) => nodes.length));
-  const columns = Array.from({ length: depth }, () => new Map()), labels = columns.map(() => new Set());
-  for (const { path, nodes } of paths) {
-    nodes.forEach((node, at) => columns[depth - nodes.length + at].set(node.id, node));
-    path.forEach((edge, at) => labels[depth - nodes.length + at].add(relation(edge)));
-  }
-  const [width, row, top, gap] = [960, 28, 30, 110], box = Math.min(300, (width - 20 - gap * (depth - 1)) / depth);
-  const height = row * Math.max(...columns.map((column) => column.size));
-  const left = (column) => 10 + (column * (width - 20 - box)) / (depth - 1);
-  const middle = (column, id) => top + (height * ([...columns[column].keys()].indexOf(id) + 0.5)) / columns[column].size;
-  const lines = paths.flatMap(({ item, nodes }) => nodes.slice(1).map((node, at) => {
-    const column = depth - nodes.length + at, [x1, x2] = [left(column) + box, left(column + 1)];
-    const [y1, y2] = [middle(column, nodes[at].id), middle(column + 1, node.id)];
-    return svg("path", { class: item.support, d: `M${x1},${y1} C${(x1 + x2) / 2},${y1} ${(x1 + x2) / 2},${y2} ${x2},${y2}` });
-  }));
-  const fits = Math.floor((box - 12) / 7.2);
-  const boxes = columns.flatMap((column, at) => [...column.values()].map(({ id, name }) =>
-    svg("g", { transform: `translate(${left(at)},${middle(at, id)})` }, svg("title", {}, name),
-      svg("rect", { y: -11, width: box, height: 22, rx: 5 }), svg("text", { x: 7 }, name.length > fits ? `${name.slice(0, fits - 1)}…` : name))));
-  const headings = labels.slice(0, -1).map((names, at) => svg("text", { class: "relation", x: (left(at) + box + left(at + 1)) / 2, y: 16 }, [...names].join(" / ")));
-  $("drawing").setAttribute("viewBox", `0 0 ${width} ${top + height + 8}`);
-  $("drawing").replaceChildren(...lines, ...boxes, ...headings);
-  const inferred = paths.some(({ item }) => item.support === "inferred") ? " Dashed paths are inferred: they follow other relations than those asked about." : "";
-  $("caption").textContent = `Evidence paths${items.length > DRAWN ? ` for the first ${DRAWN} of ${items.length} answers` : ""}.${inferred}`;
+function applyFilter() {
+  history.replaceState(history.state, "", `?${new URLSearchParams({ q: inAddress("q"), ...(filterText() && { filter: filterText() }) })}`);
+  afterFetching(filterText() ? listing.fetchAll() : Promise.resolve());
 }
 
-function download() {
-  // A spreadsheet runs a cell that begins like a formula, unless an apostrophe marks it as text.
-  const cell = (value) => `"${String(value ?? "").replace(/^(?=\s*[=+\-@]|[\t\r])/, "'").replaceAll('"', '""')}"`;
-  const rows = shown.answers.map((item) => [item.name, item.id, item.support, [...item.paths.map(pathText), ...item.passages.map(cite)].join(" | "),
-    item.paths.map(sources).filter(Boolean).join(" | "), shown.truncated]);
-  const text = [["name", "id", "support", "evidence", "sources", "list_truncated"], ...rows].map((each) => each.map(cell).join(",")).join("\r\n");
-  const link = html("a", { download: "answers.csv", href: URL.createObjectURL(new Blob(["\ufeff", text, "\r\n"], { type: "text/csv" })) });
-  link.click();
-  URL.revokeObjectURL(link.href);
-}
-
-$("ask").onsubmit = (event) => { event.preventDefault(); ask($("question").value); };
-$("key-form").onsubmit = (event) => { event.preventDefault(); key = $("key").value.trim(); load(); };
-$("download").onclick = download;
-$("filter").oninput = () => {
-  for (const item of $("answers").children) item.hidden = !item.textContent.toLowerCase().includes($("filter").value.toLowerCase());
+$("filter").oninput = applyFilter;
+$("download").onclick = async () => {
+  if (!(await afterFetching(listing.fetchAll()))) return;
+  $("coverage").textContent = coverage(true);
+  downloadCsv(matching(listing.answers, filterText()), listing.isTruncated);
 };
-load();
+$("ask").onsubmit = (event) => { event.preventDefault(); go($("question").value.trim()); };
+$("key-form").onsubmit = (event) => {
+  event.preventDefault();
+  sessionStorage.setItem("key", $("key").value.trim());
+  $("key-form").hidden = true;
+  $("question").focus();
+  if ($("question").value.trim() === inAddress("q")) followAddress();
+  else go($("question").value.trim());
+};
+$("stop").onclick = () => { asking.abort(); say("Stopped."); };
+$("retry").onclick = followAddress;
+onpopstate = followAddress;
+completeNames($("question"), $("completions"));
+followAddress();
