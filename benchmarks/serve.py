@@ -84,10 +84,7 @@ def measure(scratch: Path) -> dict[str, Any]:
             "up_afterwards": after == {200: 1},
             "proxy_is_trained": trained.exists(),
         }
-        figures |= {
-            "llm_with_proxy": slowdown(build(llm | agent)),
-            "requests_per_s_with_proxy": rate(build(agent), 300),
-        }
+        figures["llm_with_proxy"] = slowdown(build(llm | agent))
         serve.shutdown()
     return figures
 
