@@ -11,10 +11,11 @@ from sse_ray.agent.world import World
 from sse_ray.domain import MAX_QUESTION, Action, Policy, Request, Scores, State, best_action
 from sse_ray.errors import InputError
 from sse_ray.knowledge.linking import Linker
-from sse_ray.knowledge.query import Entities, names_in
+from sse_ray.knowledge.query import Entities, hops_in, names_in
 from sse_ray.knowledge.query_data import read_query
 
 NOTHING = "nothing"
+QUICK_HOPS = 2
 
 
 async def begin(request: Request, world: World) -> Episode:
@@ -42,7 +43,8 @@ async def play_round(episode: Episode, action: Action, world: World, probabiliti
     state, held = episode.state, episode.evidence
     is_last = len(episode.rounds) + 1 >= world.settings.rounds
     retrieve = partial(world.retriever.retrieve, episode, action, world.memory)
-    episode = replace(episode, evidence=await asyncio.to_thread(retrieve) if world.retrieves_in_threads else retrieve())
+    in_thread = world.retrieves_in_threads and sum(len(hops_in(lookup)) for lookup in episode.lookups) > QUICK_HOPS
+    episode = replace(episode, evidence=await asyncio.to_thread(retrieve) if in_thread else retrieve())
     if episode.rounds and _spares_calls(world) and _shows_the_same(episode.evidence, held):
         plan, review = "Nothing new was retrieved, so the answer stands.", episode.rounds[-1].review
     else:

@@ -153,17 +153,18 @@ async def test_a_small_question_is_answered_during_a_long_search(serve, clinic, 
     url, retrieve, begun, released = serve(clinic), Retriever.retrieve, threading.Event(), threading.Event()
 
     def held_back(self, episode, *rest):
-        if "hypertension" in episode.request.text:
+        if episode.request.query:
             begun.set()
             released.wait(20)
         return retrieve(self, episode, *rest)
 
     monkeypatch.setattr(Retriever, "retrieve", held_back)
-    long = asyncio.create_task(asyncio.to_thread(post, url, {"question": "Which drugs treat hypertension?"}))
+    three_hops = {"entity": "hypertension", "path": ["indication", "drug_protein", "disease_protein"]}
+    long = asyncio.create_task(asyncio.to_thread(post, url, three_hops))
     await asyncio.to_thread(begun.wait, 20)
     assert (await asyncio.to_thread(post, url)).json()["total"] == 2 and not long.done()
     released.set()
-    assert (await long).json()["total"] == 1
+    assert (await long).json()["total"] == 2
 
 
 async def test_a_short_list_is_built_before_a_long_one_that_began_first():
