@@ -60,14 +60,9 @@ def build_api(
     service: Service, key: str, scrape: Callable[[], Awaitable[bytes]], probe: Callable[[], Awaitable[object]]
 ) -> FastAPI:
     tool, about = tool_app(service), describe(service.agent)
-    swagger = {"redoc_url": None, "static_url": "/docs/files", "swagger_ui_parameters": {"validatorUrl": None}}
-    api = FastAPIOffline(
-        title="sse-ray",
-        version=version("sse-ray"),
-        description=NOTICE,
-        lifespan=tool.router.lifespan_context,
-        **swagger,
-    )
+    options: dict[str, Any] = {"static_url": "/docs/files", "swagger_ui_parameters": {"validatorUrl": None}}
+    options |= {"title": "sse-ray", "version": version("sse-ray"), "description": NOTICE}
+    api = FastAPIOffline(redoc_url=None, lifespan=tool.router.lifespan_context, **options)
     api.add_middleware(Guard, key=key, settings=service.settings)
     keyed = [Depends(HTTPBearer(auto_error=False))] if key else []  # It only declares the key, which the guard checks.
     v1 = APIRouter(prefix="/v1", dependencies=keyed, responses=RESPONSES)
