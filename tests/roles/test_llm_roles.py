@@ -391,7 +391,7 @@ def test_no_reply_at_all_gets_graph_for_what_the_query_does_not_give(clinic, tex
             backed = [claim.name for claim in draft.claims if claim.support == "graph"]
             assert set(backed) <= gives and backed == [claim.name for claim in draft.claims[: len(backed)]]
             assert not draft.claims or draft.backing[-2] == len(backed) / len(draft.claims)
-        answers = report(episode, world, Usage(), "", []).answers
+        answers = asyncio.run(report(episode, world, Usage(), "", [])).answers
         assert all(item.paths for item in answers if item.support == "graph")
         assert retriever == "walk" or len(held) <= 2 * sum(played.action.uses_graph for played in episode.rounds)
 
