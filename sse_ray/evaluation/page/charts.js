@@ -8,7 +8,13 @@ const charts = [];
 // The toolbar stays off, since it has a button that uploads the chart to Plotly.
 const CONFIG = { displayModeBar: false, showSendToCloud: false, responsive: true };
 
-const plotlyLoaded = unpack("plotly").then((source) => document.head.append(make("script", { textContent: source })));
+let plotlyLoaded;
+
+// Reading the library takes longer than all the rest, so it waits until the questions are on the screen.
+async function loadPlotly() {
+  await new Promise(requestAnimationFrame);
+  document.head.append(make("script", { textContent: await unpack("plotly") }));
+}
 
 // An axis is {title, exact, isShare, isCount}, where `exact` formats its values on hover.
 function layoutOf({ x, y, traces, layout }, { ink, paper, rule }) {
@@ -113,6 +119,7 @@ function chartGrowth() {
 }
 
 function showCharts(questions) {
+  plotlyLoaded = loadPlotly();
   chartCost("Retrievals a question", "retrievals", (mean) => fixed(mean, 2));
   if (usesTokens) chartCost("Tokens a question", "tokens", whole);
   if (questions.length) chartFirstActions(questions);

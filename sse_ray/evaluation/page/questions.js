@@ -90,7 +90,7 @@ async function showWhatIsNotHeld(questions) {
   $("not-held").textContent = [
     !run.sizes && "This run's trees have been moved or deleted, so its questions are listed by id, without their words, gold or rounds.",
     tree && !tree.gold && "Release 0.2.0 or an earlier one made these trees. They do not hold the gold, or more than five names of an answer.",
-    chosen && !chosen.played.grpo.probabilities.length && "An earlier release wrote these results. They hold the Proxy's choices, but not its probabilities.",
+    chosen && !chosen.played.grpo.probabilities.length && "An earlier release wrote these results. They hold the Proxy's choices, but not its probabilities for each question.",
   ].filter(Boolean).join(" ");
 }
 
