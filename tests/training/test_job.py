@@ -20,7 +20,7 @@ from tests.samples import cli
 
 def test_a_submitted_job_shows_its_progress_and_leaves_a_whole_run(trained):
     run, output = trained
-    assert re.search(r"GRPO 6/6 +loss \S+ +reward \S+ +kl \S+ +entropy \S+ +clipped", output)
+    assert re.search(r"GRPO 6/6 +reward \S+ +kl \S+ +entropy \S+ +clipped \S+ +loss", output)
     assert re.search(r"SFT 1/6 +loss \S+ +\(\d+:\d\d left\)", output)
     for title in (
         "Untrained Proxy",
@@ -32,7 +32,7 @@ def test_a_submitted_job_shows_its_progress_and_leaves_a_whole_run(trained):
         "Fixed both",
         "Per-state best",
     ):
-        assert re.search(rf"^{title}( +-?[\d.]+%?){{4}}$", output, re.MULTILINE)
+        assert re.search(rf"^{title}( +-?[\d.]+%?){{4,5}}$", output, re.MULTILINE)
     assert {"config.yaml", "metrics.jsonl", "trees", "checkpoints", "report.html", "agent"} <= {
         each.name for each in run.iterdir()
     }
