@@ -133,16 +133,10 @@ def test_a_price_does_not_outlive_its_model_and_a_run_outlives_ray_s_working_dir
     assert load_config().run_dir == str(Path.home() / "sse-ray" / "runs" / "run")
 
 
-def test_every_setting_is_in_the_manual():
-    from sse_ray.config import Config, flatten
-
-    manual = (ROOT / "docs" / "settings.md").read_text()
-    keys = [
-        key
-        for key, _ in flatten(Config().model_dump())
-        if not key.startswith(("llm.manager", "llm.dev", "llm.critic", "columns."))
-    ]
-    assert [key for key in keys if f"`{key}`" not in manual] == []
+def test_the_settings_page_is_what_the_settings_descriptions_give():
+    made = subprocess.check_output([sys.executable, ROOT / "tools" / "settings_page.py"], text=True)
+    page = (ROOT / "docs" / "settings.md").read_text()
+    assert page == made, "run: python tools/settings_page.py > docs/settings.md"
 
 
 def test_a_run_of_format_1_opens_whole(run, clinic, tmp_path):

@@ -30,23 +30,37 @@ FOR_DRAWN = "for_drawn_questions"
 
 class ServeSettings(Settings):
     host: str = "127.0.0.1"
+    """The address that `sse-ray serve` listens on."""
     port: int = Field(8000, ge=1, le=65535)
+    """The port that it listens on."""
     replicas: PositiveInt = 1
-    max_replicas: PositiveInt | None = Field(None, description="Above `replicas`, the agent scales with its load.")
+    """How many copies of the agent answer questions."""
+    max_replicas: PositiveInt | None = None
+    """If above `serve.replicas`, copies of the agent are added under load, up to this many."""
     max_proxy_replicas: PositiveInt = 1
-    concurrency: PositiveInt = Field(64, description="Questions that one replica works on at once.")
-    queue: NonNegativeInt = Field(64, description="Questions that may wait at one replica. More get 429.")
+    """Copies of the Proxy are added under load, up to this many."""
+    concurrency: PositiveInt = 64
+    """How many questions one replica works on at once."""
+    queue: NonNegativeInt = 64
+    """How many more questions may wait at one replica. Any beyond these get HTTP status 429."""
     timeout_s: PositiveFloat = 120
+    """The most seconds that a question may take."""
     max_question: PositiveInt = 2000
+    """The most characters in a question."""
     max_body_bytes: PositiveInt = 65_536
-    max_history_bytes: NonNegativeInt = Field(1 << 20, description="By how much a chat's body may be larger.")
+    """The largest request body, in bytes."""
+    max_history_bytes: NonNegativeInt = 1 << 20
+    """How many bytes a chat request may have beyond `serve.max_body_bytes`, for its earlier messages."""
 
 
 class Config(TrainStage, ReplayStage, EvaluationStage):
     serve: ServeSettings = ServeSettings()
     run_dir: str = "runs/run"
-    trees: str | None = Field(None, description="Train on these stored trees, and collect none.")
+    """The folder or URI that the run is written to. The same command resumes the run that is there."""
+    trees: str | None = None
+    """An earlier run whose stored trees to train on. None are then collected, so no graph or role model is needed."""
     stop_after: Literal["collect"] | None = None
+    """Ends the run once its trees are collected, which needs no GPU."""
 
     @model_validator(mode="after")
     def _stored_trees_are_enough(self) -> Self:

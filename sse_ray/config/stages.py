@@ -6,7 +6,7 @@ evaluation all compare `settings.identity` of these types.
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from sse_ray.agent.settings import AgentSettings, RoundSettings
 from sse_ray.learner.settings import GrpoSettings, LearnerSettings, SftSettings
@@ -18,17 +18,26 @@ from sse_ray.settings import INPUT_FILE, OPERATIONAL, Settings
 
 
 class ClusterSettings(Settings):
-    workers: PositiveInt | None = Field(None, description="Rollout actors: by default 1 in training, none in eval.")
+    workers: PositiveInt | None = None
+    """How many Ray actors play questions. If unset, training uses one, and `eval` does not use Ray."""
     worker_cpus: PositiveFloat = 0.25
-    autoscaling: bool = Field(False, description="Assume that a cluster whose limits cannot be read will grow.")
-    nodes_wait_s: PositiveFloat = Field(1800, description="How long the learner and the scorer wait for their nodes.")
-    stall_s: PositiveFloat = Field(3600, description="How long an actor may take to start or to answer.")
-    restarts: NonNegativeInt = Field(3, description="How many times in a row a stage may fail without progress.")
+    """The CPUs that each of those actors reserves."""
+    autoscaling: bool = False
+    """Assume that the cluster can add nodes, where its limits cannot be read. Otherwise a job that does not fit the
+    present nodes is refused."""
+    nodes_wait_s: PositiveFloat = 1800
+    """How many seconds the learner and the scorer wait for their nodes."""
+    stall_s: PositiveFloat = 3600
+    """How many seconds an actor may take to start or to answer before it counts as failed."""
+    restarts: NonNegativeInt = 3
+    """How many times in a row a stage is restarted after it fails without making progress."""
 
 
 class PpoSettings(Settings):
-    iterations: NonNegativeInt = Field(0, description="Above 0, the PPO baseline is trained too.")
-    steps: PositiveInt = Field(2048, description="Environment steps an iteration.")
+    iterations: NonNegativeInt = 0
+    """Above 0, a PPO baseline is also trained, for this many iterations."""
+    steps: PositiveInt = 2048
+    """Environment steps in each PPO iteration."""
 
 
 class RolloutSettings(RoundSettings):
@@ -36,6 +45,8 @@ class RolloutSettings(RoundSettings):
 
     matching: MatchingSettings = MatchingSettings()
     oracle: Literal["triplets", "template", "both"] | None = None
+    """Gives the agent what it would have to retrieve: the triplets on the gold answer's path (within the retrieval
+    budget), the template for the question's true task type, or both."""
     cluster: Annotated[ClusterSettings, OPERATIONAL] = ClusterSettings()
 
 
@@ -46,7 +57,9 @@ class EvaluationStage(RolloutSettings, AgentSettings):
 class CollectStage(RolloutSettings):
     """Evolving the memory and collecting trees."""
 
-    questions: Annotated[str | None, INPUT_FILE] = Field(None, description="By default they are drawn from the graph.")
+    questions: Annotated[str | None, INPUT_FILE] = None
+    """A file of questions with their answers, or a known data set's name. If unset, questions are drawn from the
+    graph."""
     split: SplitSettings = SplitSettings()
     memory: MemorySettings = MemorySettings()
     reward: PruningSettings = PruningSettings()
@@ -64,12 +77,13 @@ class TrainStage(CollectStage):
     """SFT, GRPO and the export."""
 
     reward: RewardSettings = RewardSettings()
-    later_rounds: Literal["both", "policy"] = Field("both", description="Who chooses after the branching rounds.")
+    later_rounds: Literal["both", "policy"] = "both"
     proxy: ProxySettings = ProxySettings()
     sft: SftSettings = SftSettings()
     grpo: GrpoSettings = GrpoSettings()
     learner: LearnerSettings = LearnerSettings()
-    wandb: Annotated[str | None, OPERATIONAL] = Field(None, description="A Weights & Biases project to log to.")
+    wandb: Annotated[str | None, OPERATIONAL] = None
+    """A Weights & Biases project to log to, as `PROJECT` or `TEAM/PROJECT`."""
 
     @model_validator(mode="after")
     def _pruning_fits_the_advantage(self) -> Self:

@@ -11,43 +11,60 @@ from sse_ray.settings import OPERATIONAL, Settings
 
 class SftSettings(Settings):
     epochs: PositiveInt = 1
-    batch: PositiveInt = Field(64, description="States a step.")
+    """Passes of supervised fine-tuning over the training states."""
+    batch: PositiveInt = 64
+    """States in each step."""
     learning_rate: PositiveFloat = 1e-5
+    """The peak of the cosine schedule."""
     max_steps: NonNegativeInt | None = None
+    """Ends SFT after this many steps, if its epochs have more."""
 
 
 class GrpoSettings(Settings):
     epochs: PositiveInt = 1
-    batch: PositiveInt = Field(64, description="Trees a step.")
+    """Passes of GRPO over the training trees."""
+    batch: PositiveInt = 64
+    """Trees in each step. A tree is one question."""
     learning_rate: PositiveFloat = 5e-6
+    """The peak of the cosine schedule."""
     max_steps: PositiveInt | None = None
+    """Ends GRPO after this many steps, if its epochs have more."""
     advantage: Literal["expected", "zscore"] = "expected"
-    updates: PositiveInt = Field(2, description="Updates on each batch. With one, the clip never acts.")
+    """`expected` is an action's expected reward less its state's. `zscore` is the paper's: a path's reward,
+    standardised among its question's paths."""
+    updates: PositiveInt = 2
+    """Optimizer updates on each batch. With only one, `grpo.clip` has no effect."""
     clip: float = Field(0.2, gt=0, lt=1)
+    """How far an action's probability ratio may move from 1 before the objective clips it."""
     kl: NonNegativeFloat = 0.002
-    entropy: NonNegativeFloat = Field(0.1, description="The bonus at the first step. It reaches 0 half-way through.")
+    """The weight of the KL penalty, which keeps the policy near the SFT policy."""
+    entropy: NonNegativeFloat = 0.1
+    """The weight of the entropy bonus at the first step. It falls to 0 half-way through GRPO."""
 
 
 class LearnerSettings(Settings):
     ranks: Annotated[PositiveInt, OPERATIONAL] = 1
-    gpus: Annotated[int | None, OPERATIONAL] = Field(
-        None, ge=0, le=1, description="For each rank; by default 1 if the cluster has a GPU now."
-    )
+    """How many processes train the Proxy together."""
+    gpus: Annotated[int | None, OPERATIONAL] = Field(None, ge=0, le=1)
+    """GPUs for each rank, 0 or 1. If unset, 1 if the cluster has a GPU when the job starts."""
     cpus: Annotated[NonNegativeFloat, OPERATIONAL] = 1
-    micro_batch_tokens: Annotated[PositiveInt | None, OPERATIONAL] = Field(
-        None, description="By default 1,024 on a CPU and 16,384 on a GPU."
-    )
+    """CPUs for each rank."""
+    micro_batch_tokens: Annotated[PositiveInt | None, OPERATIONAL] = None
+    """The most tokens in one forward pass. If unset, 1,024 on a CPU and 16,384 on a GPU."""
     offload: Annotated[Literal["none", "optimizer", "all"], OPERATIONAL] = "none"
-    activation_checkpointing: Annotated[bool | None, OPERATIONAL] = Field(
-        None, description="By default, when memory calls for it."
-    )
+    """What to keep in main memory to save GPU memory: the `optimizer`'s state, or `all`, the weights too."""
+    activation_checkpointing: Annotated[bool | None, OPERATIONAL] = None
+    """Recompute activations in the backward pass, to save memory. If unset, it is on when memory would run short."""
     compile: Annotated[bool, OPERATIONAL] = False
-    lora_rank: NonNegativeInt = Field(0, description="0 trains every parameter.")
+    """Apply `torch.compile` to each layer. This has not yet been run."""
+    lora_rank: NonNegativeInt = 0
+    """The rank of LoRA adapters to train. 0 trains every parameter instead."""
     max_grad_norm: PositiveFloat = 1.0
-    checkpoint_every: PositiveInt = Field(20, description="Steps. GRPO's are also validated.")
-    checkpoint_minutes: Annotated[PositiveFloat, OPERATIONAL] = Field(
-        30, description="A checkpoint also comes after this long without one."
-    )
+    """The gradient is clipped to this norm."""
+    checkpoint_every: PositiveInt = 20
+    """Save a checkpoint after this many steps, and at each stage's end. GRPO's are also validated."""
+    checkpoint_minutes: Annotated[PositiveFloat, OPERATIONAL] = 30
+    """Also save a checkpoint after this many minutes without one."""
 
     def tokens_per_micro_batch(self) -> int:
         return self.micro_batch_tokens or (16_384 if self.gpus else 1024)

@@ -7,14 +7,15 @@ from sse_ray.settings import OPERATIONAL, Settings
 
 class ProxySettings(Settings):
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    max_tokens: int = Field(512, ge=128, description="A longer state is shortened, field by field.")
+    """The language model that is trained as the Proxy: a Hugging Face name or a folder."""
+    max_tokens: int = Field(512, ge=128)
+    """The most tokens in the Proxy's prompt. A longer state is shortened, field by field."""
     scorer: Annotated[Literal["auto", "vllm", "transformers", "learner"], OPERATIONAL] = "auto"
-    gpus: Annotated[NonNegativeFloat | None, OPERATIONAL] = Field(
-        None, description="For the scorer: a share of one, or several. By default as many as one learner rank."
-    )
-    vllm: Annotated[dict[str, Any], OPERATIONAL] = Field(
-        default_factory=dict, description="Engine arguments, such as tensor_parallel_size."
-    )
+    """What computes the Proxy's action probabilities. `auto` chooses by the hardware."""
+    gpus: Annotated[NonNegativeFloat | None, OPERATIONAL] = None
+    """GPUs for the scorer: a share of one, or several. If unset, as many as one learner rank has."""
+    vllm: Annotated[dict[str, Any], OPERATIONAL] = Field(default_factory=dict)
+    """Arguments for vLLM's engine, such as `{tensor_parallel_size: 2}`."""
 
     @model_validator(mode="after")
     def _gpus_can_be_used(self) -> Self:

@@ -9,17 +9,28 @@ Kind = Literal["chain", "both", "either", "without", "count", "yes_no", "most", 
 
 class SplitSettings(Settings):
     by: Literal["bridge", "row"] = "bridge"
+    """`bridge` keeps questions that pass through the same intermediate entity on one side of the split. `row` splits
+    the question file's rows as the paper does, which leaks answers across the split."""
     held_out: float = Field(0.3, gt=0, lt=1)
-    validation: float = Field(0.1, ge=0, lt=1, description="The share of the rest that picks the checkpoint.")
-    drawn: PositiveInt = Field(2000, description="How many questions to draw when none are given.")
-    kinds: tuple[Kind, ...] = Field(("chain",), min_length=1, description="The kinds to draw, in equal shares.")
+    """The share of the questions that is kept for the final results."""
+    validation: float = Field(0.1, ge=0, lt=1)
+    """The share of the other questions that is used to choose the best checkpoint."""
+    drawn: PositiveInt = 2000
+    """How many questions to draw from the graph when `questions` is unset."""
+    kinds: tuple[Kind, ...] = Field(("chain",), min_length=1)
+    """The kinds of question to draw, in equal shares."""
     max_train: PositiveInt | None = None
+    """Use at most this many training questions. The sample keeps each relation pattern's share."""
     max_held_out: PositiveInt | None = None
+    """Use at most this many held-out questions, sampled in the same way."""
 
 
 class MatchingSettings(Settings):
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    threshold: float = Field(1.0, gt=0, le=1, description="Below 1, a name whose cosine is above it is right too.")
+    """The model that embeds names to compare them. It is loaded only if `matching.threshold` is below 1."""
+    threshold: float = Field(1.0, gt=0, le=1)
+    """At 1, an answer is right only by its name, an alias or its id. Below 1, a name is also right if its cosine to the
+    gold answer is above this."""
 
     @property
     def name(self) -> str:
