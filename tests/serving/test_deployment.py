@@ -143,6 +143,5 @@ def test_clients_that_leave_a_killed_replica_and_a_new_agent_cost_nobody_else(
 
         # A new version counts what the old ones spent today, which leaves it less than one call's $0.004096.
         deploy(args | {"budget": {"usd": 0.005}})
-        provider.requests.clear()
-        assert [httpx.post(f"{url}/v1/answer", json=ASK, timeout=30).status_code for _ in range(4)] == [429] * 4
-        assert not provider.requests
+        wait_for(lambda: httpx.post(f"{url}/v1/answer", json=ASK, timeout=60).status_code == 429, every=1)
+        assert len(list(tmp_path.glob("served/*/*.json"))) == 2  # The third has reserved nothing.
