@@ -67,7 +67,7 @@ def _options(
 @app.command()
 @heartbeat("getting ready")
 def train(job: Job, overrides: Overrides = None, dry_run: DryRun = False, rehearse: Rehearse = False) -> None:
-    """Run or resume a training job in this process's cluster."""
+    """Train an agent, or resume its run. Uses the Ray cluster at RAY_ADDRESS, or else this machine."""
     config = job_config(job, overrides)
     check_one_mode(dry_run, rehearse)
     if dry_run:
@@ -91,7 +91,7 @@ def train(job: Job, overrides: Overrides = None, dry_run: DryRun = False, rehear
 @app.command()
 @heartbeat("waiting for Ray", QUIET_S + 3)  # The job has a heartbeat of its own.
 def submit(job: Job, overrides: Overrides = None, dry_run: DryRun = False, rehearse: Rehearse = False) -> None:
-    """Train through `ray job submit`: on RAY_ADDRESS, or on a local Ray that lasts as long as the job."""
+    """Train as a Ray job. It goes to the job server at RAY_ADDRESS, or else to a local Ray that is started for it."""
     from sse_ray.cli.launch import machine_checks, submit
 
     config = job_config(job, overrides)
@@ -102,20 +102,20 @@ def submit(job: Job, overrides: Overrides = None, dry_run: DryRun = False, rehea
         _show_each(dry_run_report({"": config}, machine_checks(config)))
         return
     _end_on_signals()
-    flags = ["--dry-run"] * dry_run + ["--rehearse"] * rehearse
+    flags = [flag for flag, is_given in (("--dry-run", dry_run), ("--rehearse", rehearse)) if is_given]
     raise typer.Exit(submit(config, job.with_suffix(".yaml").name, flags))
 
 
 @app.command()
 def study(
-    file: Job,
+    file: Annotated[Path, typer.Argument(help="A YAML file that lists the variants, or a shipped study's name.")],
     overrides: Overrides = None,
-    only: Annotated[list[str] | None, typer.Option(help="Run this row alone. Repeat for more.")] = None,
-    run: Annotated[bool, typer.Option(help="Run the rows that have no result yet.")] = True,
+    only: Annotated[list[str] | None, typer.Option(help="Run only the variant of this name. Repeat for more.")] = None,
+    run: Annotated[bool, typer.Option(help="Run the variants that have no result yet. --no-run only prints.")] = True,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """Run a study's variants and print one table that compares them."""
+    """Run several variants of a job, and compare them in one table."""
     from sse_ray.config import shipped
     from sse_ray.experiments.study import estimate_study, run_study
 
@@ -141,7 +141,7 @@ def replay(
     allow_trained: AllowTrained = False,
     as_json: Json = False,
 ) -> None:
-    """Compare agents, checkpoints and fixed actions on stored trees, with no model call."""
+    """Compare agents, checkpoints and fixed actions on a stored run. No role's model is called."""
     from sse_ray.experiments.replay import replay_run
 
     with redirect_stdout(sys.stderr), heartbeat("replaying"):
@@ -169,7 +169,7 @@ def ask(
         list[str] | None, typer.Option(help="With --entity: a relation to follow. Repeat for each hop.")
     ] = None,
     entity_type: Annotated[str, typer.Option("--type", help="With --entity: its type.")] = "",
-    offset: Annotated[int, typer.Option(help="How many answers to pass over, for the rest of a cut list.")] = 0,
+    offset: Annotated[int, typer.Option(help="Skip this many answers, to see the rest of a long list.")] = 0,
     as_json: Json = False,
 ) -> None:
     """Answer one question, with its evidence."""
@@ -218,10 +218,10 @@ def serve(
     overrides: Overrides = None,
     agent: AgentDir = None,
     graph: GraphName = None,
-    port: int | None = None,
-    host: str | None = None,
+    port: Annotated[int | None, typer.Option(help="By default, 8000.")] = None,
+    host: Annotated[str | None, typer.Option(help="By default, 127.0.0.1. Serving to others needs a key.")] = None,
 ) -> None:
-    """Serve an agent over HTTP with Ray Serve."""
+    """Serve an agent's web page and HTTP API, with Ray Serve."""
     from sse_ray.serving.deployment import run_server
 
     _end_on_signals()
@@ -234,8 +234,8 @@ def report(run: Annotated[str, typer.Argument(help="A run's folder.")]) -> None:
     """Write a run's report.html again, and print its results."""
     from sse_ray.evaluation.report import write_report
 
-    write_report(place := StoragePath.named(run))
-    terminal.show_run(place)
+    write_report(folder := StoragePath.named(run))
+    terminal.show_run(folder)
 
 
 @app.command()
@@ -245,7 +245,7 @@ def prompts(folder: Annotated[Path, typer.Argument(help="A new folder.")]) -> No
 
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty, and is left as it is")
+        raise InputError(f"{folder} is not empty; name a new folder")
     for name, text in BUILT_IN.items():
         (folder / f"{name}.txt").write_text(f"{text}\n", encoding="utf-8")
     terminal.show(f"Wrote {len(BUILT_IN)} prompts. Edit any of them, and pass prompts={folder}")

@@ -10,10 +10,11 @@ from sse_ray.cli.options import Overrides, settings_of, write_new
 from sse_ray.errors import InputError
 
 data = typer.Typer(help="Download and inspect graphs and question sets.", no_args_is_help=True)
+Graph = Annotated[str, typer.Argument(help="A file of the graph's edges, or hpo or primekg.")]
 
 
 @data.command()
-def download(names: Annotated[list[str], typer.Argument(help="primekg, biohopr")]) -> None:
+def download(names: Annotated[list[str], typer.Argument(help="primekg (a graph) or biohopr (questions).")]) -> None:
     """Fetch public data sets into the cache, checking their checksums."""
     from sse_ray.knowledge.formats.datasets import DATA_SETS, locate
 
@@ -24,8 +25,8 @@ def download(names: Annotated[list[str], typer.Argument(help="primekg, biohopr")
 
 
 @data.command()
-def describe(graph: str, overrides: Overrides = None) -> None:
-    """Say what was understood of a graph: its types, relations, dropped rows and aliases, and questions to try."""
+def describe(graph: Graph, overrides: Overrides = None) -> None:
+    """Show how a graph was read. Lists its types, relations, dropped rows and aliases, and questions to try."""
     from sse_ray.config import load_config
     from sse_ray.knowledge.sources import open_graph
     from sse_ray.roles.rules.samples import sample_questions
@@ -36,11 +37,11 @@ def describe(graph: str, overrides: Overrides = None) -> None:
 
 @data.command()
 def vocabulary(
-    graph: str,
+    graph: Graph,
     overrides: Overrides = None,
     out: Annotated[Path | None, typer.Option(help="A new file. By default, standard output.")] = None,
 ) -> None:
-    """Write the words for a graph's types and relations, to be edited and passed as vocabulary=FILE."""
+    """Write the words for a graph's types and relations. Edit them, and pass vocabulary=FILE."""
     from sse_ray.config import load_config
     from sse_ray.knowledge.sources import open_graph
 

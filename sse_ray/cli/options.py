@@ -12,17 +12,18 @@ if TYPE_CHECKING:
     from sse_ray.config import Config
 
 Job = Annotated[Path, typer.Argument(help="A YAML file of settings, or a shipped job's name such as quickstart.")]
-Overrides = Annotated[list[str] | None, typer.Argument(help="Settings, as key=value.", metavar="[KEY=VALUE]...")]
+Overrides = Annotated[list[str] | None, typer.Argument(help="Settings, such as seed=1.", metavar="[KEY=VALUE]...")]
 AgentDir = Annotated[
-    str | None, typer.Option("--agent", help="An agent's folder, or hf://OWNER/NAME. Without one, the policy is kg.")
+    str | None,
+    typer.Option("--agent", help="A trained agent's folder, or hf://OWNER/NAME. Without one, only the graph is used."),
 ]
-GraphName = Annotated[str | None, typer.Option("--graph", help="An edge table, or hpo or primekg.")]
+GraphName = Annotated[str | None, typer.Option("--graph", help="A file of the graph's edges, or hpo or primekg.")]
 Split = Annotated[
     Literal["all", "train", "validation", "held_out"] | None, typer.Option(help="The part of the questions to score.")
 ]
-AllowTrained = Annotated[bool, typer.Option("--allow-trained", help="Score questions that the agent trained on.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Price the job and list its problems. Spend nothing.")]
-Rehearse = Annotated[bool, typer.Option("--rehearse", help="Try each risky step once, and forecast the run from that.")]
+AllowTrained = Annotated[bool, typer.Option("--allow-trained", help="Also score questions that it trained on.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Estimate the job's cost and list its problems, for free.")]
+Rehearse = Annotated[bool, typer.Option("--rehearse", help="Try each stage briefly, then forecast time and cost.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 
@@ -47,6 +48,6 @@ def write_new(file: Path | None, text: str) -> None:
     if not file:
         sys.stdout.write(text)
     elif file.exists():
-        raise InputError(f"{file} exists, and is left as it is")
+        raise InputError(f"{file} exists already; name a new file")
     else:
         file.write_text(text, encoding="utf-8")
