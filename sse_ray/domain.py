@@ -60,7 +60,7 @@ class Hop(NamedTuple):
 
     @property
     def label(self) -> str:
-        return "~" * self.backward + self.relation + (f":{self.subtype}" if self.subtype else "")
+        return ("~" if self.backward else "") + self.relation + (f":{self.subtype}" if self.subtype else "")
 
 
 Pattern = tuple[Hop, ...]

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 
-class Kind(Enum):
+class FieldMark(Enum):
     """A mark for a field, as `Annotated[int, OPERATIONAL]`. A field with no mark decides results by its value."""
 
     OPERATIONAL = auto()
@@ -15,7 +15,7 @@ class Kind(Enum):
     """Names a file, which may move. Its content is compared instead."""
 
 
-OPERATIONAL, INPUT_FILE = Kind.OPERATIONAL, Kind.INPUT_FILE
+OPERATIONAL, INPUT_FILE = FieldMark.OPERATIONAL, FieldMark.INPUT_FILE
 
 
 class Settings(BaseModel):
@@ -28,7 +28,7 @@ def identity(stage: type[Settings], settings: Settings) -> dict[str, Any]:
     """The values that decide a stage's result, by dotted key. `stage` is the type that declares what it reads."""
     values: dict[str, Any] = {}
     for name, field in stage.model_fields.items():
-        if any(isinstance(mark, Kind) for mark in field.metadata):
+        if any(isinstance(mark, FieldMark) for mark in field.metadata):
             continue
         if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
             inner = identity(field.annotation, getattr(settings, name))

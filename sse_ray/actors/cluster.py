@@ -57,7 +57,7 @@ def connected() -> Iterator[None]:
     options: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
     if address := os.environ.get("RAY_ADDRESS"):
         if address.startswith(("http://", "https://")):
-            raise InputError(f"RAY_ADDRESS={address} is a job server, which only `sse-ray submit` can use")
+            raise InputError(f"RAY_ADDRESS={address} is a job server's address; use `sse-ray submit`, or unset it")
         check_address(address)
     else:
         os.environ.update(LOOPBACK_ENV)

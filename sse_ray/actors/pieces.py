@@ -12,7 +12,7 @@ from torch import Tensor
 PIECE_BYTES = 1 << 26
 
 
-class Part(NamedTuple):
+class TensorBytes(NamedTuple):
     """Some of one tensor's bytes."""
 
     name: str
@@ -23,20 +23,20 @@ class Part(NamedTuple):
     """An array, since a scorer on the same node then reads it from the store without a copy."""
 
 
-def split_weights(weights: Iterable[tuple[str, Tensor]]) -> Iterator[list[Part]]:
-    piece, size = list[Part](), 0
+def split_weights(weights: Iterable[tuple[str, Tensor]]) -> Iterator[list[TensorBytes]]:
+    piece, size = list[TensorBytes](), 0
     for name, tensor in weights:
         for number, chunk in enumerate(tensor.reshape(-1).view(torch.uint8).split(PIECE_BYTES)):
             if size + len(chunk) > PIECE_BYTES:
                 yield piece
                 piece, size = [], 0
             content = chunk.to("cpu", copy=True).numpy()  # A gathered tensor is valid only until the next.
-            piece.append(Part(name, tensor.dtype, tensor.shape, number * PIECE_BYTES, content))
+            piece.append(TensorBytes(name, tensor.dtype, tensor.shape, number * PIECE_BYTES, content))
             size += len(chunk)
     yield piece
 
 
-def join_weights(pieces: Iterable[list[Part]]) -> Iterator[tuple[str, Tensor]]:
+def join_weights(pieces: Iterable[list[TensorBytes]]) -> Iterator[tuple[str, Tensor]]:
     for part in chain.from_iterable(pieces):
         size, end = part.shape.numel() * part.dtype.itemsize, part.start + len(part.content)
         if len(part.content) == size:

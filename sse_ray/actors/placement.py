@@ -41,7 +41,7 @@ def _place(config: Config) -> tuple[Config, bool]:
     placed = config.model_copy(update={"learner": learner, "proxy": proxy})
     if proxy.scorer == "vllm" and prod(proxy.parallel_sizes()) > 1 and not (gpus and proxy.gpus):
         raise InputError(
-            "several vLLM workers take their weights over NCCL, so they and the learner need GPUs; "
+            "several vLLM workers can only be sent weights from GPU to GPU, so they and the learner need GPUs; "
             "to train without, set proxy.scorer=learner"
         )
     try:

@@ -67,7 +67,7 @@ class WorkerPool:
 
     async def remember(self, memory: Memory) -> None:
         await asyncio.gather(
-            *(answer_of("rollout worker", each.remember.remote(memory), self._stall_s) for each in self._load)
+            *(answer_of("rollout worker", worker.remember.remote(memory), self._stall_s) for worker in self._load)
         )
 
     async def run(self, work: Callable[Concatenate[World, P], Awaitable[T]], *args: P.args, **_: P.kwargs) -> T:

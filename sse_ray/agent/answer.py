@@ -27,27 +27,27 @@ DOUBTS: dict[Verdict, str] = {
 }
 
 
-class Part(BaseModel):
+class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class Named(Part):
+class Entity(Frozen):
     name: str
     id: str
     type: str
 
 
-class Linked(Named):
+class Linked(Entity):
     mention: str
     match: Match
 
 
-class Similar(Named):
+class Similar(Entity):
     edges: int
     """How many edges it has along the question's first hop."""
 
 
-class Edge(Part):
+class Edge(Frozen):
     head: str
     relation: str
     tail: str
@@ -57,7 +57,7 @@ class Edge(Part):
     attributes: dict[str, str]
 
 
-class Item(Part):
+class Item(Frozen):
     name: str
     id: str | None
     support: Support
@@ -71,13 +71,13 @@ class Item(Part):
     assumed_missing: float | None = None
 
 
-class Passage(Part):
+class Passage(Frozen):
     id: str
     title: str
     text: str
 
 
-class RoundReport(Part):
+class RoundReport(Frozen):
     action: Action
     probabilities: dict[Action, float] | None
     information_gap: str
@@ -88,7 +88,7 @@ class RoundReport(Part):
     verdict: Verdict
 
 
-class Answer(Part):
+class Answer(Frozen):
     question: str
     read_as: str
     status: Status
@@ -101,7 +101,7 @@ class Answer(Part):
     policy: str
     task_type: str
     linked: list[Linked]
-    candidates: list[Named]
+    candidates: list[Entity]
     similar: list[Similar]
     answers: list[Item]
     predicted: list[Item]
@@ -116,7 +116,7 @@ class Answer(Part):
 
     def __repr_args__(self) -> list[tuple[str, object]]:
         """The whole, with its paths, can take half a million characters."""
-        names = [item.name[:80] for item in self.answers[:5]] + ["..."] * (len(self.answers) > 5)
+        names = [item.name[:80] for item in self.answers[:5]] + (["..."] if len(self.answers) > 5 else [])
         facts = {"status": self.status, "read_as": self.read_as[:200], "value": self.value, "total": self.total}
         return [*facts.items(), ("answers", names)]
 
@@ -141,7 +141,7 @@ def report_links(episode: Episode, graph: Graph) -> list[Linked]:
 
 async def report(episode: Episode, world: World, usage: Usage, policy: str, notes: list[str]) -> Answer:
     linker, graph, draft = world.linker, world.linker.graph, episode.draft
-    query, own, (status, reason) = episode.reading.query, episode.own_trail, verdict(episode, linker)
+    query, own, (status, reason) = episode.reading.query, episode.own_trail, status_of(episode, linker)
     links = list(dict.fromkeys(named.link for named in episode.reading.names if len(named.link.nodes) == 1))
     remarks = [
         f'"{link.mention}" is also a name for {", ".join(graph.names(others))}.'
@@ -174,7 +174,7 @@ async def report(episode: Episode, world: World, usage: Usage, policy: str, note
         policy=policy,
         task_type=str(episode.reading.task_type),
         linked=report_links(episode, graph),
-        candidates=[Named(**graph.entity(node)._asdict()) for node in _candidates(episode, linker)],
+        candidates=[Entity(**graph.entity(node)._asdict()) for node in _candidates(episode, linker)],
         similar=[Similar(edges=count, **graph.entity(node)._asdict()) for _, node, count in namesakes(episode, world)],
         answers=await world.slicer.collect(map(item, draft.claims)),
         predicted=await world.slicer.collect(map(item, _predicted(episode, graph))),
@@ -187,7 +187,7 @@ async def report(episode: Episode, world: World, usage: Usage, policy: str, note
     )
 
 
-def verdict(episode: Episode, linker: Linker) -> tuple[Status, str]:
+def status_of(episode: Episode, linker: Linker) -> tuple[Status, str]:
     graph, query, own = linker.graph, episode.reading.query, episode.own_trail
     supports = {claim.support for claim in episode.draft.claims}
     doubt, missing = DOUBTS[episode.rounds[-1].review.verdict] if episode.rounds else "", ""

@@ -51,7 +51,7 @@ def reading_of(graph: Graph, query: Query) -> Reading:
     """A chain's task type is its pattern. That of any other query is its shape."""
     pattern = pattern_of(query.entities) if query.form in ("list", "exists") else ()
     cardinality = Cardinality.ONE if query.limit == 1 or query.form == "holds" else Cardinality.ALL
-    topic = f"{query.form} " * (query.form in ("count", "holds")) + shape(query.entities)
+    topic = f"{query.form} {shape(query.entities)}" if query.form in ("count", "holds") else shape(query.entities)
     gap = "; ".join(first_gaps(graph, query.entities)) or wording.Wording(graph).read_as(query)
     return Reading(TaskType(pattern, cardinality, "" if pattern else topic), gap, query, (query.entities,))
 
@@ -161,7 +161,9 @@ class Review:
 
     @property
     def verdict(self) -> Verdict:
-        return "accepted" if self.accepted else "wrong" if self.is_wrong else "incomplete"
+        if self.accepted:
+            return "accepted"
+        return "wrong" if self.is_wrong else "incomplete"
 
 
 class Round(NamedTuple):
@@ -213,7 +215,7 @@ class Episode:
         return bool(self.reading.query and self.reading.query.form in ("count", "holds") and self.value is not None)
 
     @property
-    def is_settled(self) -> bool:
+    def is_answered_by_walk(self) -> bool:
         """Whether an uncut walk found something, for a query that is the whole question. That needs no model."""
         own = self.own_trail
         return bool(own and own.answers and not (own.truncated or own.reached.cut or self.reading.is_partial))

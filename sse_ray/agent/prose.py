@@ -11,7 +11,8 @@ MARKS = {"inferred": "  [inferred]", "model": "  [unsupported]"}
 def prose(answer: Answer) -> Iterator[str]:
     if answer.read_as:
         yield f"Read as: {answer.read_as}"
-    value = "Yes. " if answer.value is True else f"The count is {answer.value:,}. " if answer.value else ""
+    count = f"The count is {answer.value:,}. " if answer.value else ""
+    value = "Yes. " if answer.value is True else count
     yield f"{answer.status.replace('_', ' ').capitalize()}. {value}{answer.reason}"
     for link in answer.linked:
         code = f" ({link.id})" if link.id != link.name else ""
@@ -28,14 +29,14 @@ def prose(answer: Answer) -> Iterator[str]:
         yield "\nThe nearest passages, which are not checked against the question:\n"
     for passage in answer.passages:
         text = f"{passage.title} {passage.text}".strip()
-        yield f"[{passage.id}] {text[:PASSAGE_SHOWN]}{'...' * (len(text) > PASSAGE_SHOWN)}"
+        yield f"[{passage.id}] {text[:PASSAGE_SHOWN]}{'...' if len(text) > PASSAGE_SHOWN else ''}"
     if answer.candidates:
-        yield "Did you mean: " + "; ".join(f"{each.name} ({each.type}, {each.id})" for each in answer.candidates)
+        yield "Did you mean: " + "; ".join(f"{near.name} ({near.type}, {near.id})" for near in answer.candidates)
     if answer.similar:
-        yield "\nClosely named, and left out: " + "; ".join(f"{each.name} ({each.edges})" for each in answer.similar)
+        yield "\nClosely named, and left out: " + "; ".join(f"{near.name} ({near.edges})" for near in answer.similar)
     if answer.suggestions:
         yield from ("\nYou could ask:", *(f"- {question}" for question in answer.suggestions))
-    actions = ", ".join(each.action for each in answer.rounds) or "none"
+    actions = ", ".join(played.action for played in answer.rounds) or "none"
     spent = f"; {answer.usage.calls} model calls, {answer.usage.tokens:,} tokens" if answer.roles != "graph" else ""
     yield f"\nGraph {answer.graph}; {answer.roles} roles; policy {answer.policy}; rounds: {actions}{spent}"
     yield from (*answer.notes, answer.notice)
@@ -57,7 +58,7 @@ def _extent(answer: Answer) -> str:
     if len(answer.answers) < answer.total:
         text = f"{f'{answer.offset + 1:,} to ' if answer.offset else ''}{last:,} of {text}"
     if answer.truncated:
-        text += ", cut by the budget" + f"; for the rest, ask with the offset {last}" * (last < answer.total)
+        text += ", cut by the budget" + (f"; for the rest, ask with the offset {last}" if last < answer.total else "")
     return text
 
 

@@ -24,7 +24,7 @@ async def begin(request: Request, world: World) -> Episode:
     if bool(request.text.strip()) == (request.query is not None):
         raise InputError("give a question, or else a query, or else an entity and a path")
     if request.offset < 0:
-        raise InputError("the offset is 0 or more")
+        raise InputError("the offset must be 0 or more")
     if world.settings.retrieval.retriever == "closed_book":
         request = replace(request, passages=())
     reading = await world.roles.read(request) if request.text.strip() else _read_data(request, world.linker)
@@ -72,7 +72,11 @@ async def _answer(episode: Episode, action: Action, world: World) -> tuple[Episo
     episode = look_up(episode, plan.lookups)
     selection = await world.roles.carry_out(episode, plan.text)
     episode = look_up(episode, selection.lookups)
-    if action.uses_graph and world.settings.roles == "llm" and not (episode.is_settled and _spares_calls(world)):
+    if (
+        action.uses_graph
+        and world.settings.roles == "llm"
+        and not (episode.is_answered_by_walk and _spares_calls(world))
+    ):
         ruled_out = frozenset(world.retriever.ruled_out(episode))
         episode = replace(episode, evidence=replace(episode.evidence, ruled_out=ruled_out))
     draft = check(selection, episode, world.linker)

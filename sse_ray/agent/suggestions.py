@@ -57,18 +57,18 @@ def _may_walk(episode: Episode, world: World) -> bool:
 
 
 def _nearest_first(episode: Episode, world: World) -> Iterator[list[Query]]:
-    """The question with its names settled; else its parts, and other questions about its entities; else examples."""
+    """The question with its names resolved; else its parts, and other questions about its entities; else examples."""
     linker, reading = world.linker, episode.reading
     asked = [query for query in (reading.query, *reading.alternatives) if query]
-    settled = [variant for query in asked for variant in _settled(query, linker)]
-    yield [query for query in settled if query != reading.query and not isinstance(query.entities, Named)]
+    resolved = [variant for query in asked for variant in _disambiguated(query, linker)]
+    yield [query for query in resolved if query != reading.query and not isinstance(query.entities, Named)]
 
     nearby = [
         replace(query, entities=substitute(query.entities, named, named_node(linker.graph, node)))
         for query in asked[:1]
         for named, node, _ in namesakes(episode, world)
     ]
-    nearby += [Query(step) for query in settled if query == reading.query for step in last_steps(query.entities)]
+    nearby += [Query(step) for query in resolved if query == reading.query for step in last_steps(query.entities)]
     mentioned = [named for query in asked for named in names_in(query.entities)] + reading.names
     nodes = [node for named in mentioned for node in named.link.nodes or linker.link(named.link.mention).nodes]
     for named in (named_node(linker.graph, node) for node in dict.fromkeys(nodes)):
@@ -77,7 +77,7 @@ def _nearest_first(episode: Episode, world: World) -> Iterator[list[Query]]:
     yield [_example(linker.graph, hop) for hop in islice(linker.graph.schema.hops, OFFERED) if not hop.subtype]
 
 
-def _settled(query: Query, linker: Linker) -> Iterator[Query]:
+def _disambiguated(query: Query, linker: Linker) -> Iterator[Query]:
     """The query with each name that is unknown or ambiguous replaced by an entity that it may stand for."""
     unsure = [named for named in names_in(query.entities) if len(named.link.nodes) != 1]
     for nodes in islice(product(*(candidates(linker, named) for named in unsure)), TRIED):

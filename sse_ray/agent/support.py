@@ -21,7 +21,8 @@ def check(selection: Selection, episode: Episode, linker: Linker) -> Draft:
     elif own and episode.is_answered_by_value:  # Otherwise those are the query's own, whatever Dev chose.
         selection = Selection((own.entities,), note=selection.note)
     wants_one = task.cardinality is Cardinality.ONE
-    limit = 1 if wants_one else query.limit if query else None
+    asked_for = query.limit if query else None
+    limit = 1 if wants_one else asked_for
     if not (claims := tuple(_claims(selection, episode, linker)[:limit])):
         return Draft(value=value, selection=selection)
 

@@ -65,7 +65,7 @@ class Config(TrainStage, ReplayStage, EvaluationStage):
     @model_validator(mode="after")
     def _stored_trees_are_enough(self) -> Self:
         if self.trees and self.is_proxy_led:
-            raise ValueError("trees= cannot serve later_rounds=policy, which collects under the newest weights")
+            raise ValueError("later_rounds=policy collects new trees as it trains, so it cannot be used with trees=")
         return self
 
     def to_yaml(self) -> str:
@@ -122,8 +122,8 @@ def read_layer(path: Path, beside: Sequence[str] = (), _seen: tuple[Path, ...] =
 def shipped(job: Path) -> Path:
     """A job that is not a file here may be one of ours, which a wheel keeps inside the package."""
     name = Path(*job.with_suffix(".yaml").parts[job.parts[0] == "jobs" :]) if job.name else job
-    places = [job, Path(__file__).parents[1] / "jobs" / name, Path(__file__).parents[2] / "jobs" / name]
-    return next((place for place in places if place.is_file()), job)
+    paths = [job, Path(__file__).parents[1] / "jobs" / name, Path(__file__).parents[2] / "jobs" / name]
+    return next((path for path in paths if path.is_file()), job)
 
 
 def parse_overrides(words: Sequence[str]) -> dict[str, Any]:

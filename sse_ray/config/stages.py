@@ -88,7 +88,7 @@ class TrainStage(CollectStage):
     @model_validator(mode="after")
     def _pruning_fits_the_advantage(self) -> Self:
         if self.reward.prune and self.grpo.advantage == "expected":
-            raise ValueError("reward.prune needs grpo.advantage=zscore, since a cut branch has no expected value")
+            raise ValueError("reward.prune needs grpo.advantage=zscore, since expected rewards need every branch")
         return self
 
     @property

@@ -66,15 +66,15 @@ def _row(name: str, by_seed: BySeed, against: Sample, metric: Metric) -> Compare
 
 def _pooled(by_seed: BySeed) -> list[Result]:
     return [
-        replace(each, id=f"{seed}/{each.id}", partner=each.partner and f"{seed}/{each.partner}")
+        replace(result, id=f"{seed}/{result.id}", partner=result.partner and f"{seed}/{result.partner}")
         for seed, results in by_seed.items()
-        for each in results
+        for result in results
     ]
 
 
 def _sample(results: Sequence[Result], metric: Metric) -> Sample:
     if metric == "reward":
-        return {each.id: Observation(each.cluster, each.reward) for each in results}
+        return {result.id: Observation(result.cluster, result.reward) for result in results}
     return {
         near.id: Observation(near.cluster, 100 * PAIR_METRICS["both_cor"](near, far))
         for near, far in pairs(results, Cardinality.ONE)

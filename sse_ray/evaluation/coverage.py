@@ -42,9 +42,11 @@ class Coverage:
             yield f"Hidden edges: {settings.hidden_edges:.0%} of the graph's; hidden_edges=0 keeps it whole"
         if not self.questions or settings.roles == "direct":
             return
-        among = f"{self.sampled:,} questions" + f", sampled from {self.questions:,}" * (self.sampled < self.questions)
+        among = f"{self.sampled:,} questions"
+        if self.sampled < self.questions:
+            among += f", sampled from {self.questions:,}"
         fate = "They will get no answer." if settings.roles == "graph" else "A model will read those."
-        yield f"The rules cannot read {self.unreadable:,} of {among}." + f" {fate}" * bool(self.unreadable)
+        yield f"The rules cannot read {self.unreadable:,} of {among}." + (f" {fate}" if self.unreadable else "")
         for question, reason in self.unreadable_examples.items():
             yield "".join(letter if letter.isprintable() else " " for letter in f'  "{question[:200]}": {reason}')
         if self.unlinked:

@@ -105,12 +105,12 @@ async def evaluate(
     out = out or cache_dir() / "evaluations" / stamp[:16]
     with _holding(out, stamp):
         done = _resume(out, questions, keep_finished=config.roles != "graph")
-        async with _predictor(config, folder, questions, place := StoragePath(str(out.resolve()))) as (run, agent):
+        async with _predictor(config, folder, questions, output := StoragePath(str(out.resolve()))) as (run, agent):
             await _predict_rest(questions, done, run, out, config.llm.concurrency)
 
         failed = {key: prediction.reason for key, prediction in done.items() if prediction.status == FAILED}
         if len(failed) == len(questions):
-            raise CallError(f"every episode failed: {failed[questions[0].id]}")
+            raise CallError(f"every question failed: {failed[questions[0].id]}")
         scored = [(question, done[question.id]) for question in questions if question.id not in failed]
         results = list(starmap(_result, scored))
         cost, trained_on = averages(results), folder.manifest.trained_on if folder else []
@@ -134,7 +134,7 @@ async def evaluate(
             "worst": worst_cases(scored, worst),
             "aliases": suggest_aliases(scored, agent.world.linker),
             "per_question": {name: round(cost[name], 3) for name in ("retrievals", "rounds", "tokens")},
-            "usd": Budget(config.budget, place / SPEND).spent,
+            "usd": Budget(config.budget, output / SPEND).spent,
             "predictions": str(out / ROWS),
         }
         (out / SUMMARY).write_text(json.dumps(summary, indent=1))

@@ -33,12 +33,12 @@ class Estimate:
 
 def estimate(sample: Sample) -> Estimate:
     """The mean, with its cluster-robust standard error on (clusters - 1) degrees of freedom."""
-    mean, residuals = fmean(each.value for each in sample.values()), defaultdict[str, float](float)
-    for each in sample.values():
-        residuals[each.cluster] += each.value - mean
+    mean, residuals = fmean(value for _, value in sample.values()), defaultdict[str, float](float)
+    for cluster, value in sample.values():
+        residuals[cluster] += value - mean
     if (clusters := len(residuals)) < 2:
         return Estimate(mean, None, None)
-    error = sqrt(clusters / (clusters - 1) * sum(each**2 for each in residuals.values())) / len(sample)
+    error = sqrt(clusters / (clusters - 1) * sum(residual**2 for residual in residuals.values())) / len(sample)
     p = 2 * stdtr(clusters - 1, -abs(mean) / error) if error > 1e-12 else float(abs(mean) < 1e-12)
     return Estimate(mean, float(stdtrit(clusters - 1, 0.975)) * error, float(p))
 
@@ -46,8 +46,8 @@ def estimate(sample: Sample) -> Estimate:
 def paired(sample: Sample, baseline: Sample) -> Estimate | None:
     """The difference on the questions that both have. Rows with other questions can share ids, but not bridges too."""
     shared = {
-        key: Observation(each.cluster, each.value - baseline[key].value)
-        for key, each in sample.items()
-        if key in baseline and baseline[key].cluster == each.cluster
+        key: Observation(cluster, value - baseline[key].value)
+        for key, (cluster, value) in sample.items()
+        if key in baseline and baseline[key].cluster == cluster
     }
     return estimate(shared) if shared else None

@@ -35,12 +35,13 @@ def verdict(results: Mapping[str, Sequence[Result]]) -> list[str]:
     if abs(gain.mean) < TIE:
         headline, reward = "ties with", "the same"
     else:
-        headline = ("beats" if gain.mean > 0 else "loses to") if _is_clear(gain) else "shows no clear difference from"
-        reward = f"{'higher' if gain.mean > 0 else 'lower'} by {abs(gain.mean):.4f} ({_interval(gain)})"
+        outcome, direction = ("beats", "higher") if gain.mean > 0 else ("loses to", "lower")
+        headline = outcome if _is_clear(gain) else "shows no clear difference from"
+        reward = f"{direction} by {abs(gain.mean):.4f} ({_interval(gain)})"
     if abs(accuracy.mean) < TIE:
         accurate = f"as accurate as {fixed} ({own['correct']:.1%})"
     else:
-        accurate = "not clearly " * (not _is_clear(accuracy)) + ("more" if accuracy.mean > 0 else "less")
+        accurate = ("" if _is_clear(accuracy) else "not clearly ") + ("more" if accuracy.mean > 0 else "less")
         accurate += f" accurate than {fixed} ({own['correct']:.1%} against {other['correct']:.1%})"
     costs = [_cost(name, own[name], other[name]) for name in ("retrievals", "tokens") if own[name] or other[name]]
     return [
@@ -52,7 +53,8 @@ def verdict(results: Mapping[str, Sequence[Result]]) -> list[str]:
 
 def caveats(rows: Mapping[str, ComparedRow], about: dict[str, Any]) -> list[str]:
     """What else a reader of the table must know."""
-    lines = [f"Questions left out of the run because a call failed: {len(about['failed']):,}."] * bool(about["failed"])
+    failed = len(about["failed"])
+    lines = [f"Questions left out of the run because a call failed: {failed:,}."] if failed else []
     missing = {row.name: about["held_out"] - row.questions for row in rows.values()}
     if len(counts := set(missing.values())) == 1:
         missing = {"Every policy": counts.pop()}
@@ -80,5 +82,5 @@ def _cost(name: str, own: float, other: float) -> str:
     if not other:
         return f"{own:,.2f} {name} a question against none"
     if not (percent := round(100 * (own / other - 1))):
-        return f"{'about ' * (own != other)}as many {name}"
+        return f"as many {name}" if own == other else f"about as many {name}"
     return f"{abs(percent)}% {'more' if percent > 0 else 'fewer'} {name}"

@@ -24,7 +24,7 @@ RECORD, SCRATCH = "rehearsal.json", "rehearsal"
 SAMPLED_TREES = 64
 
 
-class Record(BaseModel):
+class RehearsalRecord(BaseModel):
     passed_with: str
     """A hash of the settings."""
     collection: Collection | None
@@ -40,7 +40,7 @@ def run_rehearsal(config: Config) -> Iterator[str]:
         return
     settings = digest(config.model_dump(mode="json", exclude={"budget", "serve"}))
     with suppress(FileNotFoundError, InputError):
-        if (record := (folder / RECORD).parsed(Record.model_validate_json)).passed_with == settings:
+        if (record := (folder / RECORD).parsed(RehearsalRecord.model_validate_json)).passed_with == settings:
             yield from _report(config, record)
             yield f"The rehearsal has passed with these settings. To hold it again, delete {folder / RECORD}."
             return
@@ -50,7 +50,9 @@ def run_rehearsal(config: Config) -> Iterator[str]:
             measured = asyncio.run(_measure(run))
         finally:
             (folder / SCRATCH).delete()
-        record = Record(passed_with=settings, collection=measured.collection, forecast=list(measured.describe()))
+        record = RehearsalRecord(
+            passed_with=settings, collection=measured.collection, forecast=list(measured.describe())
+        )
         yield from _report(config, record)
         measured.check_disk()
         (folder / RECORD).write(record.model_dump_json(indent=1))
@@ -76,7 +78,7 @@ async def _measure(run: Run) -> Forecast:
     return Forecast(config, collection, training)
 
 
-def _report(config: Config, record: Record) -> Iterator[str]:
+def _report(config: Config, record: RehearsalRecord) -> Iterator[str]:
     yield from ("", "Forecast, from what the rehearsal measured:", *record.forecast)
     yield from describe_dollars([Forecast(config, record.collection)])
     if StoragePath(config.run_dir).is_remote:

@@ -35,7 +35,7 @@ QUESTIONS = 8
 T = TypeVar("T")
 
 
-class Sample(NamedTuple):
+class MeasuredQuestion(NamedTuple):
     tree: TreeCalls
     states: list[State]
     """Those in which an action was chosen."""
@@ -83,7 +83,7 @@ async def _play_without_evidence(world: World, question: Question) -> None:
         await play_round(episode, Action.NONE, world)
 
 
-async def _explore(world: World, question: Question, config: Config) -> Sample:
+async def _explore(world: World, question: Question, config: Config) -> MeasuredQuestion:
     """At the least, templates change no prompt and one later round ends each path. At the most, neither holds."""
     began, branching = time.monotonic(), min(config.branching_rounds, config.rounds)
     states, states_a_tree, rounds, most_rounds = list[State](), 0, 0, 0
@@ -95,8 +95,10 @@ async def _explore(world: World, question: Question, config: Config) -> Sample:
     with logged_calls() as calls:
         start = await begin(question.request, world)
         episodes, calls_to_read = [] if start.finished else [start], len(calls)
-        is_settled = spares_calls(config) and (start.finished or (await play_round(start, Action.KG, world)).finished)
-        is_settled &= len(calls) == calls_to_read
+        is_answered_by_walk = spares_calls(config) and (
+            start.finished or (await play_round(start, Action.KG, world)).finished
+        )
+        is_answered_by_walk &= len(calls) == calls_to_read
         for depth in range(branching):
             states += [episode.state for episode in episodes]
             states_a_tree += len(episodes) * variants(depth)
@@ -107,9 +109,9 @@ async def _explore(world: World, question: Question, config: Config) -> Sample:
 
     least = len(calls) if spares_calls(config) else 1 + CALLS_A_ROUND * (rounds + len(episodes))
     tree = TreeCalls(least, 1 + CALLS_A_ROUND * most_rounds, len(episodes) * variants(branching))
-    if is_settled:  # Dev and the Critic are called only on paths of `none` and `template`, once for each.
+    if is_answered_by_walk:  # Dev and the Critic are called only on paths of `none` and `template`, once for each.
         tree = TreeCalls(least, calls_to_read + 2 * 2 ** (config.rounds if config.is_proxy_led else branching), 0)
-    return Sample(tree, states, states_a_tree, list(calls.values()), time.monotonic() - began)
+    return MeasuredQuestion(tree, states, states_a_tree, list(calls.values()), time.monotonic() - began)
 
 
 async def _write_first_template(config: Config, wave: Sequence[Question], pool: WorkerPool) -> None:
@@ -132,7 +134,7 @@ def _succeeded(outcomes: Sequence[T | CallError]) -> list[T]:
     return [outcome for outcome in outcomes if not isinstance(outcome, CallError)]
 
 
-def _measured(config: Config, splits: Splits, samples: Sequence[Sample]) -> Collection:
+def _measured(config: Config, splits: Splits, samples: Sequence[MeasuredQuestion]) -> Collection:
     assumed = assumed_collection(config, Sizes(*map(len, splits)))
     trees = [assumed.tree if config.roles == "direct" else sample.tree for sample in samples]
     if spares_calls(config):  # The sample may have missed the questions that code cannot settle.

@@ -90,10 +90,10 @@ class Graph:
         """The node, start and size of each run of neighbours."""
         lists = np.array(self.schema.hops[hop])
         slots = (lists[:, None] * len(self.nodes) + nodes).ravel()
-        places = np.minimum(self._slots.searchsorted(slots), len(self._slots) - 1)
-        found = self._slots[places] == slots
-        sources, places = np.tile(nodes, len(lists))[found], places[found]
-        return sources, self._offsets[places], self._offsets[places + 1] - self._offsets[places]
+        positions = np.minimum(self._slots.searchsorted(slots), len(self._slots) - 1)
+        found = self._slots[positions] == slots
+        sources, positions = np.tile(nodes, len(lists))[found], positions[found]
+        return sources, self._offsets[positions], self._offsets[positions + 1] - self._offsets[positions]
 
     def follow(self, nodes: Ints, hop: Hop, limit: int | None = None) -> tuple[Crossing, bool]:
         """Return the edges from `nodes` along `hop`, and whether `limit` cut them. Hubs are cut first."""

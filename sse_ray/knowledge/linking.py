@@ -160,7 +160,7 @@ class Linker:
         keys = [self._keys[node] for node in nodes]
         close = process.extract(key, keys, scorer=fuzz.token_set_ratio, score_cutoff=cutoff, limit=None)
         close.sort(key=lambda hit: -hit[1] - fuzz.ratio(key, hit[0]))
-        return [nodes[int(place)] for _, _, place in close]
+        return [nodes[int(position)] for _, _, position in close]
 
     @cached_property
     def aliases(self) -> dict[int, list[str]]:

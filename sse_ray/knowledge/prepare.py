@@ -55,10 +55,10 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
     heads, tails, labels = np.concatenate(parts, axis=1)
     del parts
 
-    types, place = _save_nodes(folder, node_numbers.rows(), batch.synonyms)
+    types, renumbered = _save_nodes(folder, node_numbers.rows(), batch.synonyms)
     type_names, type_of = types.dictionary.to_pylist(), types.indices.to_numpy()
     relations, relation_of_label = _relations(label_numbers.rows())
-    heads, tails, labels = place[heads], place[tails], relation_of_label[labels]
+    heads, tails, labels = renumbered[heads], renumbered[tails], relation_of_label[labels]
     negated = np.array([relation == NEGATED for relation in relations])[labels]
     if negated.all():
         raise InputError(f"{source}: no edges, since every row is negated")
@@ -103,16 +103,16 @@ def _save_nodes(folder: Path, found: pa.Table, synonyms: pa.Array | None) -> tup
     numbers = merged.number(found)
     # Sorted nodes make each type one range, and make results independent of the order of rows.
     order = pc.sort_indices(merged.rows(), [(field, "ascending") for field in ("type", "name", "id")])
-    nodes, place = merged.rows().take(order), np.argsort(order.to_numpy()).astype(np.int32)[numbers]
-    others = pa.table({"node": place, "name": found["name"]})
-    others = others.filter(pc.not_equal(found["name"], nodes["name"].take(place)))
+    nodes, renumbered = merged.rows().take(order), np.argsort(order.to_numpy()).astype(np.int32)[numbers]
+    others = pa.table({"node": renumbered, "name": found["name"]})
+    others = others.filter(pc.not_equal(found["name"], nodes["name"].take(renumbered)))
     if ROW in found.column_names and synonyms:
         lists = synonyms.take(found[ROW].combine_chunks())
-        listed = pa.table({"node": place[lists.value_parent_indices().to_numpy()], "name": lists.flatten()})
+        listed = pa.table({"node": renumbered[lists.value_parent_indices().to_numpy()], "name": lists.flatten()})
         others = pa.concat_tables([others, listed], promote_options="permissive")
     save_table(folder / "nodes.arrow", nodes.select(NODE_FIELDS))
     save_table(folder / "other_names.arrow", others)
-    return nodes["type"].combine_chunks().dictionary_encode(), place
+    return nodes["type"].combine_chunks().dictionary_encode(), renumbered
 
 
 def _relations(labels: pa.Table) -> tuple[list[tuple[str, str]], Ints]:

@@ -197,6 +197,6 @@ def _phrases(name: str) -> Phrases:
     return Phrases(
         forward=(said,),
         backward=(f"is linked by {said} from",),
-        heads=(noun,) * (is_noun and not is_tail),
-        tails=(noun,) * (is_noun and (is_tail or not is_head)),
+        heads=(noun,) if is_noun and not is_tail else (),
+        tails=(noun,) if is_noun and (is_tail or not is_head) else (),
     )

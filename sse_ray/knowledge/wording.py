@@ -114,7 +114,8 @@ class Wording:
         return self.phrase(subject), self.phrase(joined(And, conditions))
 
     def _nouns(self, entities: Entities) -> str:
-        return "other " * any(map(origins, last_steps(entities))) + plural(self.graph.schema, entities.type)
+        nouns = plural(self.graph.schema, entities.type)
+        return f"other {nouns}" if any(map(origins, last_steps(entities))) else nouns
 
     def _predicate(self, entities: Entities, is_inner: bool = False) -> str:
         """What follows "drugs that". Brackets show where a nested condition ends."""

@@ -17,9 +17,9 @@ def losses(
     for group in micro_batches(batch.prompts, budget, ranks)[rank::ranks]:
         states = group or [0]  # A rank with no work still takes part, with no terms.
         packed = pack([batch.prompts[state] for state in states])  # First, while a GPU is still on the last one.
-        places = {state: at for at, state in enumerate(group)}
+        row_of = {state: at for at, state in enumerate(group)}
         terms = Terms.of(
-            [term._replace(state=places[term.state]) for term in batch.terms if term.state in places], device
+            [term._replace(state=row_of[term.state]) for term in batch.terms if term.state in row_of], device
         )
         log_probs = forward(packed.to(device))
         if grpo := batch.grpo:

@@ -164,7 +164,7 @@ async def ask(
             # A failure that stayed in the cache could never be tried again.
             for failed in (first, request):
                 await caller.forget(failed.key)
-            raise ReplyError(f"{model.model} gave no valid {form.__name__} after one repair: {fault}")
+            raise ReplyError(f"{model.model} gave no valid {form.__name__} reply when asked twice: {fault}")
         usage.repairs += 1
         quoted = reply if reply and len(completion.text) > QUOTED else completion.text
         repair = (

@@ -63,7 +63,7 @@ def check(model: ModelSettings, needs_price: bool) -> None:
     if missing:
         raise InputError(f"{model.model} needs {' or '.join(missing)} in the environment")
     if needs_price and price(model, 1, 1) is None:
-        raise InputError(f"budget.usd cannot hold: {model.model} has no known price; set llm.usd_per_million=[IN,OUT]")
+        raise InputError(f"{model.model} has no known price, which budget.usd needs; set llm.usd_per_million=[IN,OUT]")
 
 
 class Client:

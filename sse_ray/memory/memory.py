@@ -31,12 +31,13 @@ class Memory:
                 return template, 1.0
         if not self.templates:
             return None
-        cosines = encoder.encode([str(each.task_type) for each in self.templates]) @ encoder.encode([str(task)])[0]
+        task_types = [str(template.task_type) for template in self.templates]
+        cosines = encoder.encode(task_types) @ encoder.encode([str(task)])[0]
         scores = [
             0.60 * float(cosine)
-            + 0.25 * (each.task_type.pattern == task.pattern)
-            + 0.15 * (each.task_type.cardinality is task.cardinality)
-            for each, cosine in zip(self.templates, cosines, strict=True)
+            + 0.25 * (template.task_type.pattern == task.pattern)
+            + 0.15 * (template.task_type.cardinality is task.cardinality)
+            for template, cosine in zip(self.templates, cosines, strict=True)
         ]
         return self.templates[scores.index(max(scores))], max(scores)
 
@@ -44,8 +45,8 @@ class Memory:
         """Edit the template of the lesson's task type, or distil one. At most one template changes."""
         task = replace(lesson.task_type, topic=anonymous(lesson.task_type.topic, lesson.names))
         lesson = replace(lesson, task_type=task, comment=anonymous(lesson.comment, lesson.names))
-        kin = [each for each in self.templates if replace(each.task_type, topic=task.topic) == task]
-        match = Memory(tuple(kin)).best(task, encoder)
+        same_task = [template for template in self.templates if replace(template.task_type, topic=task.topic) == task]
+        match = Memory(tuple(same_task)).best(task, encoder)
         old = match[0] if match and match[1] >= settings.edit_threshold else None
 
         fields = lesson.faults if old and not (lesson.faults and settings.update == "rewrite") else FIELDS
@@ -53,12 +54,12 @@ class Memory:
         if fields:
             lesson = replace(lesson, steps=tuple(anonymous(step, lesson.names) for step in lesson.steps))
             new = _revise(new, await write(lesson, old, fields), fields, lesson, edit=old is not None)
-        if not old and (twin := next((each for each in kin if each.texts() == new.texts()), None)):
-            new = replace(twin, successes=twin.successes + 1)
+        if not old and (duplicate := next((other for other in same_task if other.texts() == new.texts()), None)):
+            new = replace(duplicate, successes=duplicate.successes + 1)
 
-        others = [each for each in self.templates if each.id != new.id]
-        kept = sorted(others, key=lambda each: (-each.successes, -each.id))[: settings.capacity - 1]
-        return Memory(tuple(sorted([*kept, new], key=lambda each: each.id)))
+        others = [template for template in self.templates if template.id != new.id]
+        kept = sorted(others, key=lambda template: (-template.successes, -template.id))[: settings.capacity - 1]
+        return Memory(tuple(sorted([*kept, new], key=lambda template: template.id)))
 
     @property
     def fingerprint(self) -> str:
@@ -68,7 +69,10 @@ class Memory:
     def edit_sizes(self) -> list[int]:
         """How many fields each edit changed."""
         edits = (
-            (each.id, change.question) for each in self.templates for change in each.history if change.kind == "edit"
+            (template.id, change.question)
+            for template in self.templates
+            for change in template.history
+            if change.kind == "edit"
         )
         return [len(list(changes)) for _, changes in groupby(edits)]
 

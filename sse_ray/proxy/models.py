@@ -71,7 +71,7 @@ def check_model(name: str, max_tokens: int = 512) -> int:
     causal = all(getattr(module, "is_causal", True) for module in model.modules())
     if not (causal and model._supports_attention_backend) or layers - {"full_attention", "sliding_attention"}:
         raise InputError(
-            f"proxy.model: {name} is not a causal model whose layers are all attention, which packing needs"
+            f"proxy.model: {name} is not a causal model whose layers are all attention, as the Proxy must be"
         )
     if stored is not None and stored < model.num_parameters():
         raise InputError(f"proxy.model: {name} cannot be loaded: its .safetensors files are missing or incomplete")

@@ -83,8 +83,8 @@ def tree_attention(
     query = F.pad(query[0].transpose(0, 1), (0, 0, 0, 0, 0, blocks * block - count))
     query = query.view(blocks, block, -1, groups, query.shape[-1]).permute(0, 2, 3, 1, 4).flatten(2, 3)
     key, value = (
-        each[0].transpose(0, 1).index_select(0, pack.keys.flatten()).unflatten(0, pack.keys.shape).transpose(1, 2)
-        for each in (key, value)
+        heads[0].transpose(0, 1).index_select(0, pack.keys.flatten()).unflatten(0, pack.keys.shape).transpose(1, 2)
+        for heads in (key, value)
     )
     visible = visible.repeat(1, groups, 1)[:, None]
     if softcap is None and s_aux is None:

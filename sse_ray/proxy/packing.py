@@ -32,7 +32,7 @@ class Pack(NamedTuple):
 def pack(prompts: Sequence[Tokens]) -> Pack:
     block = 64 * max(1, max(map(len, prompts)) // 128)
     tokens, positions, ends, last = list[int](), list[int](), list[int](), [0] * len(prompts)
-    path, previous, entrances = list[int](), (), list[list[int]]()
+    path, previous, ancestors = list[int](), (), list[list[int]]()
     for at in sorted(range(len(prompts)), key=prompts.__getitem__):
         prompt, start = prompts[at], len(tokens)
         shared = _shared(previous, prompt)
@@ -42,14 +42,14 @@ def pack(prompts: Sequence[Tokens]) -> Pack:
         tokens += prompt[shared:]
         positions += range(shared, len(prompt))
         ends += [1 << 40] * (len(prompt) - shared)
-        entrances += [path[: positions[first]] for first in range(len(entrances) * block, len(tokens), block)]
+        ancestors += [path[: positions[first]] for first in range(len(ancestors) * block, len(tokens), block)]
         last[at], previous = path[-1], prompt  # type: ignore[assignment]
 
     # A token is seen from itself up to the end of its subtree. Filler keys point past the end, and are never seen.
-    count, width = len(tokens), 8 * ceil(max(map(len, entrances)) / 8)
-    queries = torch.arange(len(entrances) * block).view(-1, block).clamp(max=count - 1)
-    own = torch.arange(len(entrances) * block).view(-1, block).clamp(max=count)
-    before = torch.tensor([each + [count] * (width - len(each)) for each in entrances], dtype=torch.long)
+    count, width = len(tokens), 8 * ceil(max(map(len, ancestors)) / 8)
+    queries = torch.arange(len(ancestors) * block).view(-1, block).clamp(max=count - 1)
+    own = torch.arange(len(ancestors) * block).view(-1, block).clamp(max=count)
+    before = torch.tensor([seen + [count] * (width - len(seen)) for seen in ancestors], dtype=torch.long)
     keys = torch.cat([before, own], dim=1)
     visible = (keys[:, None] <= queries[..., None]) & (queries[..., None] < torch.tensor([*ends, 0])[keys][:, None])
     return Pack(torch.tensor(tokens), torch.tensor(positions), torch.tensor(last), keys.clamp(max=count - 1), visible)

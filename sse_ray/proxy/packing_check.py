@@ -48,7 +48,7 @@ def _compare(network: ProxyNetwork, max_tokens: int, tolerance: float) -> None:
             raise InputError(f"{refusal}: {first_line(error)}") from None
         if difference <= tolerance:
             return
-    raise InputError(f"{refusal}: packing moves their log-probabilities by {difference:.2g}")
+    raise InputError(f"{refusal}: doing so changes their log-probabilities by {difference:.2g}")
 
 
 @torch.no_grad()

@@ -38,7 +38,7 @@ class Prompter:
         for ending in endings:
             expected = [(*self._encode(ending), token) for token in self.labels]
             if [self._encode(ending + label) for label in LABELS] != expected or len(set(self.labels)) < len(LABELS):
-                raise InputError(f"the tokenizer of {model} does not make one token of each of A, B, C and D")
+                raise InputError(f"the tokenizer of {model} must make one token of each of the labels A, B, C and D")
 
     def __call__(self, state: State) -> Tokens:
         def text_of(field: re.Match[str]) -> str:

@@ -21,7 +21,10 @@ class ProxySettings(Settings):
     def _gpus_can_be_used(self) -> Self:
         tensor, pipeline = self.parallel_sizes()
         if self.gpus and max(self.gpus, 1) != tensor * pipeline:
-            raise ValueError(f"gpus={self.gpus:g} is not vLLM's {tensor} tensor by {pipeline} pipeline parallel GPUs")
+            raise ValueError(
+                f"gpus={self.gpus:g} must equal vLLM's tensor_parallel_size ({tensor}) "
+                f"times its pipeline_parallel_size ({pipeline})"
+            )
         if self.scorer == "transformers" and (self.gpus or 0) > 1:
             raise ValueError("only scorer=vllm can use several gpus")
         return self

@@ -14,7 +14,7 @@ from sse_ray.knowledge.query import And, Every, Follow, Most, Or, Query, Without
 from sse_ray.knowledge.schema import Schema
 from sse_ray.knowledge.settings import RetrievalSettings
 from sse_ray.questions.question import Question, pair
-from sse_ray.questions.settings import Kind
+from sse_ray.questions.settings import QuestionKind
 from sse_ray.retrieval.walk import Walker, walk
 
 MAX_GOLD = 200
@@ -69,7 +69,7 @@ def _goes_on(first: Hop, second: Hop) -> bool:
     return (first.relation, first.source) != (second.relation, second.target)
 
 
-def draw_kind(linker: Linker, kind: Kind, count: int, seed: int) -> list[Question]:
+def draw_kind(linker: Linker, kind: QuestionKind, count: int, seed: int) -> list[Question]:
     """Draw up to `count` questions of another kind than chains. About half of those for yes or no are not recorded."""
     graph, random, questions = linker.graph, np.random.default_rng([seed, *kind.encode()]), dict[str, Question]()
     walker, words = Walker(graph, RetrievalSettings()), wording.Wording(graph, wording.with_type)
@@ -93,7 +93,7 @@ def draw_kind(linker: Linker, kind: Kind, count: int, seed: int) -> list[Questio
     return list(questions.values())
 
 
-def _draw_query(graph: Graph, kind: Kind, random: np.random.Generator) -> Query | None:
+def _draw_query(graph: Graph, kind: QuestionKind, random: np.random.Generator) -> Query | None:
     """Both conditions are taken from the edges of one answer, so that they meet."""
     edges = graph.schema.groups[int(random.integers(len(graph.schema.groups)))]
     answer = int(random.choice(graph.ends[random.integers(edges.start, edges.stop)]))

@@ -57,11 +57,11 @@ def match_answers(
     graph = None if question.literal else linker
     limit = 1 if question.cardinality is Cardinality.ONE else question.limit
     given = [name for name in _distinct(predictions, graph) if name.key][:limit]
-    gold, spellings, places = _index_gold(question.answers, graph)
+    gold, spellings, positions = _index_gold(question.answers, graph)
 
     found, extra = set[int](), list[_Name]()
     for name in sorted(given, key=lambda name: len(name.meanings)):
-        if free := [at for meaning in name.meanings for at in places.get(meaning, ()) if at not in found]:
+        if free := [at for meaning in name.meanings for at in positions.get(meaning, ()) if at not in found]:
             found.add(free[0])
         else:
             extra.append(name)
@@ -115,12 +115,12 @@ def _distinct(texts: Iterable[str], linker: Linker | None) -> list[_Name]:
 @lru_cache(256)
 def _index_gold(answers: tuple[str, ...], linker: Linker | None) -> tuple[list[_Name], set[str], dict[str, list[int]]]:
     """The distinct gold answers, all their spellings, and for each meaning those that it fits, the surest first."""
-    gold, places = sorted(_distinct(answers, linker), key=lambda name: len(name.meanings)), defaultdict(list)
+    gold, positions = sorted(_distinct(answers, linker), key=lambda name: len(name.meanings)), defaultdict(list)
     for meanings in ([name.meanings for name in gold], [_in_any_type(name.text, linker) for name in gold if linker]):
         for at, of_answer in enumerate(meanings):
             for meaning in of_answer:
-                places[meaning].append(at)
-    return gold, {_name(text, linker).key for text in answers}, places
+                positions[meaning].append(at)
+    return gold, {_name(text, linker).key for text in answers}, positions
 
 
 @lru_cache(1 << 18)

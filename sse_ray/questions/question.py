@@ -43,7 +43,7 @@ def key_of(text: str) -> str:
 
 def questions_digest(questions: Iterable[Question]) -> str:
     return digest(
-        [(each.id, each.request.text, each.request.passages, each.answers, each.cluster) for each in questions]
+        [(asked.id, asked.request.text, asked.request.passages, asked.answers, asked.cluster) for asked in questions]
     )
 
 

@@ -37,7 +37,7 @@ def read_questions(path: Path, is_name: IsName = lambda text: False) -> list[Que
             if not all(0 < len(question.request.text) <= MAX_QUESTION for question in found):
                 raise ValueError(f"the question is empty, or has over {MAX_QUESTION:,} characters")
         except PydanticSerializationError:
-            raise InputError(f"{path}, row {row}: it is nested too deeply, or holds half a character") from None
+            raise InputError(f"{path}, row {row}: it is nested too deeply, or has invalid Unicode") from None
         except KeyError as error:
             raise InputError(f"{path}, row {row}: no field {error}") from None
         except (TypeError, ValueError, AttributeError, SyntaxError, RecursionError) as error:
@@ -83,7 +83,7 @@ def _questions(row: str, record: Record, is_name: IsName) -> Iterator[Question]:
 def _plain_question(row: str, text: str, answers: tuple[str, ...], record: Record) -> Question:
     wanted = (text_of(record.get("cardinality")) or _how_many(text)).casefold().removesuffix(".0")
     if wanted not in ("one", "all") and not (wanted.isdecimal() and int(wanted)):
-        raise ValueError(f"cardinality is one, all or a number, and not {wanted[:40]!r}")
+        raise ValueError(f"cardinality must be one, all or a number, not {wanted[:40]!r}")
     limit = int(wanted) if wanted.isdecimal() and int(wanted) > 1 else None
     cardinality = Cardinality.ONE if wanted in ("one", "1") else Cardinality.ALL
     count = ASKS_A_NUMBER.search(text) and re.fullmatch(r"(\d+|\d{1,3}(?:,\d{3})+)(?:\.0+)?", ",".join(answers))

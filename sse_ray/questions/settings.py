@@ -4,7 +4,7 @@ from pydantic import Field, PositiveInt
 
 from sse_ray.settings import Settings
 
-Kind = Literal["chain", "both", "either", "without", "count", "yes_no", "most", "three"]
+QuestionKind = Literal["chain", "both", "either", "without", "count", "yes_no", "most", "three"]
 
 
 class SplitSettings(Settings):
@@ -17,7 +17,7 @@ class SplitSettings(Settings):
     """The share of the other questions that is used to choose the best checkpoint."""
     drawn: PositiveInt = 2000
     """How many questions to draw from the graph when `questions` is unset."""
-    kinds: tuple[Kind, ...] = Field(("chain",), min_length=1)
+    kinds: tuple[QuestionKind, ...] = Field(("chain",), min_length=1)
     """The kinds of question to draw, in equal shares."""
     max_train: PositiveInt | None = None
     """Use at most this many training questions. The sample keeps each relation pattern's share."""

@@ -46,7 +46,7 @@ def split(questions: Sequence[Question], settings: SplitSettings, seed: int) -> 
     held_out, rest = part(rows, settings.held_out)
     validation, train = part(rest, settings.validation)
     if not train or not held_out:
-        raise InputError(f"{len(questions)} questions are too few to split into training and held-out ones")
+        raise InputError(f"{len(questions)} questions are too few to split into training and held-out ones; give more")
     most = settings.max_train
     return Splits(
         _stratified(train, most),
@@ -70,12 +70,12 @@ def check_unseen(keys: Sequence[str], trained_on: list[str], held_out_from: list
 
 def _stratified(rows: list[list[Question]], most: int | None) -> list[Question]:
     """Keep whole rows up to about `most` questions, with each pattern in its share."""
-    sizes, seen, places = Counter(row[0].pattern for row in rows), Counter[str](), []
+    sizes, seen, quantiles = Counter(row[0].pattern for row in rows), Counter[str](), []
     for row in rows:
-        places.append(seen[row[0].pattern] / sizes[row[0].pattern])
+        quantiles.append(seen[row[0].pattern] / sizes[row[0].pattern])
         seen[row[0].pattern] += 1
     kept: list[Question] = []
-    for at in sorted(range(len(rows)), key=places.__getitem__):
+    for at in sorted(range(len(rows)), key=quantiles.__getitem__):
         if most is None or len(kept) < most:
             kept += rows[at]
     return kept

@@ -47,7 +47,7 @@ class TripletIndex:
         if len(edges) <= most:
             return self._one_for_each_pair(edges)
         cosines = self._encoder.encode([self._vectors.text(edge) for edge in edges]) @ self._encoder.encode([gap])[0]
-        return self._one_for_each_pair(edges[place] for place in np.argsort(-cosines, kind="stable"))[:most]
+        return self._one_for_each_pair(edges[position] for position in np.argsort(-cosines, kind="stable"))[:most]
 
     def _search_kind(self, gap: str, kind: int, most: int) -> list[tuple[float, int]]:
         query, start = self._encoder.encode([gap]).astype(np.float32), self._graph.schema.groups[kind].start

@@ -48,10 +48,12 @@ class RandomWalks:
         first, degrees = runs_of(edges.sources, nodes)
         shares = before.strengths / np.maximum(degrees, 1)
         order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares * self.limit >= 1)]
-        owners, places = spread(order, first[order], degrees[order])
-        onward = edges.targets[places] != self.starts[rows[owners]]
-        owners, places = owners[onward], places[onward]
-        crossing = Crossing(before.nodes[owners], rows[owners] * self.size + edges.targets[places], edges.edges[places])
+        owners, positions = spread(order, first[order], degrees[order])
+        onward = edges.targets[positions] != self.starts[rows[owners]]
+        owners, positions = owners[onward], positions[onward]
+        crossing = Crossing(
+            before.nodes[owners], rows[owners] * self.size + edges.targets[positions], edges.edges[positions]
+        )
         reached, inverse = np.unique(crossing.targets, return_inverse=True)
         return Reached(reached, np.bincount(inverse, shares[owners]).astype(float), False, (before,), crossing, hop)
 
@@ -98,5 +100,5 @@ def runs_of(keys: Ints, wanted: Ints) -> tuple[Ints, Ints]:
 
 
 def spread(owners: Ints, first: Ints, sizes: Ints) -> tuple[Ints, Ints]:
-    """Each place in some runs, beside its run's owner."""
+    """Each position in some runs, beside its run's owner."""
     return np.repeat(owners, sizes), np.repeat(first - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())

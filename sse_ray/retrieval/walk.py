@@ -53,9 +53,9 @@ class Reached:
         """Chains of edges that end at `node`: up to `most` for each condition that it meets."""
         if self.crossing:
             sources, targets, edges = self.crossing
-            for place in np.flatnonzero(targets == node)[:most]:
-                for before in list(self.parts[0].paths(sources[place], most)) or [()]:
-                    yield (*before, int(edges[place]))
+            for position in np.flatnonzero(targets == node)[:most]:
+                for before in list(self.parts[0].paths(sources[position], most)) or [()]:
+                    yield (*before, int(edges[position]))
         elif self.parts and node in self.nodes:
             yield from concatenate(*(islice(part.paths(node, most), most) for part in self.parts))
 
@@ -64,8 +64,8 @@ class Reached:
         if not self.crossing:
             return sum((part.at(self.nodes, part.tally(weigh)) for part in self.parts), np.zeros(len(self.nodes)))
         before = np.maximum(self.parts[0].at(self.crossing.sources, self.parts[0].tally(weigh)), 1)
-        places = self.nodes.searchsorted(self.crossing.targets)
-        return np.bincount(places, before * weigh(self.crossing.edges), len(self.nodes)).astype(float)
+        positions = self.nodes.searchsorted(self.crossing.targets)
+        return np.bincount(positions, before * weigh(self.crossing.edges), len(self.nodes)).astype(float)
 
     @cached_property
     def path_counts(self) -> dict[int, int]:
@@ -73,8 +73,8 @@ class Reached:
 
     def at(self, nodes: Ints, values: Floats) -> Floats:
         """Take one value for each of our nodes to `nodes`, with 0 for those that are not ours."""
-        places = self.nodes.searchsorted(nodes)
-        return np.append(values, 0)[places] * (np.append(self.nodes, -1)[places] == nodes)
+        positions = self.nodes.searchsorted(nodes)
+        return np.append(values, 0)[positions] * (np.append(self.nodes, -1)[positions] == nodes)
 
     def steps(self) -> Iterator["Reached"]:
         """Each hop that was taken, the last first."""
@@ -197,10 +197,10 @@ class Walker:
             crossing = Crossing(back.targets, back.sources, back.edges).where(np.isin(back.targets, source.nodes))
         for named in origins(step):
             crossing = crossing.where(crossing.targets != named.link.nodes[0])
-        places = source.nodes.searchsorted(crossing.sources)
-        shares = source.strengths / np.sqrt(np.maximum(np.bincount(places, minlength=len(source.nodes)), 1))
+        positions = source.nodes.searchsorted(crossing.sources)
+        shares = source.strengths / np.sqrt(np.maximum(np.bincount(positions, minlength=len(source.nodes)), 1))
         first = self.graph.types[step.type].start
-        totals = np.bincount(crossing.targets - first, shares[places]).astype(float)
+        totals = np.bincount(crossing.targets - first, shares[positions]).astype(float)
         reached = np.flatnonzero(totals > 0)
         return Reached(reached + first, totals[reached], cut or source.cut, (source,), crossing, step.hop)
 

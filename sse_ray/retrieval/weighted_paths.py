@@ -101,20 +101,20 @@ class PathLearner:
         nodes, weights, codes = starts[rows].astype(np.int64), np.full(len(rows), 1 / WALKS_A_START), rows * 0
         for length in range(1, MAX_HOPS + 1):
             # The last step is not sampled: every edge that leads to the lost answer counts.
-            walks, places = spread(np.arange(len(rows)), *runs_of(keys, nodes * self._size + answers))
-            ends = (codes[walks] * len(hops) + labels[places]) * len(starts) + rows[walks]
+            walks, positions = spread(np.arange(len(rows)), *runs_of(keys, nodes * self._size + answers))
+            ends = (codes[walks] * len(hops) + labels[positions]) * len(starts) + rows[walks]
             ends, inverse = np.unique(ends, return_inverse=True)
             found, of_path = np.unique(ends // len(starts), return_inverse=True)
             # The root favours a path that reaches many answers over one that reaches a few surely.
-            sums = np.bincount(of_path, np.bincount(inverse, weights[walks] * shares[places]) ** 0.5) / len(lost)
+            sums = np.bincount(of_path, np.bincount(inverse, weights[walks] * shares[positions]) ** 0.5) / len(lost)
             for code, score in zip(found[sums > LEAST_SCORE], sums[sums > LEAST_SCORE], strict=True):
                 path = tuple(hops[at] for at in np.unravel_index(code, [len(hops)] * length))
                 is_rival = len(path) == len(asked) == 1
                 if not is_rival and all(hop in asked or not hop.subtype for hop in path):
                     scores[path] = score
             low, high = (totals[keys.searchsorted(first * self._size)] for first in (nodes, nodes + 1))
-            places = totals[1:-1].searchsorted(dice.uniform(low, high), "right")
-            nodes, codes = keys[places] % self._size, codes * len(hops) + labels[places]
+            positions = totals[1:-1].searchsorted(dice.uniform(low, high), "right")
+            nodes, codes = keys[positions] % self._size, codes * len(hops) + labels[positions]
             weights = weights * (high - low) * (nodes != starts[rows])
         return self.fit(asked, tuple(path for path, _ in scores.most_common(MAX_PATHS)))
 

@@ -188,14 +188,14 @@ async def replay_all(batches: Batches, score: ScoreStates, reward: RewardSetting
     return [result async for batch in batches for result in await batch.replay(score, reward)]
 
 
-def trees_in(place: StoragePath) -> StoragePath:
+def trees_in(location: StoragePath) -> StoragePath:
     """Users name a run, or its folder of trees."""
-    return place / "trees" if (place / "trees" / MANIFEST).exists() else place
+    return location / "trees" if (location / "trees" / MANIFEST).exists() else location
 
 
 def read_manifest(folder: StoragePath) -> TreesManifest:
     if not (folder / MANIFEST).exists():
-        raise InputError(f"trees: {folder} holds no finished collection of trees")
+        raise InputError(f"trees: {folder} holds no finished collection of trees; name a run that has one")
     stored = (folder / MANIFEST).parsed(json.loads)
     if stored.get("format") != 1:
         check_format(folder, stored.get("format"), FORMAT)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, Literal, TypeVar
 
-from sse_ray.agent.answer import Linked, RoundReport, report_links, report_round, verdict
+from sse_ray.agent.answer import Linked, RoundReport, report_links, report_round, status_of
 from sse_ray.agent.episode import Episode
 from sse_ray.agent.round import finish
 from sse_ray.agent.world import World
@@ -69,7 +69,7 @@ async def predict(world: World, question: Question, policy: Policy, matching: Ma
     return Prediction(
         question.id,
         question.request.text,
-        *verdict(episode, world.linker),
+        *status_of(episode, world.linker),
         answers=names,
         predicted=predicted,
         gold=question.answers,

@@ -49,29 +49,29 @@ class Shard(NamedTuple):
     """Why each question that has no tree has none."""
 
 
-def write_shard(place: StoragePath, shard: Shard, provenance: Provenance) -> None:
+def write_shard(path: StoragePath, shard: Shard, provenance: Provenance) -> None:
     about = {"format": FORMAT, "provenance": provenance, "failures": shard.failures}
     table = pa.Table.from_pylist(
         _trees().dump_python(shard.trees, mode="json", by_alias=True),
         SCHEMA.with_metadata({"sse_ray": json.dumps(about)}),
     )
-    with place.writing() as file:
+    with path.writing() as file:
         pq.write_table(table, file, compression="zstd")
 
 
 def read_table(
-    place: StoragePath, provenance: Provenance, columns: list[str] | None = None
+    path: StoragePath, provenance: Provenance, columns: list[str] | None = None
 ) -> tuple[pa.Table, dict[str, str]]:
     """A shard's rows, and its failures."""
     try:
-        file = pq.ParquetFile(pa.BufferReader(place.read()))
+        file = pq.ParquetFile(pa.BufferReader(path.read()))
         about, table = json.loads(file.schema_arrow.metadata[b"sse_ray"]), file.read(columns, use_threads=False)
     except (pa.ArrowException, KeyError, TypeError) as error:
-        raise InputError(f"{place} is not a file of trees: {error}") from None
+        raise InputError(f"{path} is not a file of trees: {error}") from None
     if about["format"] != 1:
-        check_format(place, about["format"], FORMAT)
+        check_format(path, about["format"], FORMAT)
     if differences := [name for name, value in provenance.items() if about["provenance"].get(name) != value]:
-        raise InputError(f"{place} was made with other {' and '.join(differences)} than the trees beside it")
+        raise InputError(f"{path} was made with other {' and '.join(differences)} than the trees beside it")
     return table, about["failures"]
 
 

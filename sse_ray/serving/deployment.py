@@ -28,7 +28,7 @@ from sse_ray.proxy.scorer import ProxyPolicy, Scorer
 from sse_ray.retrieval.encoder import encoder_named
 from sse_ray.serving.guard import api_key
 from sse_ray.serving.http import build_api
-from sse_ray.serving.metrics import Meter, Observation
+from sse_ray.serving.metrics import Meter, ServedRequest
 from sse_ray.serving.service import Service
 
 REPLICA_CPUS = 0.25
@@ -74,7 +74,7 @@ class AgentReplica:
 
             check_models(config)
             caller = Ledger(config.llm)  # It keeps nothing, so nothing passes from one request to another.
-        self._meter, self._unsent = meter, list[Observation]()
+        self._meter, self._unsent = meter, list[ServedRequest]()
         self._service = Service(Agent.open(config, folder, policy, caller), config.serve, self._observe)
         if folder and folder.memory.templates:
             with suppress(InputError):  # A new kind of question needs the encoder, whose loading would stall all.
@@ -84,7 +84,7 @@ class AgentReplica:
     def __serve_build_asgi_app__(self) -> Any:
         return build_api(self._service, self._key, self._scrape, self._probe)
 
-    def _observe(self, observation: Observation) -> None:
+    def _observe(self, observation: ServedRequest) -> None:
         if not self._unsent:
             asyncio.get_running_loop().call_later(FLUSH_S, self._flush)
         self._unsent.append(observation)
@@ -136,7 +136,7 @@ def run_server(location: str | None, layer: Layer) -> None:
 def _configure(location: str | None, *layers: Layer) -> tuple[Config, str | None]:
     config, folder = configure(location, *layers)
     if config.proxy.scorer == "learner":
-        raise InputError("proxy.scorer=learner is for training alone")
+        raise InputError("proxy.scorer=learner works only in training; use auto, vllm or transformers")
     return config, folder.place.uri if folder else None
 
 

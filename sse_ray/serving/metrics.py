@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from sse_ray.llm.calls import Usage
 
 
-class Observation(NamedTuple):
+class ServedRequest(NamedTuple):
     code: int
     seconds: float
     actions: list[str]
@@ -27,13 +27,13 @@ class Meter:
             for name in ("calls", "tokens", "usd")
         }
 
-    def record(self, observations: list[Observation]) -> None:
-        for each in observations:
-            self._latency.labels(each.code).observe(each.seconds)
-            for action in each.actions:
+    def record(self, observations: list[ServedRequest]) -> None:
+        for request in observations:
+            self._latency.labels(request.code).observe(request.seconds)
+            for action in request.actions:
                 self._actions.labels(action).inc()
             for name, counter in self._spent.items():
-                counter.inc(getattr(each.usage, name))
+                counter.inc(getattr(request.usage, name))
 
     def scrape(self) -> bytes:
         return generate_latest(self._registry)

@@ -14,13 +14,13 @@ from sse_ray.config import ServeSettings
 from sse_ray.domain import Request
 from sse_ray.errors import BudgetError, InputError, PluginError, SseRayError
 from sse_ray.llm.calls import Usage
-from sse_ray.serving.metrics import Observation
+from sse_ray.serving.metrics import ServedRequest
 
 CLIENT_LEFT, DAY_S = 499, 86_400
 
 
 class Service:
-    def __init__(self, agent: Agent, settings: ServeSettings, observe: Callable[[Observation], None]) -> None:
+    def __init__(self, agent: Agent, settings: ServeSettings, observe: Callable[[ServedRequest], None]) -> None:
         # The walk only reads, so several can run at once. A plug-in or a GPU's index may not allow that.
         world = replace(agent.world, retrieves_in_threads=agent.world.settings.retrieval.retriever == "walk")
         self.agent, self.settings, self._observe = replace(agent, world=world), settings, observe
@@ -66,7 +66,7 @@ class Service:
             raise refusal from None
         finally:
             self._admitted -= 1
-            self._observe(Observation(code, time.monotonic() - start, actions, usage))
+            self._observe(ServedRequest(code, time.monotonic() - start, actions, usage))
 
     def refusal(self, error: Exception) -> HTTPException:
         if isinstance(error, HTTPException):

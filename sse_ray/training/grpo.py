@@ -50,7 +50,7 @@ async def grpo(
             metrics: Metrics = {"waited": time.monotonic() - began}
             groups, known = await reference.cover(step, batch.groups(config.reward))
             if left_out := len(rows) - len(groups):
-                say(f"{left_out:,} of {len(rows):,} trees are left out: a call failed, or pruning left no path")
+                say(f"{left_out:,} of {len(rows):,} trees are left out: a call failed, or reward.prune kept no path")
                 metrics["left_out"] = left_out
             if groups:
                 metrics |= await grpo_step(trainer, groups, known, settings, step, steps)
@@ -70,20 +70,20 @@ async def grpo_step(
     distinct = list(dict.fromkeys(prompt for prompts in nodes for prompt in prompts.values()))
     old = dict(zip(distinct, await trainer.score(distinct), strict=True))
 
-    places, terms, masses, rewards = dict[Tokens, int](), list[Term](), 0.0, 0.0
+    row_of, terms, masses, rewards = dict[Tokens, int](), list[Term](), 0.0, 0.0
     for group, prompts in zip(groups, nodes, strict=True):
         chances = {node: tuple(map(exp, old[prompt])) for node, prompt in prompts.items()}
         for term in expected_terms(group, chances) if settings.advantage == "expected" else zscore_terms(group):
-            place = places.setdefault(prompts[term.state], len(places))
-            terms.append(term._replace(state=place, weight=term.weight / len(groups)))
+            row = row_of.setdefault(prompts[term.state], len(row_of))
+            terms.append(term._replace(state=row, weight=term.weight / len(groups)))
         mass, reward = expected_reward(group, chances)
         masses, rewards = masses + mass, rewards + reward
 
     bonus = settings.entropy * max(0.0, 1 - 2 * step / steps)
     objective = Grpo(
-        [old[prompt] for prompt in places], [reference[prompt] for prompt in places], settings.clip, settings.kl, bonus
+        [old[prompt] for prompt in row_of], [reference[prompt] for prompt in row_of], settings.clip, settings.kl, bonus
     )
-    batch, rate = Batch(list(places), terms, objective), cosine(settings.learning_rate, step, steps)
+    batch, rate = Batch(list(row_of), terms, objective), cosine(settings.learning_rate, step, steps)
     updates = [await trainer.update(batch, rate) for _ in range(settings.updates)]
 
     weight = sum(term.weight for term in terms)
@@ -96,7 +96,7 @@ async def grpo_step(
         "kl": updates[-1].kl / weight,
         "entropy": updates[-1].entropy / weight,
         "clipped": fmean(update.clipped for update in updates) / len(terms),
-        "states": len(places),
+        "states": len(row_of),
     }
     for at, action in enumerate(ACTIONS):
         metrics[f"share_{action}"] = sum(term.weight * exp(objective.old[term.state][at]) for term in terms) / weight

@@ -106,7 +106,7 @@ def _check_cluster(config: Config) -> None:
 
 def _check_policy(config: Config) -> None:
     if config.policy:
-        raise InputError("policy= is for ask, eval and serve; a run reports every fixed action by itself")
+        raise InputError("policy= is for ask, eval and serve; leave it out, as training reports every fixed action")
 
 
 def _check_reward(config: Config) -> None:

@@ -69,8 +69,8 @@ class Reference:
         needed = [set(decision_prompts(group, self._trainer.prompt).values()) for group in groups]
         prompts = list(set[Tokens]().union(*needed))
         keys = _keys_of(prompts)
-        places = self._keys.searchsorted(keys).clip(max=len(self._keys) - 1)
-        found = zip(prompts, self._keys[places] == keys, self._scores[places].tolist(), strict=True)
+        positions = self._keys.searchsorted(keys).clip(max=len(self._keys) - 1)
+        found = zip(prompts, self._keys[positions] == keys, self._scores[positions].tolist(), strict=True)
         known = {prompt: tuple(scores) for prompt, is_known, scores in found if is_known}
         if len(known) < len(prompts) and not (known and self._config.is_proxy_led):
             raise self._mismatch()

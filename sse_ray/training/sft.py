@@ -30,10 +30,10 @@ async def sft(config: TrainStage, schedule: Schedule, source: BatchSource, train
 
 
 async def sft_step(trainer: Trainer, examples: Sequence[tuple[State, int]], learning_rate: float) -> Metrics:
-    places: dict[Tokens, int] = {}
+    row_of: dict[Tokens, int] = {}
     terms = [
-        Term(places.setdefault(trainer.prompt(state), len(places)), action, 1 / len(examples))
+        Term(row_of.setdefault(trainer.prompt(state), len(row_of)), action, 1 / len(examples))
         for state, action in examples
     ]
-    update = await trainer.update(Batch(list(places), terms), learning_rate)
+    update = await trainer.update(Batch(list(row_of), terms), learning_rate)
     return {"loss": update.loss, "learning_rate": learning_rate, "grad_norm": update.grad_norm, "tokens": update.tokens}

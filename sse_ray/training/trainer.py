@@ -45,7 +45,10 @@ class Trainer:
         update = await self.learners.update(batch, learning_rate)
         self._skips = 0 if update.applied else self._skips + 1
         if self._skips >= MAX_SKIPS:
-            raise SseRayError(f"the loss was not finite in {MAX_SKIPS} updates in a row; the last checkpoint is intact")
+            raise SseRayError(
+                f"the loss was not finite in {MAX_SKIPS} updates in a row; the last checkpoint is intact. "
+                "Try a lower learning rate in a new run_dir"
+            )
         if self._skips:
             say("The loss was not finite, so this update was skipped")
         return update

@@ -113,7 +113,7 @@ def test_common_families_are_accepted_at_their_full_size_without_their_weights(f
 def test_a_model_that_packing_would_change_is_refused_before_a_run_and_by_the_scorer(tmp_path, family):
     """Doge adds a mask that it learns, and BERT has a layer between its last state and its output layer."""
     folder = write_model(tmp_path, family, is_decoder=True)
-    with pytest.raises(InputError, match=f"{family} models cannot be the Proxy.* moves their log-probabilities"):
+    with pytest.raises(InputError, match=f"{family} models cannot be the Proxy.* changes their log-probabilities"):
         check_model(str(folder))
     with pytest.raises(InputError, match="cannot be the Proxy"):
         TransformersEngine(folder, LABELS, ProxySettings())

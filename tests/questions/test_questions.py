@@ -73,12 +73,12 @@ def test_plain_questions_read_the_same_in_every_form(tmp_path, name, text):
         ("q.json", "[]", "no questions"),
         ("q.json", '{"question": null, "answers": "x"}', "row 1: the question is empty"),
         pytest.param("q.json", "[" * 200_000, "nested too deeply", id="deep"),
-        ("q.json", '{"question": "A\\ud83d?", "answers": "x"}', "half a character"),
+        ("q.json", '{"question": "A\\ud83d?", "answers": "x"}', "invalid Unicode"),
         pytest.param("q.csv", "question,answers\nA?," + "x" * 20_000_000, "a row is longer than 8 MB", id="huge"),
         ("q.csv", 'question,answers\nA?,x\nB?,"y|z\nC?,x\n', "row 3: the quote before 'y"),
         ("q.csv", 'question,answers,note\nA?,x,"ok\nB?,y,fine\n', "row 2: the quote"),
         ("q.csv", "question,answers\nA?,['a' 'b' ... 'z']\n", "row 2: .* cut short"),
-        ("q.csv", "question,answers,cardinality\nA?,x,some\n", "row 2: cardinality is one, all or a number"),
+        ("q.csv", "question,answers,cardinality\nA?,x,some\n", "row 2: cardinality must be one, all or a number"),
     ],
 )
 def test_a_faulty_question_is_refused_with_its_row(tmp_path, name, text, message):

@@ -442,7 +442,7 @@ async def test_passages_are_retrieved_and_back_an_answer(agent, provider):
 )
 def test_a_reply_gets_one_repair_and_a_failure_is_not_kept(agent, provider, bad):
     script(provider, Answers=bad)
-    with pytest.raises(ReplyError, match="after one repair"):
+    with pytest.raises(ReplyError, match="when asked twice"):
         agent.ask(ASK)
     assert len(provider.requests) == 4
     provider.script = lambda form, data, body: bad if form == "Answers" and len(body["messages"]) == 2 else None

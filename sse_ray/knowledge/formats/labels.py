@@ -53,7 +53,7 @@ def relation_of(cells: Mapping[str, str]) -> tuple[str, str]:
         verb = re.sub("d$", "s", spoken(direction)) or spoken(relation)
         return relation, f"{verb} {spoken(aspect)} of" if aspect else verb
     parts = (cells["subject_direction"], cells["subject_aspect"], cells["predicate"] or relation, direction, aspect)
-    return " ".join(map(spoken, filter(None, parts))) + " of" * bool(aspect), subtype
+    return " ".join(map(spoken, filter(None, parts))) + (" of" if aspect else ""), subtype
 
 
 def types_of(cells: pa.ChunkedArray) -> pa.Array:

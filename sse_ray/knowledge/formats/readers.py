@@ -97,8 +97,8 @@ def read_edges(path: Path, columns: Columns, node_files: Sequence[Path]) -> Iter
         if layout["relation"] == "_type":
             nodes, table = nodes or NodeTable([path]), table.filter(pc.equal(table["_id"], ""))
         if layout["relation"].startswith("type("):  # Neo4j's Browser and shell put quotes inside a cell's quotes.
-            for place, name in enumerate(table.column_names[1:], 1):
-                table = table.set_column(place, name, pc.replace_substring_regex(table[name], '^"(.*)"$', r"\1"))
+            for position, name in enumerate(table.column_names[1:], 1):
+                table = table.set_column(position, name, pc.replace_substring_regex(table[name], '^"(.*)"$', r"\1"))
         _check_names(path, table, layout["relation"])
         read = {column for role, column in layout.items() if role not in LAYOUTS["qualifiers"]}
         blank, attributes = pa.repeat("", len(table)), table.drop_columns(list(read))

@@ -189,7 +189,7 @@ def _text_batches(path: Path, fits: Fits, wanted: str) -> Batches:
         found = next((f"it begins {line.strip()[:100]!r}" for line in lines if line.strip()), "it is empty")
         raise InputError(f"{path}: {found}; expected {wanted}")
 
-    names = [str(place) for place in range(len(headers))]
+    names = [str(position) for position in range(len(headers))]
     # Errors name the row only when one thread reads.
     read = pyarrow.csv.ReadOptions(use_threads=False, block_size=1 << 23, skip_rows=above, column_names=names)
     read.encoding = encoding.removesuffix("-sig")

@@ -25,7 +25,7 @@ def schema_menu(schema: Schema) -> str:
         for step, hop in schema.steps_from(source).items():
             meaning = schema.vocabulary.relations[hop.relation].forward[0]
             gloss = f" ({meaning})" if len(hop.relation) <= 4 and meaning != hop.relation else ""
-            step += " (itself and all below it)" * (step == ALL_SUBTYPES)
+            step += " (itself and all below it)" if step == ALL_SUBTYPES else ""
             steps.append(step if hop.subtype else f"{step}{gloss} = {hop.target}")
         lines.append(f"{source}: {'; '.join(steps)}")
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""The roles as language models, called only for what code cannot settle unless `llm.every_role` is set.
+"""The roles as language models, called only for what code cannot answer unless `llm.every_role` is set.
 
 Constant instructions come first; everything else is JSON data after them.
 """
@@ -32,6 +32,7 @@ class LlmRoles:
     def __init__(self, linker: Linker, settings: RoundSettings, caller: Caller) -> None:
         self._linker, self._caller, self._rules = linker, caller, GraphRoles(linker, settings.retrieval)
         self._every_role, self._is_dense = settings.llm.every_role, settings.retrieval.retriever == "dense"
+        self._retriever_prompts = ["dense"] if self._is_dense else []
         self._models = {role: settings.llm.of(role) for role in ROLES}
         self._persona, menu = PERSONAS[settings.llm.system_prompt], schema_menu(linker.graph.schema)
         self._prompts = {name: text.replace("{schema}", menu) for name, text in role_prompts(settings.prompts).items()}
@@ -64,7 +65,7 @@ class LlmRoles:
         """Without `every_role`, the Manager is called only where a lookup of its own could help this round."""
         lacks_a_name = any(not named.link.nodes for named in episode.reading.names)
         could_help = may_look_up and not episode.is_answered_by_value and (lacks_a_name or not self._is_dense)
-        if self._is_settled(episode):
+        if self._needs_no_model(episode):
             return await self._rules.plan(episode, may_look_up)
         if not (could_help or self._every_role):
             return Plan()
@@ -77,7 +78,7 @@ class LlmRoles:
 
     async def carry_out(self, episode: Episode, plan: str) -> Selection:
         trails = episode.evidence.trails
-        if self._is_settled(episode):
+        if self._needs_no_model(episode):
             return Selection(episode.reading.lookups)
 
         def use(reply: replies.Answers) -> Selection:
@@ -92,7 +93,7 @@ class LlmRoles:
         return await self._ask("dev", self._with_context(["answer", "evidence"], episode), data, replies.Answers, use)
 
     async def review(self, episode: Episode, is_last_round: bool) -> Review:
-        if self._is_settled(episode):
+        if self._needs_no_model(episode):
             return await self._rules.review(episode, is_last_round)
         if not (episode.draft.claims or self._every_role):  # There is no answer to judge.
             if episode.evidence.searched and (gap := self._next_search(episode, ())):
@@ -108,7 +109,8 @@ class LlmRoles:
             return Review(False, reply.feedback, gap, lookups, faults)
 
         has_template = bool(episode.evidence.template)
-        prompts = self._with_context(["review", *["faults"] * has_template, "evidence", "lookups", "steps"], episode)
+        task = ["review", "faults"] if has_template else ["review"]
+        prompts = self._with_context([*task, "evidence", "lookups", "steps"], episode)
         form = replies.VerdictOnTemplate if has_template else replies.Verdict
         data = briefing(episode, self._linker) | {"answer": draft_summary(episode.draft) or "none"}
         data |= {"bridges": episode.draft.selection.bridges, "note": episode.draft.selection.note}
@@ -128,10 +130,10 @@ class LlmRoles:
         def use(reply: replies.TemplateText) -> Proposal:
             return Proposal({name: getattr(reply, name) for name in fields})
 
-        return await self._ask("manager", ["template", *["dense"] * self._is_dense], data, replies.TemplateText, use)
+        return await self._ask("manager", ["template", *self._retriever_prompts], data, replies.TemplateText, use)
 
-    def _is_settled(self, episode: Episode) -> bool:
-        return episode.is_settled and not self._every_role
+    def _needs_no_model(self, episode: Episode) -> bool:
+        return episode.is_answered_by_walk and not self._every_role
 
     def _lookups(self, reply: replies.WithLookups, episode: Episode) -> tuple[Entities, ...]:
         lookups = [] if episode.request.passages else reply.lookups
@@ -153,7 +155,7 @@ class LlmRoles:
 
     def _with_context(self, prompts: list[str], episode: Episode) -> list[str]:
         """The instructions speak of dense search, or of a template, only where there is one."""
-        return [*prompts, *["dense"] * self._is_dense, *["use_template"] * bool(episode.evidence.template)]
+        return prompts + self._retriever_prompts + (["use_template"] if episode.evidence.template else [])
 
     async def _ask(
         self, role: Role, prompts: list[str], data: dict[str, Any], form: type[R], use: Callable[[R], T]

@@ -15,7 +15,7 @@ from typing import Literal
 
 from sse_ray.knowledge.query import And, Every, Most, Named, Or, Query, joined, names_in, parts_of
 from sse_ray.knowledge.words import NUMBERS, is_participle
-from sse_ray.roles.rules.lexicon import Noun, Role
+from sse_ray.roles.rules.lexicon import Noun, RelationEnd
 from sse_ray.roles.rules.meaning import Condition, Conditions, Meaning, Objects, Phrase, Tie, is_named
 from sse_ray.roles.rules.names import Names
 from sse_ray.roles.rules.sentence import AWKWARD, NO_TAGS, Memo, Parses, Sentence, Tags, rule, tags
@@ -27,7 +27,7 @@ OPENINGS = tags("polite", "which", "list", "count", "exists", "whether", "be", "
 CLOSINGS = tags("polite", "be", "adverb")
 ADJECTIVES = tags("determiner", "various", "one", "every", "other", "shared", "most", "commonest")
 FIRST = tags("first")
-Asked = tuple[Query, frozenset[Role]]
+Asked = tuple[Query, frozenset[RelationEnd]]
 """A query, and the roles that its noun names but no relation bears out."""
 
 
@@ -173,7 +173,8 @@ class Grammar:
         joiner = "and" if self._sentence.word(at) == "each" else "both"  # "Targets of each of" are not the shared ones.
         openings += [(stop, "and", joiner) for stop in self._after("both", at) + self._after("every", at)]
         openings += [(stop, word, "or") for stop in self._after("either", at) for word in ("or", "and")]
-        openings += [(at + 1, "nor", "neither")] * (self._sentence.word(at) == "neither")
+        if self._sentence.word(at) == "neither":
+            openings.append((at + 1, "nor", "neither"))
         for start, word, joiner in openings:
             for first, middle, cost in self._object(start):
                 for rest, stop, extra in self._more_objects(middle, word):
@@ -182,14 +183,16 @@ class Grammar:
     @rule
     def _more_objects(self, at: int, word: str) -> Parses[tuple[Phrase, ...]]:
         for start, may_be_last in self._joints(at, word):
-            for place in self._maybe("preposition", start) if start > at else [start]:
-                for part, middle, cost in self._object(place):
-                    for rest, stop, extra in [*[((), middle, 0)] * may_be_last, *self._more_objects(middle, word)]:
+            for position in self._maybe("preposition", start) if start > at else [start]:
+                for part, middle, cost in self._object(position):
+                    more = self._more_objects(middle, word)
+                    for rest, stop, extra in [((), middle, 0), *more] if may_be_last else more:
                         yield (part, *rest), stop, cost + extra
 
     def _joints(self, at: int, word: str) -> list[tuple[int, bool]]:
         """Where the next item of a list can begin, and whether it can be the last. After a mere comma it cannot."""
-        return [(stop, True) for stop in self._after(word, at)] + [(at, False)] * ("," in self._sentence.gap(at))
+        joints = [(stop, True) for stop in self._after(word, at)]
+        return [*joints, (at, False)] if "," in self._sentence.gap(at) else joints
 
     @rule
     def _clauses(self, noun: Noun, at: int, is_asked: bool, opening: Tags) -> Parses[Conditions]:
@@ -225,7 +228,7 @@ class Grammar:
                 for conditions, middle, cost in self._clause(noun, start, tags("joined")):
                     cost += AWKWARD * (self._sentence.is_finite(start) != is_finite)
                     more = self._more_clauses(noun, middle, word, is_finite, is_main)
-                    for rest, stop, extra in [*[((), middle, 0)] * may_be_last, *more]:
+                    for rest, stop, extra in [((), middle, 0), *more] if may_be_last else more:
                         yield (conditions, *rest), stop, cost + extra
 
     @rule
@@ -282,8 +285,8 @@ class Grammar:
     def _sharing(self, noun: Noun, at: int, lead: Tags) -> Parses[Conditions]:
         """As in "share a target with A" and "are caused by the same gene as A"."""
         sharing = [(Tie("have", lead | {"shared"}), stop, 0) for stop in self._after("shared", at)]
-        for tie, place, _ in (*self._verbs.ties(lead, at), *sharing):
-            for said, start, _ in self._run(tags("determiner", "same", "most"), place):
+        for tie, position, _ in (*self._verbs.ties(lead, at), *sharing):
+            for said, start, _ in self._run(tags("determiner", "same", "most"), position):
                 for bridge, middle in self._sentence.nouns[start]:
                     if "whether" in lead and "same" in said and self._sentence.is_plural(middle - 1):
                         continue  # One shared target is no yes to "Does A have the same targets as B?"

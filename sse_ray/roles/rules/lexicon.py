@@ -20,7 +20,7 @@ ARTICLES = ("a", "an", "the")
 AUXILIARIES = re.compile(r"^(must not )?((is|are|be) )?")
 
 
-class Role(NamedTuple):
+class RelationEnd(NamedTuple):
     """One end of a relation."""
 
     relation: str
@@ -28,7 +28,7 @@ class Role(NamedTuple):
     is_head: bool
 
     @property
-    def other(self) -> "Role":
+    def other(self) -> "RelationEnd":
         return self._replace(is_head=not self.is_head)
 
 
@@ -36,11 +36,11 @@ class Noun(NamedTuple):
     """A type, and for a noun such as "side effect" the roles that it may name."""
 
     type: str
-    roles: frozenset[Role] = frozenset()
+    roles: frozenset[RelationEnd] = frozenset()
 
 
 class Verb(NamedTuple):
-    agent: Role
+    agent: RelationEnd
     """The role of the subject, were the verb active."""
     preposition: str = ""
     is_passive: bool = False
@@ -68,9 +68,9 @@ class Lexicon:
         self.grammar: dict[Key, list[str]] = defaultdict(list)
         self.nouns: dict[Key, list[Noun]] = defaultdict(list)
         self.verbs: dict[Key, list[Verb]] = defaultdict(list)
-        self.hops: dict[tuple[str, str, Role | str], list[Hop]] = defaultdict(list)
+        self.hops: dict[tuple[str, str, RelationEnd | str], list[Hop]] = defaultdict(list)
         """The hops from one type to another: by their target's role, or `any`, `default` or `loose` ones."""
-        self._loose: set[Role] = set()
+        self._loose: set[RelationEnd] = set()
         for kind, phrases in english().items():
             for phrase in phrases:
                 self.grammar[phrase].append(kind)
@@ -79,17 +79,19 @@ class Lexicon:
                 self.nouns[noun_key(words(noun))].append(Noun(type_name))
         for name, relation in schema.vocabulary.relations.items():
             for subtype, its_phrases in (("", relation), *relation.subtypes.items()):
-                self._add_verbs(its_phrases, Role(name, subtype, True))
-        roles: dict[tuple[Key, str], set[Role]] = defaultdict(set)
+                self._add_verbs(its_phrases, RelationEnd(name, subtype, True))
+        roles: dict[tuple[Key, str], set[RelationEnd]] = defaultdict(set)
         for hop in schema.hops:
             relation = schema.vocabulary.relations[hop.relation]
             its_phrases = relation.subtypes.get(hop.subtype, relation)
-            if Role(hop.relation, hop.subtype, True) in self._loose:  # "Associated with" and its like name it.
+            if RelationEnd(hop.relation, hop.subtype, True) in self._loose:  # "Associated with" and its like name it.
                 self.hops[hop.source, hop.target, "loose"].append(hop)
-            for mark in () if hop.subtype else ("any", "default") if relation.default else ("any",):
-                self.hops[hop.source, hop.target, mark].append(hop)
+            if not hop.subtype:
+                self.hops[hop.source, hop.target, "any"].append(hop)
+                if relation.default:
+                    self.hops[hop.source, hop.target, "default"].append(hop)
             for is_head in (True, False) if schema.is_symmetric(hop) else (schema.leads_to_head(hop),):
-                role = Role(hop.relation, hop.subtype, is_head)
+                role = RelationEnd(hop.relation, hop.subtype, is_head)
                 self.hops[hop.source, hop.target, role].append(hop)
                 for noun in its_phrases.heads if is_head else its_phrases.tails:
                     roles[noun_key(words(noun)), hop.target].add(role)
@@ -97,7 +99,7 @@ class Lexicon:
             self.nouns[key].append(Noun(type_name, frozenset(named)))
         self.openings = {key[:n] for key in (*self.grammar, *self.nouns, *self.verbs) for n in range(1, len(key) + 1)}
 
-    def _add_verbs(self, phrases: Phrases, head: Role) -> None:
+    def _add_verbs(self, phrases: Phrases, head: RelationEnd) -> None:
         for subject, phrase in (*product([head], phrases.forward), *product([head.other], phrases.backward)):
             whole = words(phrase)
             said = AUXILIARIES.sub("", " ".join(whole)).split()

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from sse_ray.domain import Hop
 from sse_ray.knowledge.query import And, Entities, Every, Follow, Most, Named, Or, Without, joined, last_steps
 from sse_ray.knowledge.schema import Schema
-from sse_ray.roles.rules.lexicon import Lexicon, Noun, Role, Verb
+from sse_ray.roles.rules.lexicon import Lexicon, Noun, RelationEnd, Verb
 from sse_ray.roles.rules.sentence import Tags
 
 MAX_GUESSES = 24
@@ -15,7 +15,7 @@ MAX_GUESSES = 24
 
 class Phrase(NamedTuple):
     entities: Entities
-    roles: frozenset[Role] = frozenset()
+    roles: frozenset[RelationEnd] = frozenset()
     """What its noun says that no relation has yet borne out: "a side effect" waits for "has"."""
     tags: Tags = frozenset()
 
@@ -33,7 +33,7 @@ class Tie(NamedTuple):
 
     kind: Literal["verb", "loose", "of", "have"]
     tags: Tags
-    roles: frozenset[Role] = frozenset()
+    roles: frozenset[RelationEnd] = frozenset()
     """The noun's roles, according to the verb."""
 
 
@@ -71,8 +71,10 @@ class Meaning:
         for step in self._steps(noun, verbal, Phrase(Every(bridge.type), bridge.roles)):
             if isinstance(step, Follow) and name.entities.type == noun.type and step not in self.guesses:
                 path = Follow(Follow(name.entities, self._schema.reverse(step.hop)), step.hop)
-                if not (is_most and "not" in tie.tags):
-                    yield Condition(path, "drop" if "not" in tie.tags else "most" if is_most else "keep")
+                if "not" not in tie.tags:
+                    yield Condition(path, "most" if is_most else "keep")
+                elif not is_most:
+                    yield Condition(path, "drop")
 
     def _relate(self, noun: Noun, tie: Tie, objects: Objects, is_shared: bool) -> Iterator[Conditions]:
         tags, count = tie.tags | {"shared"} if is_shared else tie.tags, len(objects.parts)
@@ -112,7 +114,7 @@ class Meaning:
         else:
             # A later "with" or "in" may belong to the name before it, as in "treats hypertension in pregnancy".
             may_default = not part.roles and ("first" in tie.tags or "verbal" in tie.tags)
-            hops = by_object or by_noun or self._hops(ends, ["default"] * may_default)
+            hops = by_object or by_noun or self._hops(ends, ["default"] if may_default else [])
         if part.roles and not is_named(part):
             hops = [hop for hop in hops if hop in by_object]
         if "reworded" in tie.tags:  # Within one type, "converted from" is the reverse of "converted to".
@@ -148,9 +150,10 @@ class Meaning:
         for name in {verb.agent.relation for verb in verbs if not verb.is_passive} if len(conditions) == 1 else ():
             if isinstance(step, Follow) and self._schema.vocabulary.relations[name].narrows == step.hop.relation:
                 narrow = Follow(step.source, step.hop._replace(relation=name))
-                yield from [(conditions[0]._replace(entities=narrow),)] * (narrow.hop in self._schema.hops)
+                if narrow.hop in self._schema.hops:
+                    yield (conditions[0]._replace(entities=narrow),)
 
-    def _hops(self, ends: tuple[str, str], roles: Iterable[Role | str]) -> list[Hop]:
+    def _hops(self, ends: tuple[str, str], roles: Iterable[RelationEnd | str]) -> list[Hop]:
         """The hops between two types whose target has one of these roles."""
         return sorted({hop for role in roles for hop in self._lexicon.hops.get((*ends, role), ())})
 

@@ -93,17 +93,17 @@ class Names:
                 for type_name in linker.types_of(mention := sentence.quote(at, stop)):
                     link = linker.link(mention, type_name)
                     # "Allergy drugs" are drugs, though "drug allergy" is a name.
-                    places = set(range(at, stop)) - (sentence.explained if link.match == "common name" else set())
+                    positions = set(range(at, stop)) - (sentence.explained if link.match == "common name" else set())
                     is_inexact = link.match not in ("name", "id")
-                    if places and not (sentence.gap(at) == "/" and at in sentence.explained):
-                        yield Named(link, type_name), stop, NAME + EACH_WORD * len(places) + is_inexact
+                    if positions and not (sentence.gap(at) == "/" and at in sentence.explained):
+                        yield Named(link, type_name), stop, NAME + EACH_WORD * len(positions) + is_inexact
 
     def _elided(self, at: int) -> Parses[Named]:
         """In "liver or lung cancer", the first name is liver cancer."""
         sentence, near = self._sentence, range(at + 1, min(at + 6, len(self._sentence.tokens)))
-        if not (joint := next((place for place in near if sentence.tokens[place] in ("and", "or")), 0)):
+        if not (joint := next((position for position in near if sentence.tokens[position] in ("and", "or")), 0)):
             return
-        stop = next(place for place in near if place == joint or "," in sentence.gap(place))
+        stop = next(position for position in near if position == joint or "," in sentence.gap(position))
         if self._linker.knows(" ".join(sentence.tokens[at:stop])):
             return
         for last, end, _ in self.known(joint + 1):

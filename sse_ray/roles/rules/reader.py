@@ -71,7 +71,7 @@ class Reader:
         elif len(rivals) == 1 and not guessed:
             is_loose = all(roles for (query, roles), cost in parses if cost == least)
             note = f"The graph does not sort {wording.plural(graph.schema, name.type)} into kinds, so all are listed."
-            return replace(reading_of(graph, rivals[0]), notes=(note,) * is_loose)
+            return replace(reading_of(graph, rivals[0]), notes=(note,) if is_loose else ())
         else:
             meanings = "; or ".join(dict.fromkeys(map(wording.Wording(graph).read_as, linked[:4])))
             reason = f"The words do not settle what is asked. It could mean {meanings}."
@@ -81,12 +81,12 @@ class Reader:
 
     def _decline(self, sentence: Sentence, names: Names, partial: list[Query]) -> Reading:
         """Say what stood in the way, and keep the names that were recognised, to suggest questions about them."""
-        places, graph = range(len(sentence.tokens)), self._graph.name
-        spans = [(cost, range(at, stop), named) for at in places for named, stop, cost in names.known(at)]
+        positions, graph = range(len(sentence.tokens)), self._graph.name
+        spans = [(cost, range(at, stop), named) for at in positions for named, stop, cost in names.known(at)]
         spans = sorted((span for span in spans if not sentence.explained.issuperset(span[1])), key=lambda span: span[0])
         known = sentence.explained.union(*(covered for _, covered, _ in spans))
-        strange = [sentence.quote(at, at + 1)[:40] for at in places if at not in known]
-        beyond = [sentence.word(at) for at in places if sentence.after("beyond", at)]
+        strange = [sentence.quote(at, at + 1)[:40] for at in positions if at not in known]
+        beyond = [sentence.word(at) for at in positions if sentence.after("beyond", at)]
         if sentence.word(0) in ("why", "how", "when") and sentence.word(1) != "many":
             reason = f"It asks for an explanation or an amount, and {graph} records only which things are related."
         elif not self._graph.schema.to_children and HIERARCHY.search(sentence.text):

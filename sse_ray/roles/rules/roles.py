@@ -44,7 +44,8 @@ class GraphRoles:
         if self._dense and not task.pattern and evidence.searched and gap not in evidence.searched:
             return Review(False, "A condition has not been searched for.", gap)
         if draft.claims:
-            comment = INFERRED if draft.claims[0].support == "inferred" else CUT if draft.truncated else "Backed."
+            if_recorded = CUT if draft.truncated else "Backed."
+            comment = INFERRED if draft.claims[0].support == "inferred" else if_recorded
             faults: tuple[FieldName, ...] = ()
             if template and WARNINGS.get(comment, "") not in template.failure_warning:
                 faults = ("tool_use_policy", "failure_warning") if comment == INFERRED else ("failure_warning",)

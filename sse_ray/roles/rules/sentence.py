@@ -11,7 +11,7 @@ from sse_ray.roles.rules.lexicon import ARTICLES, Key, Lexicon, Noun, Verb, noun
 
 T = TypeVar("T")
 Parses = Iterable[tuple[T, int, int]]
-"""What can be read from a place, the place where that stops, and its cost."""
+"""What can be read from a position, the position where that stops, and its cost."""
 Tags = frozenset[str]
 """Kinds of grammar word, as `english.yaml` names them."""
 NO_TAGS: Tags = frozenset()
@@ -40,7 +40,7 @@ def tags(*kinds: str) -> Tags:
 
 
 def rule(method: Callable[..., Parses[T]]) -> Callable[..., Parses[T]]:
-    """Work a rule out once for each place, keeping the lowest cost of each reading."""
+    """Work a rule out once for each position, keeping the lowest cost of each reading."""
 
     @wraps(method)
     def remembered(self: Any, *arguments: Any) -> Parses[T]:
@@ -62,15 +62,15 @@ class Sentence:
         self._matches, self._openings = list(WORD.finditer(self.text)), lexicon.openings
         self.tokens = [match[1].casefold() for match in self._matches]
         self._gaps = {at: self.text[a.end() : b.start()] for at, (a, b) in enumerate(pairwise(self._matches), 1)}
-        places = range(len(self.tokens) + 2)
-        self.grammar: list[dict[str, list[int]]] = [{} for _ in places]
-        self.nouns: list[list[tuple[Noun, int]]] = [[] for _ in places]
-        self.verbs: list[list[tuple[list[Verb], int]]] = [[] for _ in places]
-        """For each place, the phrases that begin there, and the place where each stops."""
+        positions = range(len(self.tokens) + 2)
+        self.grammar: list[dict[str, list[int]]] = [{} for _ in positions]
+        self.nouns: list[list[tuple[Noun, int]]] = [[] for _ in positions]
+        self.verbs: list[list[tuple[list[Verb], int]]] = [[] for _ in positions]
+        """For each position, the phrases that begin there, and the position where each stops."""
         self.explained: set[int] = set()
-        """The places of the words that some phrase covers."""
+        """The positions of the words that some phrase covers."""
         singulars, stems = noun_key(self.tokens), [stem(token) for token in self.tokens]
-        for at in places:
+        for at in positions:
             for key, stop in self._keys(self.tokens, at):
                 for kind in lexicon.grammar.get(key, ()):
                     self.grammar[at].setdefault(kind, []).append(stop)
@@ -92,14 +92,14 @@ class Sentence:
     def word(self, at: int) -> str:
         return self.tokens[at] if at < len(self.tokens) else ""
 
-    def after(self, kind: str, *places: int) -> list[int]:
-        """Where a grammar word of this kind stops, if one begins at any of these places."""
-        if len(places) == 1:
-            return self.grammar[places[0]].get(kind, [])
-        return [stop for at in places for stop in self.grammar[at].get(kind, ())]
+    def after(self, kind: str, *positions: int) -> list[int]:
+        """Where a grammar word of this kind stops, if one begins at any of these positions."""
+        if len(positions) == 1:
+            return self.grammar[positions[0]].get(kind, [])
+        return [stop for at in positions for stop in self.grammar[at].get(kind, ())]
 
-    def maybe(self, kind: str, *places: int) -> list[int]:
-        return [*places, *self.after(kind, *places)]
+    def maybe(self, kind: str, *positions: int) -> list[int]:
+        return [*positions, *self.after(kind, *positions)]
 
     @rule
     def run(self, kinds: Tags, at: int) -> Parses[Tags]:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sse_ray.knowledge.words import is_participle
-from sse_ray.roles.rules.lexicon import Role, Verb
+from sse_ray.roles.rules.lexicon import RelationEnd, Verb
 from sse_ray.roles.rules.meaning import Tie
 from sse_ray.roles.rules.sentence import NO_TAGS, Memo, Parses, Sentence, Tags, rule, tags
 
@@ -74,7 +74,7 @@ class Verbs:
         """A verb names a relation only in the direction that its voice gives. `may_end` lets its preposition go."""
         for verbs, middle in self._sentence.verbs[at]:
             is_past = any(map(is_participle, self._sentence.tokens[at:middle]))
-            subjects: dict[tuple[int, Tags], set[Role]] = defaultdict(set)
+            subjects: dict[tuple[int, Tags], set[RelationEnd]] = defaultdict(set)
             fitting = [verb for verb in verbs if verb.forbids == is_forbidding(lead)]
             if self._sentence.word(middle) == "by":  # "Targeted by" is never "targeted at".
                 fitting = [verb for verb in fitting if not verb.is_passive] or fitting
@@ -109,5 +109,5 @@ class Verbs:
                 yield from ((stop, True) for stop in sentence.after("by", at))
 
 
-def _tie(lead: Tags, subjects: frozenset[Role]) -> Tie:
+def _tie(lead: Tags, subjects: frozenset[RelationEnd]) -> Tie:
     return Tie("verb", lead, frozenset(role.other for role in subjects) if "gap" in lead else subjects)
