@@ -29,16 +29,20 @@ job such as the quickstart sets its own. A job file can have two more keys:
 # A title, an introduction, and patterns of keys. A key goes to the topic with the longest pattern that matches it.
 TOPICS = [
     ("The run", "See [training](training.md).", "run_dir trees stop_after seed wandb"),
-    ("The graph", "See [graphs and questions](data.md).", "graph nodes aliases vocabulary columns.* hidden_edges"),
+    ("The graph", "See [graphs](graphs.md).", "graph nodes aliases vocabulary columns.* hidden_edges"),
     (
         "Questions",
-        "See [graphs and questions](data.md) and [evaluation](evaluation.md).",
+        "See [questions](questions.md) and [evaluation](evaluation.md).",
         "questions split.* matching.*",
     ),
-    ("The agent", "See [the agent](agent.md).", "roles prompts policy rounds branching_rounds later_rounds"),
+    (
+        "The agent",
+        "See [concepts](concepts.md) and [roles](roles.md).",
+        "roles prompts policy rounds branching_rounds later_rounds",
+    ),
     (
         "Retrieval and memory",
-        "See [the agent](agent.md) and [literature](passages.md).",
+        "See [retrieval](retrieval.md), [templates](memory.md) and [literature](passages.md).",
         "passages retrieval.* memory.*",
     ),
     (
@@ -51,7 +55,7 @@ TOPICS = [
     ),
     (
         "Reward",
-        "See [training](training.md), and [plug-ins](python.md) for a reward of your own.",
+        "See [the reward](reward.md).",
         "reward.function reward.* reward.prune reward.keep",
     ),
     ("The Proxy", "[The Proxy](proxy.md) is the trained model that chooses what each round retrieves.", "proxy.*"),
@@ -59,7 +63,7 @@ TOPICS = [
     ("The learner", "The learner is the group of processes that updates the Proxy's weights.", "learner.*"),
     (
         "Ablations",
-        "Each changes one part of the method, to measure it in [a study](evaluation.md).",
+        "Each changes one part of the method, to measure it in [a study](studies.md#studies).",
         "state without oracle memory.update retrieval.noise llm.system_prompt llm.every_role",
     ),
     ("The cluster", "See [training on a cluster](cluster.md).", "cluster.*"),

@@ -19,7 +19,7 @@ NOT_STORED = "the reward reads path.{}, which trees from release 0.2.0 do not ho
 
 
 class RewardPath:
-    """What a reward function is given: one way through a question's rounds. See docs/python.md."""
+    """What a reward function is given: one way through a question's rounds. See docs/reward.md."""
 
     def __init__(self, outcome: float, support: float, steps: Path, tree: Tree) -> None:
         self.outcome, self.support, self.question = outcome, support, tree.question
