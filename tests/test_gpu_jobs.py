@@ -55,6 +55,10 @@ def test_the_table_shows_what_the_code_estimates(job):
     assert f"| {' | '.join(cells)} |" in PAGE
 
 
+def test_the_readme_gives_the_price_of_the_paper_s_job():
+    assert "${:,.0f} to ${:,.0f}".format(*estimate("paper")[1].dollars) in (ROOT / "README.md").read_text()
+
+
 @pytest.mark.parametrize("job", SIZES)
 def test_the_cap_is_above_the_least_that_the_job_can_cost(job):
     config, figures = estimate(job)
