@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 
@@ -38,6 +38,10 @@ class Run:
 
     folder: StoragePath
     agent_settings: dict[str, Any] = field(repr=False, compare=False)
+
+    def __fspath__(self) -> str:
+        """So that `evaluate` and `load` take a run for its agent."""
+        return self.folder.uri
 
     @cached_property
     def agent(self) -> Agent:
@@ -114,8 +118,9 @@ def evaluate(
 ) -> Evaluation:
     """Score an agent, or with none the fixed `kg` policy, as `sse-ray eval` does."""
     settings |= {key: value for key, value in {"questions": questions, "graph": graph}.items() if value is not None}
+    if part not in (None, *get_args(Part)):
+        raise InputError(f"part: expected one of {', '.join(get_args(Part))}")
     if isinstance(agent, Agent):
-        assert agent.loaded_with, "an agent to evaluate comes from `load`"
         agent, own = agent.loaded_with
         dropped = GRAPH_KEYS if graph is not None else ()
         settings = {key: value for key, value in flatten(own) if key.partition(".")[0] not in dropped} | settings
@@ -133,20 +138,21 @@ def evaluate(
     return Evaluation(done.summary, predictions)
 
 
-def to_frame(answers: Iterable[Answer]) -> pd.DataFrame:
-    """A row for each question, with the names of its answers as a list."""
+def to_frame(answers: Answer | Iterable[Answer]) -> pd.DataFrame:
+    """A row for each question. `support` goes with `answers`, and `confidence` with `predicted`, item by item."""
+    rows = [answers] if isinstance(answers, Answer) else list(answers)
     return pd.DataFrame(
-        {name: getattr(answer, name) for name in ANSWER_COLUMNS}
+        {name: [getattr(answer, name) for answer in rows] for name in ANSWER_COLUMNS}
         | {
-            "answers": [item.name for item in answer.answers],
-            "predicted": {item.name: item.confidence for item in answer.predicted},
-            "support": [item.support for item in answer.answers],
-            "actions": [played.action.value for played in answer.rounds],
-            "tokens": answer.usage.tokens,
-            "usd": answer.usage.usd,
+            "answers": [[item.name for item in answer.answers] for answer in rows],
+            "support": [[item.support for item in answer.answers] for answer in rows],
+            "predicted": [[item.name for item in answer.predicted] for answer in rows],
+            "confidence": [[item.confidence for item in answer.predicted] for answer in rows],
+            "actions": [[played.action.value for played in answer.rounds] for answer in rows],
+            "tokens": [answer.usage.tokens for answer in rows],
+            "usd": [answer.usage.usd for answer in rows],
         }
-        for answer in answers
-    )
+    ).astype({"value": float})
 
 
 def _branch_rows(part: str, tree: Tree, rewards: Iterable[float | None]) -> Iterator[dict[str, Any]]:

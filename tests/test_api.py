@@ -38,9 +38,19 @@ async def test_many_questions_are_answered_in_order_inside_a_running_loop(clinic
     assert answers == [agent.ask(question) for question in ASKED]
     assert (list(frame.question), list(frame.status == "answered")) == (ASKED, [True, False, True])
     assert (len(frame.answers[0]), frame.total[0], agent.ask_many([])) == (1, 2, [])
-    for wrong in (ASKED[0], frame, [ASKED[0], float("nan")]):
+    for wrong in (ASKED[0], frame, [ASKED[0], float("nan")], [ASKED[0], "x" * 20_000]):
         with pytest.raises(InputError, match="question"):
             agent.ask_many(wrong)
+    with pytest.raises(InputError, match="ask_many"):
+        agent.ask(ASKED)
+
+
+def test_a_frame_of_answers_always_has_its_columns_and_can_be_saved(clinic, tmp_path):
+    agent = sse_ray.load(**clinic)
+    answers = agent.ask_many([*ASKED, "How many drugs treat asthma?", "Does Salbutamol treat asthma?"])
+    sse_ray.to_frame(answers).to_parquet(tmp_path / "answers.parquet")
+    assert list((saved := pd.read_parquet(tmp_path / "answers.parquet")).value[-2:]) == [2, 1]
+    assert list(sse_ray.to_frame([])) == list(sse_ray.to_frame(answers[0])) == list(saved)
 
 
 def test_many_questions_wait_for_their_models_at_the_same_time(clinic, provider, tmp_path):
@@ -62,6 +72,8 @@ async def test_a_frame_of_questions_is_scored_by_an_agent_as_it_was_loaded(clini
     scored = sse_ray.evaluate(questions, graph=clinic["graph"], by="topic")
     assert scored.predictions[["topic", "precision", "recall"]].to_numpy().tolist() == [["lungs", 0.5, 0.5]]
     assert (scored.summary["questions"], list(scored.summary["by"]["topic"])) == (1, ["lungs"])
+    with pytest.raises(InputError, match="part: expected one of all, train"):
+        sse_ray.evaluate(questions, graph=clinic["graph"], part="test")
     blind = sse_ray.load(**clinic, policy="none")
     assert sse_ray.evaluate(questions, agent=blind).predictions.recall.tolist() == [0]
 

@@ -53,7 +53,7 @@ def from_cell(source, file="<cell 1>"):
 def test_a_name_is_found_in_the_current_folder_and_an_edit_to_what_it_imports_makes_another_plug_in(project):
     first = Plugin.imported("mine:cost")
     (project / "unrelated.py").write_text("")
-    assert (first.target(1), Plugin.imported("mine:cost")) == (3, first)
+    assert (first.target(1), Plugin.imported("mine.py:cost")) == (3, first)
     (project / "prices" / "table.py").write_text("PRICE = 40")
     second = Plugin.imported("mine:cost")
     assert second != first
@@ -80,6 +80,11 @@ def test_an_object_s_hash_follows_its_code_and_values_and_not_the_session(tmp_pa
     assert len({known, *(from_cell(CELL.replace(*edit)) for edit in edits)}) == 6
 
 
+def test_a_compiled_pattern_counts_in_the_hash():
+    cell = "import re\nGENE = re.compile('CYP')\ndouble = lambda text: GENE.match(text)"
+    assert from_cell(cell) == from_cell(cell) != from_cell(cell.replace("CYP", "ABC"))
+
+
 def test_an_object_that_cannot_be_pickled_works_here_and_says_so_elsewhere():
     database = sqlite3.connect(":memory:")
     plugin = Plugin.of(lambda: database.execute("select 2").fetchone())
@@ -96,6 +101,8 @@ def test_failures_are_one_line_that_names_the_plug_in_and_the_place(project):
             cost(0)
     with pytest.raises(PluginError, match="raised SystemExit"), Plugin.imported("mine:leave").running() as leave:
         leave()
+    with pytest.raises(InputError, match="^math:pi cannot be loaded: .*not a function"):
+        Plugin.imported("math:pi")
     (project / "broken.py").write_text("def f(:")
     for name, why in {"mine:cots": "no attribute 'cots'", "absent:f": "No module", "broken:f": "SyntaxError"}.items():
         with pytest.raises(InputError, match=f"^{name} cannot be loaded: .*{why}"):

@@ -127,6 +127,15 @@ def test_the_folder_holds_no_path_and_no_question_and_its_card_gives_the_results
     assert [text for text in ("| GRPO", "| Fixed kg", "`kg.csv`", "`aliases/`") if text not in card] == []
 
 
+def test_the_folder_holds_no_server_s_address_and_asks_for_one(old_run, tmp_path):
+    llm = {"model": "hosted_vllm/small", "api_base": "https://me:secret@lab.example/v1"}
+    edit(old_run / "trees" / "trees.json", settings={"roles": "llm", "llm": llm})
+    agent = shutil.copytree(export(old_run), tmp_path / "away" / "agent")
+    assert not any(b"lab.example" in file.read_bytes() for file in agent.rglob("*") if file.is_file())
+    with pytest.raises(InputError, match="pass llm.api_base="):
+        configure(agent, {"graph": str(old_run.parent / "kg.csv")})
+
+
 def test_the_hubs_own_command_publishes_an_agent_and_its_name_loads_it(travelled, tmp_path):
     agent, graph = travelled
     with local_hub(tmp_path / "hf") as variables:

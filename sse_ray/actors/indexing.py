@@ -53,7 +53,7 @@ async def complete_index(
     kinds = {PASSAGES} if config.passages else set()
     if config.retrieval.retriever == "dense" and config.oracle in (None, "template"):
         kinds |= _kinds_needed(config, open_graph(config), questions)
-    await _encode(config, list(map(IndexSources(config).file, kinds)), say, gpus)
+    await _encode(config, list(map(IndexSources(config).checked_file, kinds)), say, gpus)
 
 
 class IndexSources:
@@ -64,6 +64,10 @@ class IndexSources:
 
     def file(self, kind: int) -> VectorFile:
         return self._source(kind).file(kind)
+
+    def checked_file(self, kind: int) -> VectorFile:
+        (file := self.file(kind)).discard_damaged()
+        return file
 
     def own_copy(self, file: VectorFile) -> VectorFile:
         if (own := self.file(file.kind)).folder.name != file.folder.name:
@@ -97,7 +101,7 @@ def _kinds_needed(config: RolloutSettings, linker: Linker, questions: Sequence[Q
 
 async def _encode(config: RolloutSettings, files: list[VectorFile], say: Say, gpus: int = 0) -> None:
     if not (blocks := [(file, block) for file in files for block in file.missing()]):
-        return None
+        return
     check_encoder(config.retrieval.encoder)
     count, resources = _encoders(config, gpus)
     count, total = min(count, len(blocks)), sum(len(file.rows) for file in files)
@@ -114,7 +118,8 @@ async def _encode(config: RolloutSettings, files: list[VectorFile], say: Say, gp
                 moved = time.monotonic()
             if running.done():
                 running.result()
-                return say(f"Dense index: {total:,} {what_is_in(files)} are encoded")
+                say(f"Dense index: {total:,} {what_is_in(files)} are encoded")
+                return
             if time.monotonic() - moved > stall_s:
                 raise ActorFault(f"no {device} encoded a block in {stall_s:g} s (cluster.stall_s)")
             left = countdown.advance(done - before)
@@ -174,14 +179,15 @@ class IndexSupply:
 
     def __init__(self, config: RolloutSettings) -> None:
         self._config, self._sources, self._turn = config, IndexSources(config), asyncio.Lock()
-        self._wanted: set[int] = set()
+        self._wanted: dict[int, VectorFile] = {}
 
     async def supply(self, on_worker: OnWorker, kinds: Sequence[int]) -> None:
-        self._wanted.update(kinds)  # Those that are asked for during one stage share the next.
+        for kind in set(kinds) - self._wanted.keys():  # Those that are asked for during one stage share the next.
+            self._wanted[kind] = self._sources.checked_file(kind)
         async with self._turn:
-            await _encode(self._config, list(map(self._sources.file, self._wanted)), to_stderr)
+            await _encode(self._config, list(self._wanted.values()), to_stderr)
             said = time.monotonic()
-            for file in map(self._sources.file, kinds):
+            for file in (self._wanted[kind] for kind in kinds):
                 there, blocks = await on_worker(_missing_blocks, file)
                 for number, block in enumerate(blocks):
                     await on_worker(_store_block, there, block, file.read(block))

@@ -12,7 +12,7 @@ from sse_ray.agent.round import play
 from sse_ray.agent.settings import AgentSettings
 from sse_ray.agent.world import World, open_world
 from sse_ray.concurrency import LoopThread, together
-from sse_ray.domain import Action, FixedPolicy, Policy, Request
+from sse_ray.domain import MAX_QUESTION, Action, FixedPolicy, Policy, Request
 from sse_ray.errors import InputError
 from sse_ray.knowledge.query_data import as_query
 from sse_ray.llm.calls import Caller, Usage, metered
@@ -25,7 +25,7 @@ class Agent:
     world: World
     policy: Policy
     notes: list[str] = field(default_factory=list)
-    loaded_with: tuple[str | None, Mapping[str, Any]] | None = None
+    loaded_with: tuple[str | None, Mapping[str, Any]] = (None, {})
     """The folder and settings that `load` was given."""
     _loop: LoopThread = field(default_factory=LoopThread)
 
@@ -75,6 +75,8 @@ class Agent:
         offset: int = 0,
     ) -> Answer:
         """Answer a question, or a query given as data, or follow a path from an entity."""
+        if not isinstance(question, str):
+            raise InputError("ask takes one question as text, and ask_many a list of them")
         request = Request(question, query=as_query(query, entity, entity_type, path), offset=offset)
         return self._loop.run(self.answer(request))
 
@@ -84,8 +86,8 @@ class Agent:
             raise InputError("ask_many takes a list of questions, or one column of a frame")
         texts, room = list(questions), asyncio.Semaphore(self.world.settings.llm.concurrency)
         for number, text in enumerate(texts):
-            if not (isinstance(text, str) and text.strip()):
-                raise InputError(f"questions[{number}] is {text!r}, which is not a question")
+            if not (isinstance(text, str) and text.strip() and len(text) <= MAX_QUESTION):
+                raise InputError(f"questions[{number}] is {text!r:.40}, not a text of 1 to {MAX_QUESTION:,} characters")
 
         async def in_turn(text: str) -> Answer:
             async with room:

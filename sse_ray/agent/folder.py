@@ -86,9 +86,8 @@ def open_folder(location: str | Path) -> AgentFolder:
         if (found := json.loads(text).get("format")) != 1:
             check_format(place, found, FORMAT)
         _check_model(path / MODEL)
-        return AgentFolder(
-            place, path, Manifest.model_validate_json(text), Memory.from_json((path / TEMPLATES).read_bytes())
-        )
+        memory = Memory.from_json((path / TEMPLATES).read_bytes())
+        return AgentFolder(place, path, Manifest.model_validate_json(text), memory)
     except ValidationError as error:
         raise InputError(f"{location} is a damaged agent folder: {first_fault(error.errors())}") from None
     except (OSError, ValueError, AttributeError) as error:

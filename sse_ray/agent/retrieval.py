@@ -1,84 +1,80 @@
-"""What an action adds to the evidence."""
+"""What an action adds to the evidence.
+
+One walker runs every query. Only its `EdgeSource` differs: the graph file, the user's retriever, or the few triplets
+that dense search has returned.
+"""
 
 import random
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from sse_ray.agent.episode import Episode, Evidence, first_gaps
 from sse_ray.agent.settings import RoundSettings
-from sse_ray.domain import Action, Passage, Pattern
+from sse_ray.domain import Action, Passage
 from sse_ray.knowledge.graph import Crossing
 from sse_ray.knowledge.linking import Linker
-from sse_ray.knowledge.query import (
-    Entities,
-    Named,
-    excluded_from,
-    hops_in,
-    last_steps,
-    names_in,
-    origins,
-    pattern_of,
-)
+from sse_ray.knowledge.query import Entities, Named, excluded_from, hops_in, last_steps, names_in, origins, pattern_of
 from sse_ray.memory.memory import Memory
-from sse_ray.plugins import Plugin
 from sse_ray.retrieval.dense import TripletIndex
 from sse_ray.retrieval.encoder import encoder_named
-from sse_ray.retrieval.inference import Predictor
+from sse_ray.retrieval.inference import Predicted, Predictor
 from sse_ray.retrieval.live import ExtendedGraph, LiveEdges
 from sse_ray.retrieval.passages import Corpus, search_among
 from sse_ray.retrieval.walk import HeldEdges, Reached, Trail, Walker, rival_hops
+from sse_ray.retrieval.weighted_paths import PathModel
 
 RANKED_EDGES = 512
 """The most edges of one entity and relation that are encoded for a question that fits no pattern."""
+T = TypeVar("T")
 
 
 class Retriever:
     def __init__(self, linker: Linker, settings: RoundSettings) -> None:
-        self._graph, self._budget, self._without = linker.graph, settings.retrieval, settings.without
-        self.predictor = Predictor(linker.graph, settings.retrieval, settings.hidden_edges)
-        plugin = settings.retrieval.retriever if isinstance(settings.retrieval.retriever, Plugin) else None
-        live = LiveEdges(linker.graph, plugin) if plugin and isinstance(linker.graph, ExtendedGraph) else None
-        self._walker, self._is_live = Walker(self._graph, self._budget, live), bool(live)
-        self._encoder = encoder_named(settings.retrieval.encoder)
+        graph, budget = linker.graph, settings.retrieval
+        self._graph, self._budget, self._encoder = graph, budget, encoder_named(budget.encoder)
+        self._has_graph = budget.retriever != "closed_book" and settings.without != "triplets"
+        self._has_templates = budget.retriever != "closed_book" and settings.without != "templates"
+        self._walker = Walker(graph, budget, LiveEdges(graph) if isinstance(graph, ExtendedGraph) else graph)
         self._index = TripletIndex(linker, self._encoder)
-        is_shut = settings.retrieval.retriever == "closed_book" or settings.without == "triplets"
-        self.corpus = Corpus(settings.passages, self._encoder) if settings.passages and not is_shut else None
+        self.predictor = Predictor(graph, budget, settings.hidden_edges)
+        self.corpus = Corpus(settings.passages, self._encoder) if settings.passages and self._has_graph else None
 
     def retrieve(self, episode: Episode, action: Action, memory: Memory) -> Evidence:
-        evidence, closed = episode.evidence, self._budget.retriever == "closed_book"
-        if not memory.templates or closed or self._without == "templates":
-            evidence = replace(evidence, consulted=True)  # There is nothing to ask it for.
+        if not (memory.templates and self._has_templates):
+            episode = _with(episode, consulted=True)  # There is nothing to ask it for.
         elif action.uses_memory:
             best = memory.best(episode.request.oracle_task or episode.reading.task_type, self._encoder)
-            evidence = replace(evidence, template=best and best[0], consulted=True)
+            episode = _with(episode, template=best and best[0], consulted=True)
         if not action.uses_graph:
-            return evidence
-        gap = episode.state.information_gap or episode.state.notes
-        evidence = replace(evidence, searched=tuple(dict.fromkeys((*evidence.searched, gap))))
-        if closed or self._without == "triplets":
-            return evidence
-        evidence = replace(evidence, passages=evidence.passages + self._passages(episode, gap))
-        if episode.request.passages or episode.reading.refusal:
-            return evidence
-        return self._search(replace(episode, evidence=evidence), gap, may_fetch=True)
+            return episode.evidence
+        evidence, gap = episode.evidence, episode.state.information_gap or episode.state.notes
+        passages = self._passages(episode, gap) if self._has_graph else ()
+        episode = _with(episode, searched=_joined(evidence.searched, [gap]), passages=evidence.passages + passages)
+        if not self._has_graph or episode.request.passages or episode.reading.refusal:
+            return episode.evidence
+        if self._is_dense(episode):
+            return self._walk_triplets(_with(episode, edges=_joined(evidence.edges, self._triplets(episode, gap))))
+        return self._walk(episode, gap)
 
     def look_up(self, episode: Episode) -> Evidence:
         """Run lookups that a role has added during a round. They fetch no triplets, as the round has had its share."""
         evidence = episode.evidence
-        return self._search(episode, evidence.searched[-1], may_fetch=False) if evidence.tried else evidence
+        if not evidence.tried:
+            return evidence
+        return self._walk_triplets(episode) if self._is_dense(episode) else self._walk(episode, evidence.searched[-1])
 
     def ruled_out(self, episode: Episode) -> set[int]:
         """What no role may offer: entities that the query excludes, or that another relation ties to its own."""
-        query, barred = episode.reading.query, set[int]()
+        query = episode.reading.query
         if not query or not episode.own_trail:
-            return barred
+            return set()
+        excluded = excluded_from(query.entities)
         if self._is_dense(episode):
-            walker = self._within(episode.evidence.edges)
-            return {node for part in excluded_from(query.entities) for node in walker.run(part).answers}
-        for part in excluded_from(query.entities):
-            barred.update(self._walker.run(part).reached.nodes.tolist())
+            return {node for part in excluded for node in self._triplet_walker(episode).run(part).answers}
+        barred = {node for part in excluded for node in self._walker.run(part).reached.nodes.tolist()}
         for step in last_steps(query.entities):
             barred.update(named.link.nodes[0] for named in origins(step))
             if isinstance(step.source, Named):
@@ -88,85 +84,8 @@ class Retriever:
                 barred |= set[int]().union(*tied) - asked
         return barred
 
-    def _within(self, edges: Collection[int]) -> Walker:
-        return Walker(self._graph, self._budget, HeldEdges(self._graph, edges))
-
     def _is_dense(self, episode: Episode) -> bool:
         return self._budget.retriever == "dense" or episode.request.oracle_edges is not None
-
-    def _search(self, episode: Episode, gap: str, may_fetch: bool) -> Evidence:
-        task, evidence, oracle = episode.reading.task_type, episode.evidence, episode.request.oracle_edges
-        dense, edges = self._is_dense(episode), dict.fromkeys(evidence.edges)
-
-        def follow(lookup: Entities) -> Trail:
-            offset, walker = episode.request.offset, self._walker
-            if not dense:
-                return walker.run(lookup, offset)
-            trail = self._within(edges).run(lookup, offset)
-            if task.pattern and pattern_of(lookup):
-                # The reward's coverage asks whether a chain's candidates were exhausted. Only that flag is kept.
-                whole = walker.run(lookup, offset, by_sources=False)
-                return replace(trail, truncated=whole.truncated or len(trail.answers) < len(whole.answers))
-            return trail
-
-        query, model = episode.reading.query, evidence.paths_for(task)
-        hops = [hop for lookup in episode.lookups for hop in hops_in(lookup)] if query else []
-        # Triplets are few, so the paths get some only once a search for the question's own chain has failed.
-        follows_paths = not dense or bool(episode.own_trail and not episode.own_trail.answers)
-        if model and follows_paths:
-            hops += [hop for path in self.predictor.reliable(model) for hop in path.pattern]
-        if dense and may_fetch:
-            edges.update(dict.fromkeys(self._triplets(gap, tuple(hops), list(edges)) if oracle is None else oracle))
-        trails = {trail.entities: trail for trail in evidence.trails}
-        for lookup in episode.lookups:
-            if any(len(named.link.nodes) != 1 for named in names_in(lookup)):
-                continue
-            if not isinstance(lookup, Named):
-                trails[lookup] = follow(lookup)
-            elif not dense:
-                edges.update(dict.fromkeys(self._around(lookup, gap)))
-        own, predicted = trails.get(query.entities) if query else None, None
-        if query and own and model and follows_paths:
-            if dense or self._is_live:  # The fitted weights are those of the whole graph file.
-                walker = self._within(edges) if dense else self._walker
-                predicted = None if own.total else self.predictor.predict_within(own, model, walker)
-            elif not own.truncated and own.total < (query.limit or np.inf):
-                predicted = self.predictor.predict(own, model)
-        if own and predicted and not own.total:
-            trails[None] = predicted
-        elif own and None in trails:  # It keeps its place, as the roles refer to trails by number.
-            trails[None] = replace(trails[None], answers=())
-        elif edges and not query:
-            trails[None] = self._loose(list(edges), episode)
-        tried = tuple(lookup for lookup in episode.lookups if not (dense and self._awaits_search(lookup, episode)))
-        return replace(evidence, trails=tuple(trails.values()), edges=tuple(edges), tried=tried, predicted=predicted)
-
-    def _awaits_search(self, lookup: Entities, episode: Episode) -> bool:
-        """Whether a role added this lookup, and no dense search has been worded from it yet."""
-        is_added = lookup not in episode.reading.lookups and all(named.link.nodes for named in names_in(lookup))
-        return is_added and set(first_gaps(self._graph, lookup)).isdisjoint(episode.evidence.searched)
-
-    def _triplets(self, gap: str, pattern: Pattern, held: list[int]) -> list[int]:
-        noise = random.Random(gap).choices(range(len(self._graph.ends)), k=self._budget.noise)
-        shown = [edge for edge in noise if self._graph.visible is None or self._graph.visible[edge]]
-        return self._index.search(gap, pattern, max(self._budget.triplets - len(shown), 1), held) + shown
-
-    def _around(self, lookup: Named, gap: str) -> list[int]:
-        start, follow = np.array(lookup.link.nodes), self._walker.source.follow
-        hops = [hop for hop in self._graph.schema.hops_from(self._graph.entity(start[0]).type) if not hop.subtype]
-        edges = [edge for hop in hops for edge in follow(start, hop, RANKED_EDGES)[0].edges.tolist()]
-        return self._index.rank(gap, edges, self._budget.triplets)
-
-    def _loose(self, edges: list[int], episode: Episode) -> Trail:
-        """Triplets that follow no query only suggest whichever of their ends the question does not name."""
-        ends = self._graph.ends_of(edges)
-        crossing = Crossing(ends.ravel(), ends[:, ::-1].ravel(), np.repeat(edges, 2))
-        named = [node for name in episode.reading.names for node in name.link.nodes]
-        crossing = crossing.where(np.isin(crossing.sources, named) if named else np.ones(len(ends) * 2, bool))
-        sources, targets = (np.unique(side) for side in crossing[:2])
-        start = Reached(sources, np.ones(len(sources)))
-        reached = Reached(targets, np.ones(len(targets)), True, (start,), crossing)
-        return Trail(None, tuple(dict.fromkeys(crossing.targets.tolist())), reached, truncated=True, inferred=True)
 
     def _passages(self, episode: Episode, gap: str) -> tuple[Passage, ...]:
         request, held, most = episode.request, episode.evidence.passages, self._budget.triplets
@@ -175,3 +94,111 @@ class Retriever:
         if self.corpus and gap not in episode.evidence.searched:
             return self.corpus.search(f"{request.text} {gap}", most, held)
         return ()
+
+    def _walk(self, episode: Episode, gap: str) -> Evidence:
+        """Over the graph file, or over the user's retriever."""
+        names, queries = _linked_lookups(episode)
+        edges = _joined(episode.evidence.edges, (edge for name in names for edge in self._around(name, gap)))
+        trails = [self._walker.run(query, episode.request.offset) for query in queries]
+        episode = _with_trails(_with(episode, edges=edges, tried=episode.lookups), trails)
+        own, model = episode.own_trail, episode.evidence.paths_for(episode.reading.task_type)
+        if not (own and model and episode.reading.query):
+            return self._with_inferred(episode, None)
+        if isinstance(self._graph, ExtendedGraph):  # The fitted weights are those of the graph file.
+            return self._with_inferred(episode, self.predictor.predict_within(own, model, self._walker))
+        wants_more = not own.truncated and own.total < (episode.reading.query.limit or np.inf)
+        return self._with_inferred(episode, self.predictor.predict(own, model) if wants_more else None)
+
+    def _around(self, name: Named, gap: str) -> list[int]:
+        """The edges of an entity that are nearest to the gap."""
+        start, follow = np.array(name.link.nodes), self._walker.source.follow
+        hops = [hop for hop in self._graph.schema.hops_from(self._graph.entity(start[0]).type) if not hop.subtype]
+        edges = [edge for hop in hops for edge in follow(start, hop, RANKED_EDGES)[0].edges.tolist()]
+        return self._index.rank(gap, edges, self._budget.triplets)
+
+    def _triplets(self, episode: Episode, gap: str) -> Iterable[int]:
+        """Dense search, among the kinds of edge that the lookups and the template's paths follow."""
+        if episode.request.oracle_edges is not None:
+            return episode.request.oracle_edges
+        hops = [hop for lookup in episode.lookups for hop in hops_in(lookup)] if episode.reading.query else []
+        if model := _paths_after_failure(episode):
+            hops += [hop for path in self.predictor.reliable(model) for hop in path.pattern]
+        noise = random.Random(gap).choices(range(len(self._graph.ends)), k=self._budget.noise)
+        noise = [edge for edge in noise if self._graph.visible is None or self._graph.visible[edge]]
+        most = max(self._budget.triplets - len(noise), 1)
+        return self._index.search(gap, tuple(hops), most, episode.evidence.edges) + noise
+
+    def _walk_triplets(self, episode: Episode) -> Evidence:
+        """Over the triplets that dense search has returned so far."""
+        walker, model, offset = self._triplet_walker(episode), _paths_after_failure(episode), episode.request.offset
+        trails = []
+        for query in _linked_lookups(episode)[1]:
+            trail = walker.run(query, offset)
+            if episode.reading.task_type.pattern and pattern_of(query):
+                # The reward's coverage asks whether a chain's candidates were exhausted. Only that flag is kept.
+                whole = self._walker.run(query, offset, by_sources=False)
+                trail = replace(trail, truncated=whole.truncated or len(trail.answers) < len(whole.answers))
+            trails.append(trail)
+        tried = tuple(lookup for lookup in episode.lookups if not self._awaits_search(lookup, episode))
+        episode = _with_trails(_with(episode, tried=tried), trails)
+        own = episode.own_trail
+        return self._with_inferred(
+            episode, self.predictor.predict_within(own, model, walker) if own and model else None
+        )
+
+    def _triplet_walker(self, episode: Episode) -> Walker:
+        return Walker(self._graph, self._budget, HeldEdges(self._graph, episode.evidence.edges))
+
+    def _awaits_search(self, lookup: Entities, episode: Episode) -> bool:
+        """Whether a role added this lookup, and no dense search has been worded from it yet."""
+        is_added = lookup not in episode.reading.lookups and all(named.link.nodes for named in names_in(lookup))
+        return is_added and set(first_gaps(self._graph, lookup)).isdisjoint(episode.evidence.searched)
+
+    def _with_inferred(self, episode: Episode, predicted: Predicted | None) -> Evidence:
+        """Renew the one trail that follows no lookup."""
+        own, earlier, trails = episode.own_trail, episode.evidence.trail_of(None), list[Trail]()
+        if own and predicted and not own.total:
+            trails = [predicted]
+        elif own and earlier:  # It keeps its place, as the roles refer to trails by number.
+            trails = [replace(earlier, answers=())]
+        elif episode.evidence.edges and not episode.reading.query:
+            trails = [self._loose_ends(episode)]
+        return replace(_with_trails(episode, trails).evidence, predicted=predicted)
+
+    def _loose_ends(self, episode: Episode) -> Trail:
+        """Triplets that follow no query only suggest whichever of their ends the question does not name."""
+        ends = self._graph.ends_of(edges := list(episode.evidence.edges))
+        crossing = Crossing(ends.ravel(), ends[:, ::-1].ravel(), np.repeat(edges, 2))
+        if named := [node for name in episode.reading.names for node in name.link.nodes]:
+            crossing = crossing.where(np.isin(crossing.sources, named))
+        sources, targets = np.unique(crossing.sources), np.unique(crossing.targets)
+        start = Reached(sources, np.ones(len(sources)))
+        reached = Reached(targets, np.ones(len(targets)), True, (start,), crossing)
+        return Trail(None, tuple(dict.fromkeys(crossing.targets.tolist())), reached, truncated=True, inferred=True)
+
+
+def _linked_lookups(episode: Episode) -> tuple[list[Named], list[Entities]]:
+    """The bare names and the queries, of those lookups in which every name is one entity's."""
+    linked = [lookup for lookup in episode.lookups if all(len(named.link.nodes) == 1 for named in names_in(lookup))]
+    names = [lookup for lookup in linked if isinstance(lookup, Named)]
+    return names, [lookup for lookup in linked if lookup not in names]
+
+
+def _paths_after_failure(episode: Episode) -> PathModel | None:
+    """Triplets are few, so the template's paths get some only once a search for the question's own chain has failed."""
+    own = episode.own_trail
+    return episode.evidence.paths_for(episode.reading.task_type) if own and not own.answers else None
+
+
+def _with_trails(episode: Episode, trails: Iterable[Trail]) -> Episode:
+    """Each takes the place of any earlier trail of its lookup."""
+    by_lookup = {trail.entities: trail for trail in (*episode.evidence.trails, *trails)}
+    return _with(episode, trails=tuple(by_lookup.values()))
+
+
+def _with(episode: Episode, **changes: Any) -> Episode:
+    return replace(episode, evidence=replace(episode.evidence, **changes))
+
+
+def _joined(held: tuple[T, ...], more: Iterable[T]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys((*held, *more)))

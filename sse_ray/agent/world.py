@@ -40,7 +40,7 @@ def open_world(settings: RoundSettings, memory: Memory | None = None, caller: Ca
     own_prompts(settings.prompts)  # A misnamed file is an error even where no prompt is read.
     linker = open_graph(settings, settings.hidden_edges, settings.seed)
     if isinstance(plugin := settings.retrieval.retriever, Plugin):
-        linker.graph = ExtendedGraph(linker.graph, f"{plugin.name} over {linker.graph.name}")
+        linker.graph = ExtendedGraph(linker.graph, plugin)
     roles: Roles
     if settings.roles == "graph":
         roles = GraphRoles(linker, settings.retrieval)

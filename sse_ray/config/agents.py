@@ -54,13 +54,14 @@ def _is_local(key: str, value: str) -> bool:
 
 
 def without_paths(settings: Layer) -> dict[str, Any]:
-    """The settings as an agent folder stores them: each file by its name alone."""
-    names = {
-        key: [f"./{Path(file).name}" for file in value] if isinstance(value, list) else f"./{Path(value).name}"
-        for key, value in local_settings(settings).items()
-        if key in PATH_KEYS + MODEL_KEYS
-    }
-    return nest_all(dict(flatten(settings)) | names)
+    """The settings as an agent folder stores them. A file has only its name. An address, which may hold a key, none."""
+    flat = dict(flatten(settings))
+    for key, value in local_settings(settings).items():
+        if isinstance(value, list):
+            flat[key] = [f"./{Path(file).name}" for file in value]
+        elif key not in PLUGIN_KEYS:
+            flat[key] = f"./{Path(value).name}" if key in PATH_KEYS + MODEL_KEYS else "https://..."
+    return nest_all(flat)
 
 
 def brought_settings(folder: AgentFolder) -> tuple[Flat, Flat]:

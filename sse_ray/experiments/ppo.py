@@ -49,9 +49,7 @@ def train_ppo(config: ReplayStage, trees: Sequence[Tree]) -> ScoreStates:
         algorithm.stop()
 
     async def score(states: Sequence[State]) -> list[Scores]:
-        logits = network.forward_inference({"obs": torch.from_numpy((encode(states) - centre) / spread)})[
-            "action_dist_inputs"
-        ]
-        return list(map(tuple, logits.tolist()))
+        outputs = network.forward_inference({"obs": torch.from_numpy((encode(states) - centre) / spread)})
+        return list(map(tuple, outputs["action_dist_inputs"].tolist()))
 
     return score

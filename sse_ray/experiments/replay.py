@@ -33,10 +33,8 @@ def replay_run(
 ) -> Comparison:
     if others := [key for key, _ in flatten(overrides) if not key.startswith(("reward.", "proxy."))]:
         raise InputError(f"{others[0]}: the trees are already made, so replay takes only reward and proxy settings")
-    if (run / MANIFEST).exists() and (run.parent / "run.json").exists():
-        config = config_of(run.parent, overrides)  # A run's trees keep its reward, however they are named.
-    else:
-        config = config_of(run, overrides)
+    is_a_runs_trees = (run / MANIFEST).exists() and (run.parent / "run.json").exists()
+    config = config_of(run.parent if is_a_runs_trees else run, overrides)  # They keep the run's reward.
     dataset = TreeDataset(trees_of_run(run, config), config.reward)
     splits = list(dataset.splits.values()) if part == "all" else [dataset.splits[part]]
     if not (keys := [key for split in splits for key in split.question_keys()]):

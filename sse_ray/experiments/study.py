@@ -50,11 +50,8 @@ def _tabulate(study: Study, done: dict[str, dict[int, StoragePath]]) -> Comparis
         row.name: {seed: StoredResults(run)[row.policy or ""] for seed, run in done[row.name].items()}
         for row in study.rows
     }
-    rows, lines = (
-        compare(results.items(), (study.baseline, results[study.baseline]), study.metric),
-        defaultdict[str, list[str]](list),
-    )
-    notes, twins = [], dict[object, str]()
+    rows = compare(results.items(), (study.baseline, results[study.baseline]), study.metric)
+    notes, twins, lines = [], dict[object, str](), defaultdict[str, list[str]](list)
     for row, compared in zip(study.rows, rows, strict=True):
         runs = done[row.name].values()
         abouts, edits = list(map(read_about, runs)), [size for run in runs for size in read_templates(run).edit_sizes]
@@ -78,10 +75,7 @@ def _with_remaining_budget(config: Config) -> Config:
     if config.budget.usd is None:
         return config
     folder, own = config.run_dir.rsplit("/", 1)
-    records = [
-        StoragePath(folder) / name / SPEND for name in StoragePath(folder).names() if name not in (own, "lease.json")
-    ]
-    others = sum(Budget(config.budget, record).spent for record in records)
-    return config.model_copy(
-        update={"budget": config.budget.model_copy(update={"usd": max(config.budget.usd - others, 0)})}
-    )
+    others = [StoragePath(folder) / name for name in StoragePath(folder).names() if name not in (own, "lease.json")]
+    spent = sum(Budget(config.budget, run / SPEND).spent for run in others)
+    budget = config.budget.model_copy(update={"usd": max(config.budget.usd - spent, 0)})
+    return config.model_copy(update={"budget": budget})

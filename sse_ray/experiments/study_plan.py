@@ -69,15 +69,11 @@ def read_study(file: Path, overrides: Layer) -> tuple[Study, dict[str, list[Conf
     except ValidationError as error:
         raise InputError(f"{file}: {first_fault(error.errors())}") from None
     names = [row.name for row in study.rows]
-    if (
-        study.baseline not in names
-        or len(set(names)) < len(names)
-        or any(row.policy not in (None, *TITLES) for row in study.rows)
-    ):
-        raise InputError(
-            f"{file}: rows need distinct names, one of them the baseline, and policies among {', '.join(TITLES)}"
-        )
-    if any("seed" in each for each in (overrides, study.set, *(row.set for row in study.rows))):
+    if study.baseline not in names or len(set(names)) < len(names):
+        raise InputError(f"{file}: rows need distinct names, one of them the baseline")
+    if any(row.policy not in (None, *TITLES) for row in study.rows):
+        raise InputError(f"{file}: rows need policies among {', '.join(TITLES)}")
+    if any("seed" in layer for layer in (overrides, study.set, *(row.set for row in study.rows))):
         raise InputError("seed: a study runs every row on the same seeds; set seeds=[0,1,2]")
     shared = [read_layer(Path(study.job)), nest_all(study.set), {key: overrides[key] for key in overrides.keys() - own}]
     return study, {
@@ -94,9 +90,8 @@ def plan_study(file: Path, overrides: Layer, only: Sequence[str] | None) -> tupl
     stored = cache(_stored_runs)
     if kept := _defaults_begun_with(list(chain(*configs.values())), stored):
         configs = {name: [with_settings(config, kept) for config in seeds] for name, seeds in configs.items()}
-        study = study.model_copy(
-            update={"notes": (*study.notes, f"Keeping what the study began with: {as_words(kept)}")}
-        )
+        note = f"Keeping what the study began with: {as_words(kept)}"
+        study = study.model_copy(update={"notes": (*study.notes, note)})
     return study, {
         row.name: [_runs(config, row.policy, stored(config.run_dir)) for config in configs[row.name]]
         for row in study.rows
@@ -115,14 +110,12 @@ def _defaults_begun_with(configs: Sequence[Config], stored: Callable[[str], list
     for config in configs:
         for run in stored(config.run_dir):
             kept = earlier(run, CollectStage, config)
-            if not run.config.trees and not run.differences(CollectStage, with_settings(config, kept)):
-                for trained in stored(config.run_dir):
-                    if (
-                        run.folder.uri in (trained.folder.uri, trained.config.trees)
-                        and trained.stage_begun is TrainStage
-                    ):
-                        kept |= earlier(trained, TrainStage, config)
-                choices.append(kept)
+            if run.config.trees or run.differences(CollectStage, with_settings(config, kept)):
+                continue
+            for other in stored(config.run_dir):
+                if run.folder.uri in (other.folder.uri, other.config.trees) and other.stage_begun is TrainStage:
+                    kept |= earlier(other, TrainStage, config)
+            choices.append(kept)
     return min(choices, key=len, default={})
 
 

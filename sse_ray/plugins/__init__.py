@@ -35,10 +35,13 @@ class Plugin:
 
     @classmethod
     def imported(cls, name: str) -> "Plugin":
+        name = name.replace(".py:", ":")
         with _reported(InputError, f"{name} cannot be loaded:"):
             sources = find_sources(name.partition(":")[0])
             plugin = cls(name, digest(sources.files)[:12], partial(sources.load, name), sources)
             plugin.target = sources.load(name)
+            if not callable(plugin.target):
+                raise TypeError("it is not a function")
         return plugin
 
     @classmethod
@@ -49,7 +52,7 @@ class Plugin:
             name, has_hash, code_hash = value.partition("@")
             if has_hash or NAME.fullmatch(name):
                 return cls(name, code_hash)
-        if isinstance(value, str | int | float | list | dict | None):
+        if not callable(value):
             raise ValueError("expected MODULE:NAME, such as my_file:my_function")
         named: Any = value if hasattr(value, "__qualname__") else type(value)
         return cls(f"{named.__module__}:{named.__name__}", hash_object(value)[:12], lambda: value)

@@ -1,5 +1,6 @@
 """A plug-in that is given as an object, such as a function in a notebook: hashing it, and sending it."""
 
+import copyreg
 import dis
 import inspect
 import sys
@@ -62,6 +63,8 @@ def _parts(value: Any) -> Iterable[object]:
         return [value.fget]
     if hasattr(value, "__wrapped__") or isinstance(value, FunctionType):
         return value.__name__, getattr(value, "__wrapped__", None)
+    if reduce := copyreg.dispatch_table.get(type(value)):  # A compiled pattern, for one.
+        return [reduce(value)]
     try:
         return [value.__reduce_ex__(4)]
     except Exception:  # A connection or a lock has no value to compare.

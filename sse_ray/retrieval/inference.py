@@ -44,8 +44,10 @@ class Predictor:
         weights = np.concatenate([model.weights, *(path.weights for path in model.paths)])
         return self._offer(nodes, logistic(features @ weights), [walks.along(path) for path in paths], model)
 
-    def predict_within(self, own: Trail, model: PathModel, walker: Walker) -> Predicted:
+    def predict_within(self, own: Trail, model: PathModel, walker: Walker) -> Predicted | None:
         """A few retrieved triplets have no shares to weigh, so a candidate gets the precision of its best path."""
+        if own.total:
+            return None
         paths = {path.pattern: path.precision for path in self.reliable(model)}
         start = named_node(self._graph, own.start)
         ends = [walker.run(chain(start, path)).reached for path in paths]

@@ -6,21 +6,24 @@ It is called as `retriever(entities, relation)`, and gives the triplets of that 
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from sse_ray.domain import Entity, Hop, Triplet
 from sse_ray.knowledge.arrays import Ints
 from sse_ray.knowledge.graph import Crossing, Graph
+from sse_ray.knowledge.words import spoken
 from sse_ray.plugins import Plugin
 
 
 class ExtendedGraph(Graph):
     """The graph file, and what a retriever has returned, numbered after the file's own entities and edges."""
 
-    def __init__(self, graph: Graph, name: str) -> None:
+    def __init__(self, graph: Graph, retriever: Plugin) -> None:
         vars(self).update(vars(graph))
-        self.name, self.has_sources, self._file = name, False, graph
+        self.name, self.has_sources = f"{retriever.name} over {graph.name}", False
+        self.retriever, self._file = retriever, graph
         self._entities, self._triplets = list[Entity](), list[Triplet]()
         self._nodes, self._edges = dict[tuple[str, str], int](), dict[str, int]()
         self._by_name: dict[tuple[str, str], int] = {}
@@ -43,13 +46,13 @@ class ExtendedGraph(Graph):
 
     def node_of(self, entity: Entity) -> int:
         """By its id. Where it has none, or the file has none, by its name."""
-        name, code, kind = str(entity.name), str(entity.id or entity.name), entity.type
+        name, code, kind = entity.name, entity.id or entity.name, entity.type
         if (kind, code) not in self._nodes:
             namesake = self._by_name.get((kind, name))
             if namesake is not None and name in (code, self.entity(namesake).id):
                 return namesake
             self._nodes[kind, code] = len(self.nodes) + len(self._entities)
-            self._entities.append(Entity(name, code, kind, str(entity.source)))
+            self._entities.append(entity._replace(id=code))
         return self._nodes[kind, code]
 
     def edge_of(self, triplet: Triplet) -> int:
@@ -62,9 +65,11 @@ class ExtendedGraph(Graph):
 class LiveEdges:
     """Only a triplet that makes the very step that was asked for is kept, so no retriever can back a wrong answer."""
 
-    def __init__(self, graph: ExtendedGraph, retriever: Plugin) -> None:
-        self._graph, self._retriever, self._unhidden = graph, retriever, copy(graph)
+    def __init__(self, graph: ExtendedGraph) -> None:
+        self._graph, self._unhidden = graph, copy(graph)
         self._unhidden.visible = None
+        types = {spoken(kind): kind for kind in graph.types}
+        self._type_named = cache(lambda kind: kind if kind in graph.types else types.get(spoken(kind), kind))
 
     def follow(self, nodes: Ints, hop: Hop, limit: int | None = None) -> tuple[Crossing, bool]:
         found, hidden, cut = dict[tuple[int, int, str], Triplet](), self._hidden(nodes, hop), False
@@ -100,12 +105,20 @@ class LiveEdges:
                     yield source, target, kept
 
     def _returned(self, entities: list[Entity], relation: str) -> Iterator[Triplet]:
-        with self._retriever.running() as retrieve:
+        with self._graph.retriever.running() as retrieve:
             for triplet in retrieve(entities, relation):
                 if not (isinstance(triplet, Triplet) and {type(triplet.head), type(triplet.tail)} == {Entity}):
                     raise TypeError(f"expected a Triplet of two Entity objects, and got {triplet!r:.80}")
-                cells = {str(name): str(cell) for name, cell in triplet.attributes.items() if cell not in (None, "")}
-                yield replace(triplet, attributes=cells)
+                head, tail = (self._as_in_file(end) for end in (triplet.head, triplet.tail))
+                if not (head.name and tail.name):
+                    raise ValueError(f"an entity has no name, in {triplet.head!r:.80} and {triplet.tail!r:.80}")
+                cells = {str(name): text for name, cell in triplet.attributes.items() if (text := _text(cell))}
+                yield replace(triplet, head=head, tail=tail, attributes=cells)
+
+    def _as_in_file(self, entity: Entity) -> Entity:
+        """The file's reader takes "drug" and "biolink:Drug" for one type, too."""
+        name, code, kind, source = map(_text, entity)
+        return Entity(name, code, self._type_named(kind), source)
 
     def _hidden(self, nodes: Ints, hop: Hop) -> set[tuple[int, int]]:
         """What `hidden_edges` takes from the file is taken from the retriever too."""
@@ -114,3 +127,9 @@ class LiveEdges:
         own = nodes[nodes < len(self._graph.nodes)]
         every, shown = (graph.follow(own, hop)[0] for graph in (self._unhidden, self._graph))
         return set(zip(*every[:2], strict=True)) - set(zip(*shown[:2], strict=True))
+
+
+def _text(cell: object) -> str:
+    """A database's NULL, or a frame's missing value, is no text."""
+    is_missing = not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT")
+    return "" if is_missing else str(cell).strip()

@@ -48,6 +48,9 @@ class PassageSearch:
     """(passages, width)"""
     encoder: Encoder
 
+    def __post_init__(self) -> None:
+        self.words.config_reader("manual")  # By default, a thread would watch for changes.
+
     def __call__(self, text: str, most: int, held: Collection[Passage] = ()) -> tuple[Passage, ...]:
         """The best passages not yet `held`, by cosine plus the share of the text's rare words that they have."""
         scores = self.vectors @ self.encoder.encode([text])[0].astype(np.float32)
@@ -96,9 +99,7 @@ class Corpus:
     @cached_property
     def search(self) -> PassageSearch:
         encode_missing([self.file()], self.encode)
-        return PassageSearch(
-            self._passage, _for_reading(Index.open(str(self._folder))), self.file().mapped(), self._encoder
-        )
+        return PassageSearch(self._passage, Index.open(str(self._folder)), self.file().mapped(), self._encoder)
 
     def _passage(self, row: int) -> Passage:
         return Passage(*(column[row].as_py() for column in self._table.columns))
@@ -108,7 +109,7 @@ class Corpus:
 def search_among(texts: tuple[str, ...], encoder: Encoder) -> PassageSearch:
     """For the few passages that come with a question. Each is cited by its place among them."""
     passages = [Passage(str(number), text) for number, text in enumerate(texts, 1)]
-    return PassageSearch(passages.__getitem__, _for_reading(_index_words(passages)), encoder.encode(texts), encoder)
+    return PassageSearch(passages.__getitem__, _index_words(passages), encoder.encode(texts), encoder)
 
 
 def _index_words(passages: Iterable[Passage], folder: Path | None = None) -> Index:
@@ -119,11 +120,6 @@ def _index_words(passages: Iterable[Passage], folder: Path | None = None) -> Ind
             document = Document(text=_with_joined_symbols(passage.whole))
             document.add_unsigned("row", row)
             writer.add_document(document)
-    return index
-
-
-def _for_reading(index: Index) -> Index:
-    index.config_reader("manual")  # By default, a thread would watch for changes.
     return index
 
 

@@ -1,18 +1,20 @@
 """Vectors in the cache: a file for each kind of edge and one for the passages, each filled a block at a time."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import BinaryIO, ClassVar
 
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
 from sse_ray.errors import SseRayError
 from sse_ray.knowledge.linking import Linker
 from sse_ray.retrieval.encoder import Encoder, Vectors
 from sse_ray.storage import cache_dir, digest
 
+VECTORS, FLOAT_BYTES = "vectors.f32", 4
 ALIASES_SHOWN = 2
 BLOCK = 512
 """One batch on a GPU, and some seconds' work on a CPU. A kill loses only the blocks in hand."""
@@ -26,7 +28,7 @@ class VectorsMissing(SseRayError):
 
 @dataclass(frozen=True)
 class VectorFile:
-    """A block is a range of rows. It counts as stored only once an empty file is named after it."""
+    """A block is a range of rows. It is stored once there is an empty file named START-WIDTH-CHECKSUM.stored."""
 
     folder: Path
     kind: int
@@ -40,27 +42,45 @@ class VectorFile:
         return cls(cache_dir().resolve() / "indexes" / digest(BLOCK, *made_from), kind, rows)
 
     def missing(self) -> list[range]:
-        stored = {file.name for file in self.folder.glob("*.stored")}
+        stored = {int(marker.name.partition("-")[0]) for marker in self._markers()}
         blocks = (self.rows[row : row + BLOCK] for row in range(0, len(self.rows), BLOCK))
-        return [block for block in blocks if f"{block.start}.stored" not in stored]
+        return [block for block in blocks if block.start not in stored]
+
+    def discard_damaged(self) -> None:
+        """Read every block. One that is not as it was written is then missing."""
+        for marker in self._markers():
+            start, width, checksum = marker.stem.split("-")
+            block = self.rows[self.rows.index(int(start)) :][:BLOCK]
+            with self._open(block, int(width)) as file:
+                if xxh3_64_hexdigest(file.read(len(block) * int(width) * FLOAT_BYTES)) != checksum:
+                    marker.unlink(missing_ok=True)
 
     def write(self, block: range, content: bytes) -> None:
         """Blocks can come in any order, and from several processes."""
+        width = len(content) // len(block) // FLOAT_BYTES
         self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / "vectors.f32").touch()
-        with (self.folder / "vectors.f32").open("r+b") as file:
-            file.seek(self.rows.index(block.start) * len(content) // len(block))
+        with self._open(block, width) as file:
             file.write(content)
             file.flush()
             os.fsync(file)
-        (self.folder / f"{block.start}.stored").touch()
+        (self.folder / f"{block.start}-{width}-{xxh3_64_hexdigest(content)}.stored").touch()
 
     def read(self, block: range) -> bytes:
         return self.mapped()[self.rows.index(block.start) :][: len(block)].tobytes()
 
     def mapped(self) -> Vectors:
         """(rows, width), once no block is missing. The processes of a node share one copy."""
-        return np.memmap(self.folder / "vectors.f32", np.float32, "r").reshape(len(self.rows), -1)
+        width = int(next(self._markers()).name.split("-")[1])
+        return np.memmap(self.folder / VECTORS, np.float32, "r", shape=(len(self.rows), width))
+
+    def _markers(self) -> Iterator[Path]:
+        return self.folder.glob("*-*-*.stored")
+
+    def _open(self, block: range, width: int) -> BinaryIO:
+        (self.folder / VECTORS).touch()
+        file = (self.folder / VECTORS).open("r+b")
+        file.seek(self.rows.index(block.start) * width * FLOAT_BYTES)
+        return file
 
 
 def what_is_in(files: Iterable[VectorFile]) -> str:
@@ -71,6 +91,8 @@ def encode_missing(files: list[VectorFile], encode: Callable[[range], bytes]) ->
     """In this process, with progress on standard error."""
     from tqdm import tqdm
 
+    for file in files:
+        file.discard_damaged()
     missing = [(file, block) for file in files for block in file.missing()]
     if missing and not VectorFile.encodes_missing:
         raise VectorsMissing(*{file.kind for file, _ in missing})

@@ -27,10 +27,8 @@ def zscore_terms(group: Group) -> list[Term]:
     mean, deviation, terms = fmean(rewards), pstdev(rewards), []
     for path in group.paths:
         decisions = group.tree.decisions(path.steps)
-        weight, advantage = (
-            1 / (len(rewards) * len(decisions)),
-            (path.reward - mean) / (deviation + 1e-6) if deviation else 0.0,
-        )
+        weight = 1 / (len(rewards) * len(decisions))
+        advantage = (path.reward - mean) / (deviation + 1e-6) if deviation else 0.0
         terms += [Term(node, ACTIONS.index(branch.action), weight, advantage) for node, branch in decisions]
     return terms
 

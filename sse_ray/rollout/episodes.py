@@ -96,7 +96,7 @@ async def find_lesson(world: World, question: Question, matching: MatchingSettin
     graph, evidence, reviews = world.linker.graph, episode.evidence, [played.review for played in episode.rounds]
     nodes = [node for named in episode.names for node in named.link.nodes]
     nodes += [node for trail in evidence.trails for node in (*trail.bridges, *trail.answers)]
-    nodes += graph.ends[list(evidence.edges)].ravel().tolist()
+    nodes += graph.ends_of(list(evidence.edges)).ravel().tolist()
     mentions = [named.link.mention for named in episode.names]
     mentions += [name for review in reviews for name in _names_within(review.feedback, world.linker)]
     return Lesson(
@@ -159,5 +159,5 @@ def _gold_path(world: World, question: Question) -> tuple[tuple[int, ...], Patte
             trail = walk(graph, links[-1][0], pattern[-1:], budget)
             right = [node for node, name in zip(trail.answers, graph.names(trail.answers), strict=True) if name in gold]
             paths = [(*before, *trail.paths(node, 1)[0]) for before in lead for node in right]
-            best = max(best, (paths, pattern), key=lambda each: len(each[0]))
+            best = max(best, (paths, pattern), key=lambda found: len(found[0]))
     return tuple(dict.fromkeys(edge for path in best[0] for edge in path))[: budget.triplets], best[1]

@@ -55,16 +55,12 @@ async def grow(episode: Episode | None, question: Question, world: World, plan: 
     actions = ACTIONS if early else (best_action(await plan.tail.probabilities(episode.state)),)
     played = await _all(_branch(episode, action, question, world, plan) for action in actions)
     children = [child for _, child in played]
-    twins = [children.index(child) for child in children]
-    distinct = sorted(set(twins))
-    pending = dict(zip(distinct, await _all(grow(children[at], question, world, plan) for at in distinct), strict=True))
-    return PendingNode(
-        episode.state,
-        [
-            (branch if twin == at else replace(branch, flaw=branch.flaw or "repeats a sibling"), pending[twin])
-            for at, ((branch, _), twin) in enumerate(zip(played, twins, strict=True))
-        ],
-    )
+    distinct = [child for at, child in enumerate(children) if child not in children[:at]]
+    nodes, branches = await _all(grow(child, question, world, plan) for child in distinct), []
+    for at, (branch, child) in enumerate(played):
+        flaw = branch.flaw or ("repeats a sibling" if child in children[:at] else "")
+        branches.append((replace(branch, flaw=flaw), nodes[distinct.index(child)]))
+    return PendingNode(episode.state, branches)
 
 
 async def _branch(
@@ -80,7 +76,7 @@ async def _branch(
     evidence, review, answers = child.evidence, child.rounds[-1].review, child.draft.predictions(question.literal)
     names = answers + scored_predicted(child, question, world)
     got_none = (action.uses_graph and not evidence.found) or (action is Action.TEMPLATE and not evidence.template)
-    unresolved = child.finished and not (review.accepted and names)
+    flaw = "leaves the gap unresolved" if child.finished and not (review.accepted and names) else ""
     branch = Branch(
         action,
         None,
@@ -91,8 +87,7 @@ async def _branch(
         accepted=review.accepted,
         had_evidence=evidence.found,
         had_template=evidence.template is not None,
-        flaw=child.draft.flaw
-        or ("asked for evidence and got none" if got_none else "leaves the gap unresolved" * unresolved),
+        flaw=child.draft.flaw or ("asked for evidence and got none" if got_none else flaw),
         tokens=usage.tokens + usage.cached_tokens,
         evidence=tuple(islice(evidence_lines(child, world), SHOWN)),
         feedback=review.feedback,

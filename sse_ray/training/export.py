@@ -44,7 +44,7 @@ def complete_agent(config: TrainStage, dataset: TreeDataset, run: StoragePath) -
     (run / LOCAL_SETTINGS).write(json.dumps(local_settings(settings), indent=1))
     facts = dataset.manifest.model_dump(include={"graph_name", "graph_fingerprint", "trained_on"})
     manifest = Manifest(settings=without_paths(settings), **facts)
-    (agent / "README.md").write(_model_card(manifest, dataset, run))
+    (agent / "README.md").write(_model_card(config, manifest, dataset, run))
     seal(agent, manifest, dataset.memory)
 
 
@@ -66,7 +66,7 @@ def _files_to_carry(dataset: TreeDataset) -> dict[str, Any]:
     return {key: named[key] for key in named if all(Path(file).exists() for file in paths[key])}
 
 
-def _model_card(manifest: Manifest, dataset: TreeDataset, run: StoragePath) -> str:
+def _model_card(config: TrainStage, manifest: Manifest, dataset: TreeDataset, run: StoragePath) -> str:
     settings, local = manifest.settings, local_settings(manifest.settings)
     header = {"library_name": "sse-ray", "pipeline_tag": "question-answering", "tags": ["biomedical", "sse-ray"]}
     header |= {} if "proxy.model" in local else {"base_model": settings["proxy"]["model"]}
@@ -85,6 +85,7 @@ def _model_card(manifest: Manifest, dataset: TreeDataset, run: StoragePath) -> s
         model=_as_code(settings["proxy"]["model"]),
         roles=settings["roles"],
         setting=_as_code(dataset.manifest.setting),
+        reward=_as_code(config.reward.function.name) if config.reward.function else "the built-in one",
         held_out=f"{len(dataset.held_out):,}",
         trained_on=f"{len(manifest.trained_on):,}",
         results=tabulate(results, ["Policy", "Reward", "Correct", "Retrievals"], "github", floatfmt=".3f"),

@@ -52,8 +52,8 @@ def test_encoding_goes_on_from_the_blocks_that_were_stored_and_a_worker_leaves_i
     file = triplets.file(linker.graph.schema.hops[pattern[0]][0] // 2)
     first, second, last = file.missing()
     file.write(last, marked := np.full((10, 384), 0.5, np.float32).tobytes())
-    file.write(first, b"cut short by a kill")
-    (file.folder / f"{first.start}.stored").unlink()
+    file.write(first, bytes(25 * 384 * 4))
+    next(file.folder.glob(f"{first.start}-*.stored")).unlink()
 
     with monkeypatch.context() as worker, pytest.raises(VectorsMissing) as raised:
         worker.setattr(vectors.VectorFile, "encodes_missing", False)
@@ -64,6 +64,22 @@ def test_encoding_goes_on_from_the_blocks_that_were_stored_and_a_worker_leaves_i
     assert (file.missing(), file.read(last)) == ([], marked)
     np.testing.assert_allclose(file.mapped()[:50], ENCODER.encode([*map(triplets.text, file.rows[:50])]), atol=1e-5)
     assert len(list((tmp_path / "indexes").iterdir())) == 1
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda old: b"", lambda old: old[:-1], lambda old: old + b"more", lambda old: bytes(1536) + old[1536:], None],
+)
+def test_a_damaged_index_is_encoded_again(clinic, tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("SSE_RAY_CACHE", str(tmp_path))
+    linker = linker_of(clinic["graph"])
+    search = ("drugs that treat asthma", linker.graph.schema.resolve("disease", ["indication"]), 20)
+    found = TripletIndex(linker, ENCODER).search(*search)
+    (file,) = tmp_path.glob("indexes/*/*.f32")
+    whole = file.read_bytes()
+    file.write_bytes(damage(whole)) if damage else file.unlink()
+    assert TripletIndex(linker, ENCODER).search(*search) == found
+    assert file.read_bytes().startswith(whole)
 
 
 def test_rules_need_only_the_relations_that_their_questions_name(clinic):

@@ -14,7 +14,7 @@ import sse_ray
 from sse_ray.config import load_config
 from sse_ray.domain import Action, Entity, FixedPolicy, Triplet
 from sse_ray.errors import InputError, PluginError
-from sse_ray.rollout.episodes import attempt
+from sse_ray.rollout.episodes import attempt, find_lesson
 from sse_ray.rollout.growing import Branching, grow_tree
 from tests.samples import question
 
@@ -94,6 +94,23 @@ def test_only_a_triplet_that_makes_the_step_backs_an_answer(clinic):
     assert (item.name, item.path_count, item.paths[0][0].attributes) == ("Montelukast", 1, {"pmid": "1; 2"})
 
 
+@pytest.mark.parametrize("missing", [None, float("nan"), pd.NA])
+def test_a_missing_cell_is_no_id_no_source_and_no_name(clinic, missing):
+    def pill(name):
+        return Triplet(Entity(name, missing, "drug"), "indication", Entity("asthma", missing, "disease"), "", cells)
+
+    cells = {"pmid": missing, "rank": 0}
+    found = sse_ray.load(**clinic, **returning(pill("A"), pill("B"))).ask(ASK).answers
+    assert [(item.id, item.paths[0][0].attributes) for item in found] == [(name, {"rank": "0"}) for name in "AB"]
+    with pytest.raises(PluginError, match="an entity has no name"):
+        sse_ray.load(**clinic, **returning(pill(missing))).ask(ASK)
+
+
+def test_names_and_types_are_read_as_the_file_s_are(clinic):
+    own = returning(fact("Pill ", "indication", " asthma", ("biolink:Drug", "DISEASE")))
+    assert [item.name for item in sse_ray.load(**clinic, **own).ask(ASK).answers] == ["Pill"]
+
+
 def test_a_relation_within_one_type_keeps_its_direction(tmp_path):
     (tmp_path / "g.csv").write_text("head_type,head,relation,tail_type,tail\ngene,A1,regulates,gene,B1\n")
     own = returning(fact("A1", "regulates", "DOWN", ("gene",) * 2), fact("UP", "regulates", "A1", ("gene",) * 2))
@@ -131,6 +148,16 @@ def test_a_question_that_fits_no_query_is_shown_the_retrievers_triplets(clinic, 
     )
     answer = sse_ray.load(**clinic, **own, **provider.settings(tmp_path)).ask("Any thoughts on asthma?")
     assert {(item.name[:4], item.support) for item in answer.answers} == {("Pill", "inferred")}
+
+
+async def test_a_lesson_can_be_drawn_from_the_retrievers_own_triplets(clinic, provider, tmp_path):
+    start = {"mention": "asthma", "name": "asthma", "type": "disease", "path": []}
+    replies = {"Task": {"lookups": [start], "information_gap": "pills"}, "Verdict": {"verdict": "right"}}
+    provider.script = lambda form, data, body: replies.get(form)
+    own = returning(fact("Pill", "indication", "asthma"))
+    world = sse_ray.load(**clinic, **own, **provider.settings(tmp_path)).world
+    lesson = await find_lesson(world, question("Any thoughts on asthma?", "Pill"), load_config().matching)
+    assert "Pill" in lesson.names
 
 
 def offline(entities, relation):
