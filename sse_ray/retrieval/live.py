@@ -6,7 +6,6 @@ It is called as `retriever(entities, relation)`, and gives the triplets of that 
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
@@ -68,8 +67,7 @@ class LiveEdges:
     def __init__(self, graph: ExtendedGraph) -> None:
         self._graph, self._unhidden = graph, copy(graph)
         self._unhidden.visible = None
-        types = {spoken(kind): kind for kind in graph.types}
-        self._type_named = cache(lambda kind: kind if kind in graph.types else types.get(spoken(kind), kind))
+        self._types = {spoken(kind): kind for kind in graph.types}
 
     def follow(self, nodes: Ints, hop: Hop, limit: int | None = None) -> tuple[Crossing, bool]:
         found, hidden, cut = dict[tuple[int, int, str], Triplet](), self._hidden(nodes, hop), False
@@ -118,7 +116,7 @@ class LiveEdges:
     def _as_in_file(self, entity: Entity) -> Entity:
         """The file's reader takes "drug" and "biolink:Drug" for one type, too."""
         name, code, kind, source = map(_text, entity)
-        return Entity(name, code, self._type_named(kind), source)
+        return Entity(name, code, kind if kind in self._graph.types else self._types.get(spoken(kind), kind), source)
 
     def _hidden(self, nodes: Ints, hop: Hop) -> set[tuple[int, int]]:
         """What `hidden_edges` takes from the file is taken from the retriever too."""
