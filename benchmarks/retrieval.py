@@ -35,13 +35,13 @@ def measure(scratch: Path) -> dict[str, Any]:
 
     drugs = drawn["indication"][drawn["indication"][:, 1] == 40, 0]
     proteins = drawn["drug_protein"][np.isin(drawn["drug_protein"][:, 0], drugs), 1]
-    trail = walk(
+    result = walk(
         graph,
         linker.link(name("disease", 40)).nodes[0],
         graph.schema.resolve("disease", ["indication", "drug_protein"]),
         budget,
     )
-    assert set(graph.names(trail.answers)) == {name("gene/protein", each) for each in proteins} != set()
+    assert set(graph.names(result.answers)) == {name("gene/protein", each) for each in proteins} != set()
 
     times: dict[int, list[float]] = {1: [], 2: [], 3: []}
     for hops, seconds in times.items():

@@ -14,7 +14,7 @@ from ray import serve
 
 from benchmarks.states import questions_and_memory
 from sse_ray.actors.cluster import connected
-from sse_ray.agent.folder import MODEL, Manifest, seal
+from sse_ray.agent.folder import MODEL, AgentManifest, finish_folder
 from sse_ray.cli.launch import free_ports
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.settings import ProxySettings
@@ -43,9 +43,9 @@ def measure(scratch: Path) -> dict[str, Any]:
     questions, memory = asyncio.run(questions_and_memory(4000))
     texts, port = iter(cycle(dict.fromkeys(each.request.text for each in questions))), free_ports(1)[0]
     # Without a trained agent, the base model stands in for one round. It costs the same to run.
-    seal(
+    finish_folder(
         StoragePath(str(scratch / "agent")),
-        Manifest(settings={"rounds": 1}, graph_name="hpo", graph_fingerprint="", trained_on=[]),
+        AgentManifest(settings={"rounds": 1}, graph_name="hpo", graph_fingerprint="", trained_on=[]),
         memory,
     )
     shutil.copytree(model_folder(ProxySettings().model), scratch / "agent" / MODEL)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from sse_ray.agent.world import open_world
+from sse_ray.agent.environment import open_env
 from sse_ray.config import Config, load_config, read_layer
 from sse_ray.domain import Action, FixedPolicy
 from sse_ray.memory.memory import Memory
@@ -21,15 +21,15 @@ def quickstart(*layers: dict[str, object]) -> Config:
 
 async def questions_and_memory(count: int) -> tuple[list[Question], Memory]:
     config = quickstart()
-    world, memory = open_world(config), Memory()
-    questions = draw_questions(open_world(quickstart({"hidden_edges": 0})).linker, max(count, 600), seed=7)
+    env, memory = open_env(config), Memory()
+    questions = draw_questions(open_env(quickstart({"hidden_edges": 0})).linker, max(count, 600), seed=7)
     for question in questions:
-        if lesson := await find_lesson(world, question, config.matching):
-            memory = await memory.learn(lesson, partial(write_template, world), None, config.memory)  # type: ignore[arg-type]
+        if lesson := await find_lesson(env, question, config.matching):
+            memory = await memory.learn(lesson, partial(write_template, env), None, config.memory)  # type: ignore[arg-type]
     return questions[:count], memory
 
 
 async def real_trees(count: int) -> list[Tree]:
     config, (questions, memory) = quickstart(), await questions_and_memory(count)
-    world = replace(open_world(config), memory=memory)
-    return [await grow_tree(world, each, Branching(FixedPolicy(Action.BOTH), config.matching)) for each in questions]
+    env = replace(open_env(config), memory=memory)
+    return [await grow_tree(env, each, Branching(FixedPolicy(Action.BOTH), config.matching)) for each in questions]

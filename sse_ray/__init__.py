@@ -41,7 +41,7 @@ def load(agent: "str | os.PathLike[str] | None" = None, **settings: Any) -> "Age
     from sse_ray.config.agents import configure
 
     config, folder = configure(None if agent is None else os.fspath(agent), layer := nest_all(settings))
-    return replace(Agent.open(config, folder), loaded_with=(folder.place.uri if folder else None, layer))
+    return replace(Agent.open(config, folder), loaded_with=(folder.storage.uri if folder else None, layer))
 
 
 def __getattr__(name: str) -> Any:

@@ -16,7 +16,7 @@ from sse_ray.evaluation.results import write_results
 from sse_ray.rollout.dataset import off_the_loop, replay_all
 from sse_ray.rollout.store import Shard, write_shard
 from sse_ray.storage import StoragePath
-from sse_ray.training.run import Run
+from sse_ray.training.run import TrainingRun
 from sse_ray.training.train import train
 from tests.trees import write_dataset
 
@@ -39,7 +39,7 @@ def write_run(folder, trees, policies, settings=None, failures=None, metrics=())
         shard = run / "trees" / dataset.manifest.shards["held_out"][0]
         write_shard(shard, Shard(trees[:256], failures), dataset.manifest.provenance)
     with closing(LoopThread()) as loop:  # Playwright keeps a loop of its own in the caller's thread.
-        loop.run(train(Run(config, run, None), Event()))
+        loop.run(train(TrainingRun(config, run, None), Event()))
         for policy, score in policies.items():
             batches = off_the_loop(dataset.held_out.in_order())
             write_results(run, policy, loop.run(replay_all(batches, score, config.reward)))

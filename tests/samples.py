@@ -6,7 +6,7 @@ import sys
 
 import yaml
 
-from sse_ray.agent.world import open_world
+from sse_ray.agent.environment import open_env
 from sse_ray.config import load_config
 from sse_ray.domain import Cardinality, Request
 from sse_ray.questions.question import Question
@@ -50,8 +50,8 @@ gene/protein,ADRB2,ABL1
 """
 
 
-def world_of(*layers, memory=None, caller=None, **settings):
-    return open_world(load_config(*layers, settings), memory, caller)
+def env_of(*layers, memory=None, caller=None, **settings):
+    return open_env(load_config(*layers, settings), memory, caller)
 
 
 def question(text, *answers, cardinality=Cardinality.ALL, id="q"):

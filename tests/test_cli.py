@@ -150,7 +150,7 @@ def test_a_run_of_format_1_opens_whole(run, clinic, tmp_path):
 
 def test_a_graph_keeps_the_fingerprint_that_agents_of_format_1_know_it_by():
     stored = json.loads((STORED / "run-1-stopped" / "trees" / "trees.json").read_text())
-    graph = sse_ray.load(graph=STORED / "run-1-inputs" / "graph.csv").world.linker.graph
+    graph = sse_ray.load(graph=STORED / "run-1-inputs" / "graph.csv").env.linker.graph
     assert graph.fingerprint == stored["graph_fingerprint"]
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 import sse_ray
-from sse_ray.agent.world import fingerprints
+from sse_ray.agent.environment import fingerprints
 from sse_ray.config import load_config
 from sse_ray.domain import State
 from sse_ray.errors import InputError

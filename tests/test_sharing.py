@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import sse_ray
-from sse_ray.agent.folder import carry
+from sse_ray.agent.folder import copy_inputs
 from sse_ray.config import load_config
 from sse_ray.config.agents import configure
 from sse_ray.errors import InputError
@@ -97,7 +97,7 @@ def test_elsewhere_it_has_its_words_and_aliases_and_says_which_files_to_pass(tra
 
 def test_trees_bring_their_files_to_an_agent_that_is_trained_from_them(old_run):
     settings = json.loads((old_run / "trees" / "trees.json").read_text())["settings"]
-    carry(settings, {"plan": "Plan well."}, StoragePath(f"{old_run}/trees/carried"))
+    copy_inputs(settings, {"plan": "Plan well."}, StoragePath(f"{old_run}/trees/carried"))
     for name in ("names.csv", "words.yaml"):
         (old_run.parent / name).unlink()
     assert len(names(export(old_run))) == 2

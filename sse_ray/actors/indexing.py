@@ -10,8 +10,8 @@ from typing import Any
 import ray
 
 from sse_ray.actors.cluster import TENSOR_ENV, ActorFault, actor, answer_of
+from sse_ray.agent.environment import AgentEnv
 from sse_ray.agent.settings import RoundSettings
-from sse_ray.agent.world import World
 from sse_ray.config.stages import RolloutSettings
 from sse_ray.errors import InputError, first_line
 from sse_ray.knowledge.linking import Linker
@@ -27,7 +27,7 @@ from sse_ray.roles.rules.reader import Reader
 
 Say = Callable[[str], None]
 OnWorker = Callable[..., Awaitable[Any]]
-"""Runs `work(world, *args)` on one rollout worker."""
+"""Runs `work(env, *args)` on one rollout worker."""
 PROGRESS_S = 10
 ENCODER_BYTES = 1.5e9
 
@@ -196,10 +196,10 @@ class IndexSupply:
                         to_stderr(f"Dense index: {number + 1:,}/{len(blocks):,} blocks copied to a worker's node")
 
 
-async def _missing_blocks(world: World, file: VectorFile) -> tuple[VectorFile, list[range]]:
-    own = IndexSources(world.settings).own_copy(file)
+async def _missing_blocks(env: AgentEnv, file: VectorFile) -> tuple[VectorFile, list[range]]:
+    own = IndexSources(env.settings).own_copy(file)
     return own, own.missing()
 
 
-async def _store_block(_: World, file: VectorFile, block: range, content: bytes) -> None:
+async def _store_block(_: AgentEnv, file: VectorFile, block: range, content: bytes) -> None:
     file.write(block, content)

@@ -1,4 +1,4 @@
-"""Rollout workers: asyncio actors that each hold a world and keep many episodes in flight."""
+"""Rollout workers: asyncio actors that each hold an environment and keep many episodes in flight."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -12,7 +12,7 @@ import ray
 from sse_ray.actors.cluster import TENSOR_ENV, ActorFault, actor, answer_of
 from sse_ray.actors.indexing import IndexSupply
 from sse_ray.actors.ledger import LedgerActor, RemoteLedger
-from sse_ray.agent.world import World, open_world, shared_calls
+from sse_ray.agent.environment import AgentEnv, open_env, shared_calls
 from sse_ray.concurrency import together
 from sse_ray.config.stages import RolloutSettings
 from sse_ray.errors import CallError
@@ -32,16 +32,16 @@ RUN_PATIENCE_S = 900
 class RolloutWorker:
     def __init__(self, config: RolloutSettings, ledger: RemoteLedger | None) -> None:
         self._config, self._ledger = config, ledger
-        self._world: World | None = None
+        self._env: AgentEnv | None = None
         VectorFile.encodes_missing = False
 
-    async def remember(self, memory: Memory) -> None:
+    async def set_memory(self, memory: Memory) -> None:
         """The first call opens the graph, so that a fault in that reaches the driver as it was raised."""
-        self._world = replace(self._world or open_world(self._config, caller=self._ledger), memory=memory)
+        self._env = replace(self._env or open_env(self._config, caller=self._ledger), memory=memory)
 
     async def run(self, purpose: Purpose, work: Callable[..., Awaitable[T]], *args: Any) -> T:
         with calls_for(purpose):
-            return await work(self._world, *args)
+            return await work(self._env, *args)
 
 
 class WorkerPool:
@@ -65,12 +65,12 @@ class WorkerPool:
         self._room = asyncio.Semaphore(max(2 * config.llm.concurrency, 16 * count))
         self._index = IndexSupply(config)
 
-    async def remember(self, memory: Memory) -> None:
+    async def set_memory(self, memory: Memory) -> None:
         await asyncio.gather(
-            *(answer_of("rollout worker", worker.remember.remote(memory), self._stall_s) for worker in self._load)
+            *(answer_of("rollout worker", worker.set_memory.remote(memory), self._stall_s) for worker in self._load)
         )
 
-    async def run(self, work: Callable[Concatenate[World, P], Awaitable[T]], *args: P.args, **_: P.kwargs) -> T:
+    async def run(self, work: Callable[Concatenate[AgentEnv, P], Awaitable[T]], *args: P.args, **_: P.kwargs) -> T:
         async with self._room:
             worker = min(self._load, key=self._load.__getitem__)
             self._load[worker] += 1
@@ -95,10 +95,10 @@ class WorkerPool:
         finally:
             answer.cancel()
 
-    async def each(
+    async def map(
         self, work: Callable[..., Awaitable[T]], questions: Sequence[Question], *args: Any
     ) -> list[T | CallError]:
-        """Run `work(world, question, *args)` for each question. A call that failed for good costs only its question."""
+        """Run `work(env, question, *args)` for each question. A call that failed for good costs only its question."""
         return await together([self.run(attempt, work, question, self._config.oracle, *args) for question in questions])
 
     async def count_as_used(self, keys: list[str]) -> None:
@@ -126,7 +126,7 @@ async def start_workers(
 ) -> AsyncIterator[WorkerPool]:
     pool = WorkerPool(config, run)
     try:
-        await pool.remember(memory)
+        await pool.set_memory(memory)
         yield pool
     finally:
         await pool.close()

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sse_ray.agent.answer import Answer, RoundReport, report, report_round
+from sse_ray.agent.environment import AgentEnv, open_env
 from sse_ray.agent.folder import AgentFolder
 from sse_ray.agent.round import play
 from sse_ray.agent.settings import AgentSettings
-from sse_ray.agent.world import World, open_world
 from sse_ray.concurrency import LoopThread, together
 from sse_ray.domain import MAX_QUESTION, Action, FixedPolicy, Policy, Request
 from sse_ray.errors import InputError
@@ -22,7 +22,7 @@ Events = AsyncGenerator[RoundReport | Answer, None]
 
 @dataclass(frozen=True, repr=False)
 class Agent:
-    world: World
+    env: AgentEnv
     policy: Policy
     notes: list[str] = field(default_factory=list)
     loaded_with: tuple[str | None, Mapping[str, Any]] = (None, {})
@@ -38,27 +38,27 @@ class Agent:
         caller: Caller | None = None,
     ) -> "Agent":
         """Use a fixed policy if one is set or there is no folder, else `proxy`, else the folder's own model."""
-        world, notes = open_world(settings, folder.memory if folder else None, caller), []
+        env, notes = open_env(settings, folder.memory if folder else None, caller), []
         if not folder:
             notes.append(
                 f"No trained agent was given: the policy is fixed at {settings.policy or Action.KG}, with no templates."
             )
-        elif folder.manifest.graph_fingerprint != world.linker.graph.fingerprint:
+        elif folder.manifest.graph_fingerprint != env.linker.graph.fingerprint:
             notes.append(f"This agent was trained on another graph: {folder.manifest.graph_name}.")
-        notes += world.linker.warnings
+        notes += env.linker.warnings
         if settings.hidden_edges:
             notes.append(f"{settings.hidden_edges:.0%} of the graph's edges are hidden.")
         both_plays_later = settings.later_rounds == "both" and settings.rounds > settings.branching_rounds
         if both_plays_later and settings.policy not in (None, Action.BOTH):
             notes.append(f"The policy is fixed in the first {settings.branching_rounds} rounds; both plays the rest.")
         if settings.policy or not folder:
-            return cls(world, FixedPolicy(settings.policy or Action.KG), notes)
+            return cls(env, FixedPolicy(settings.policy or Action.KG), notes)
         from sse_ray.proxy.scorer import local_policy
 
-        return cls(world, proxy or local_policy(folder.model, settings.proxy, settings.prompts), notes)
+        return cls(env, proxy or local_policy(folder.model, settings.proxy, settings.prompts), notes)
 
     def __repr__(self) -> str:
-        return f"Agent(policy={self.policy_name!r}, graph={self.world.linker.graph.name!r})"
+        return f"Agent(policy={self.policy_name!r}, graph={self.env.linker.graph.name!r})"
 
     @property
     def policy_name(self) -> str:
@@ -84,7 +84,7 @@ class Agent:
         """The answers in order. `llm.concurrency` questions are worked on at once."""
         if isinstance(questions, str) or hasattr(questions, "columns"):
             raise InputError("ask_many takes a list of questions, or one column of a frame")
-        texts, room = list(questions), asyncio.Semaphore(self.world.settings.llm.concurrency)
+        texts, room = list(questions), asyncio.Semaphore(self.env.settings.llm.concurrency)
         for number, text in enumerate(texts):
             if not (isinstance(text, str) and text.strip() and len(text) <= MAX_QUESTION):
                 raise InputError(f"questions[{number}] is {text!r:.40}, not a text of 1 to {MAX_QUESTION:,} characters")
@@ -102,7 +102,7 @@ class Agent:
     async def stream(self, request: Request, usage: Usage | None = None) -> Events:
         """Yield each round as it ends, and then the answer."""
         usage = usage or Usage()
-        async with aclosing(play(request, self.policy, self.world)) as episodes:
+        async with aclosing(play(request, self.policy, self.env)) as episodes:
             while True:
                 with metered(usage):
                     episode = await anext(episodes)
@@ -110,7 +110,7 @@ class Agent:
                     yield report_round(episode.rounds[-1])
                 if episode.finished:
                     break
-        yield await report(episode, self.world, usage, self.policy_name, self.notes)
+        yield await report(episode, self.env, usage, self.policy_name, self.notes)
 
 
 async def final_answer(events: Events) -> Answer:

@@ -6,10 +6,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from sse_ray.agent.environment import AgentEnv
 from sse_ray.agent.episode import BACKED, Claim, Episode, Round, Support, Verdict
 from sse_ray.agent.suggestions import candidates, namesakes, suggest
 from sse_ray.agent.support import citations, passages_on_topic
-from sse_ray.agent.world import World
 from sse_ray.domain import ACTIONS, NOTICE, Action
 from sse_ray.knowledge import wording
 from sse_ray.knowledge.graph import Graph
@@ -139,9 +139,9 @@ def report_links(episode: Episode, graph: Graph) -> list[Linked]:
     return [Linked(mention=link.mention, match=link.match, **graph.entity(link.nodes[0])._asdict()) for link in links]
 
 
-async def report(episode: Episode, world: World, usage: Usage, policy: str, notes: list[str]) -> Answer:
-    linker, graph, draft = world.linker, world.linker.graph, episode.draft
-    query, own, (status, reason) = episode.reading.query, episode.own_trail, status_of(episode, linker)
+async def report(episode: Episode, env: AgentEnv, usage: Usage, policy: str, notes: list[str]) -> Answer:
+    linker, graph, draft = env.linker, env.linker.graph, episode.draft
+    query, own, (status, reason) = episode.reading.query, episode.own_result, status_of(episode, linker)
     links = list(dict.fromkeys(named.link for named in episode.reading.names if len(named.link.nodes) == 1))
     remarks = [
         f'"{link.mention}" is also a name for {", ".join(graph.names(others))}.'
@@ -155,7 +155,7 @@ async def report(episode: Episode, world: World, usage: Usage, policy: str, note
     ]
     if draft.selection.note:
         remarks.append(f"The model's note, which is not checked: {draft.selection.note}")
-    chosen = episode.evidence.trails_of(draft.selection.groups)
+    chosen = episode.evidence.results_of(draft.selection.groups)
     passages = passages_on_topic(episode, graph)
 
     def item(claim: Claim) -> Item:
@@ -167,20 +167,23 @@ async def report(episode: Episode, world: World, usage: Usage, policy: str, note
         status=status,
         reason=reason,
         value=None if draft.value is False else draft.value,
-        total=max([len(draft.claims), own.total if own else 0, *(trail.total for trail in chosen if trail.inferred)]),
-        suggestions=[] if status == "answered" else suggest(episode, world),
+        total=max(
+            [len(draft.claims), own.total if own else 0, *(result.total for result in chosen if result.inferred)]
+        ),
+        suggestions=[] if status == "answered" else suggest(episode, env),
         graph=graph.name,
-        roles=world.settings.roles,
+        roles=env.settings.roles,
         policy=policy,
         task_type=str(episode.reading.task_type),
         linked=report_links(episode, graph),
         candidates=[Entity(**graph.entity(node)._asdict()) for node in _candidates(episode, linker)],
-        similar=[Similar(edges=count, **graph.entity(node)._asdict()) for _, node, count in namesakes(episode, world)],
-        answers=await world.slicer.collect(map(item, draft.claims)),
-        predicted=await world.slicer.collect(map(item, _predicted(episode, graph))),
+        similar=[Similar(edges=count, **graph.entity(node)._asdict()) for _, node, count in namesakes(episode, env)],
+        answers=await env.slicer.collect(map(item, draft.claims)),
+        predicted=await env.slicer.collect(map(item, _predicted(episode, graph))),
         passages=[Passage(**passage._asdict()) for passage in episode.evidence.passages],
         offset=episode.request.offset,
-        truncated=draft.truncated or (not draft.claims and any(trail.truncated for trail in episode.evidence.trails)),
+        truncated=draft.truncated
+        or (not draft.claims and any(result.truncated for result in episode.evidence.results)),
         rounds=[report_round(played) for played in episode.rounds],
         usage=usage,
         notes=[*episode.reading.notes, *remarks, *notes],
@@ -188,7 +191,7 @@ async def report(episode: Episode, world: World, usage: Usage, policy: str, note
 
 
 def status_of(episode: Episode, linker: Linker) -> tuple[Status, str]:
-    graph, query, own = linker.graph, episode.reading.query, episode.own_trail
+    graph, query, own = linker.graph, episode.reading.query, episode.own_result
     supports = {claim.support for claim in episode.draft.claims}
     doubt, missing = DOUBTS[episode.rounds[-1].review.verdict] if episode.rounds else "", ""
     hidden = "" if graph.visible is None else " Some edges are hidden, so the whole graph may say otherwise."
@@ -243,16 +246,16 @@ def _predicted(episode: Episode, graph: Graph) -> list[Claim]:
 def _item(claim: Claim, episode: Episode, graph: Graph, cited: list[str]) -> Item:
     if (node := claim.node) is None:
         return Item(name=claim.name, id=None, support=claim.support, paths=[], path_count=0, passages=cited)
-    backing = [trail for trail in episode.evidence.trails if episode.support_of(trail) == claim.support]
+    backing = [result for result in episode.evidence.results if episode.support_of(result) == claim.support]
     estimate: dict[str, float] = {}
     if claim.support == "inferred" and (predicted := episode.evidence.predicted):
         confidence = predicted.confidences[predicted.answers.index(node)]
         backing, estimate = [predicted], {"confidence": confidence, "assumed_missing": predicted.assumed_missing}
-    routes = [path for trail in backing for path in trail.paths(node)]
+    routes = [path for result in backing for path in result.paths(node)]
     if graph.entity(node).id in (wanted := episode.request.paths_of):
         most = min(MAX_PATHS // len(wanted), MAX_PATHS_EACH)
-        routes = list(islice((path for trail in backing for path in trail.reached.paths(node, most)), most))
-    count = sum(trail.reached.path_counts.get(node, 0) for trail in backing)
+        routes = list(islice((path for result in backing for path in result.reached.paths(node, most)), most))
+    count = sum(result.reached.path_counts.get(node, 0) for result in backing)
     return Item(
         name=claim.name,
         id=graph.entity(node).id,

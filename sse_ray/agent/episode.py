@@ -11,7 +11,7 @@ from sse_ray.knowledge.linking import Link
 from sse_ray.knowledge.query import Entities, Follow, Named, Query, descend, names_in, pattern_of, shape, substitute
 from sse_ray.memory.template import FieldName, Template
 from sse_ray.retrieval.inference import Predicted
-from sse_ray.retrieval.walk import Trail
+from sse_ray.retrieval.walk import LookupResult
 from sse_ray.retrieval.weighted_paths import PathModel
 
 Support = Literal["graph", "passage", "inferred", "model"]
@@ -71,7 +71,7 @@ def unread(refusal: Refusal, *alternatives: Query) -> Reading:
 
 @dataclass(frozen=True)
 class Evidence:
-    trails: tuple[Trail, ...] = ()
+    results: tuple[LookupResult, ...] = ()
     edges: tuple[int, ...] = ()
     """The triplets that dense retrieval has returned."""
     passages: tuple[Passage, ...] = ()
@@ -79,23 +79,23 @@ class Evidence:
     searched: tuple[str, ...] = ()
     """The gaps that the graph was searched for."""
     tried: tuple[Entities, ...] = ()
-    """The lookups that were put to the graph. One whose name the graph lacks has no trail."""
+    """The lookups that were put to the graph. One whose name the graph lacks has no result."""
     consulted: bool = False
     """Whether memory has been asked for a template."""
     predicted: Predicted | None = None
-    """What the template's paths gave. It is among the `trails`, and so an answer, only if the graph gave none."""
+    """What the template's paths gave. It is among the `results`, and so an answer, only if the graph gave none."""
     ruled_out: frozenset[int] = frozenset()
     """What no model may offer, as the last round that read the graph found it."""
 
     @property
     def found(self) -> bool:
-        return bool(self.edges or self.passages) or any(trail.answers or trail.bridges for trail in self.trails)
+        return bool(self.edges or self.passages) or any(result.answers or result.bridges for result in self.results)
 
-    def trail_of(self, lookup: Entities | None) -> Trail | None:
-        return next((trail for trail in self.trails if trail.entities == lookup), None)
+    def result_of(self, lookup: Entities | None) -> LookupResult | None:
+        return next((result for result in self.results if result.entities == lookup), None)
 
-    def trails_of(self, lookups: Iterable[Entities | None]) -> list[Trail]:
-        return list(filter(None, map(self.trail_of, lookups)))
+    def results_of(self, lookups: Iterable[Entities | None]) -> list[LookupResult]:
+        return list(filter(None, map(self.result_of, lookups)))
 
     def paths_for(self, task: TaskType) -> PathModel | None:
         return self.template.paths_for(task) if self.template else None
@@ -193,14 +193,14 @@ class Episode:
         return list(dict.fromkeys(named for lookup in self.lookups for named in names_in(lookup)))
 
     @property
-    def own_trail(self) -> Trail | None:
+    def own_result(self) -> LookupResult | None:
         """The question's own query, run over what has been retrieved."""
-        return self.evidence.trail_of(self.reading.query.entities) if self.reading.query else None
+        return self.evidence.result_of(self.reading.query.entities) if self.reading.query else None
 
     @property
     def value(self) -> int | bool | None:
         """The count, or whether the fact is recorded, if the question asks for one and the evidence settles it."""
-        query, own = self.reading.query, self.own_trail
+        query, own = self.reading.query, self.own_result
         if not query or not own or query.form == "list":
             return None
         if query.form != "count" and own.total:
@@ -217,27 +217,27 @@ class Episode:
     @property
     def is_answered_by_walk(self) -> bool:
         """Whether an uncut walk found something, for a query that is the whole question. That needs no model."""
-        own = self.own_trail
+        own = self.own_result
         return bool(own and own.answers and not (own.truncated or own.reached.cut or self.reading.is_partial))
 
-    def support_of(self, trail: Trail) -> Support:
+    def support_of(self, result: LookupResult) -> Support:
         """Any lookup but the question's own query bears on the question only by a model's word."""
-        if trail.inferred:
+        if result.inferred:
             return "inferred"
-        return "graph" if self.reading.query and trail.entities == self.reading.query.entities else "model"
+        return "graph" if self.reading.query and result.entities == self.reading.query.entities else "model"
 
     def fate_of(self, lookup: Entities) -> str:
         """What came of a lookup, in words that name no entity."""
-        matches, trail = [len(named.link.nodes) for named in names_in(lookup)], self.evidence.trail_of(lookup)
-        if lookup not in self.evidence.tried and not (trail and trail.answers):
+        matches, result = [len(named.link.nodes) for named in names_in(lookup)], self.evidence.result_of(lookup)
+        if lookup not in self.evidence.tried and not (result and result.answers):
             return "not searched for yet"
         if set(matches) - {1}:
             return "the graph has no such name" if 0 in matches else "the name fits several entities"
-        if not trail:
+        if not result:
             return "some of its triplets were retrieved"
-        if trail.reached.cut:
-            return f"{trail.total or 'none'} retrieved so far; the search was cut, so the graph may hold more"
-        return f"{trail.total} found" if trail.total else "the graph records none"
+        if result.reached.cut:
+            return f"{result.total or 'none'} retrieved so far; the search was cut, so the graph may hold more"
+        return f"{result.total} found" if result.total else "the graph records none"
 
     def with_lookups(self, lookups: Iterable[Entities]) -> "Episode":
         """A lookup may say what the graph calls a name that it lacked. Nothing else ever changes the query."""

@@ -22,7 +22,7 @@ REDIRECTION = re.compile(r'"(configuration_files|speculators_config|\w+_implemen
 """The keys with which a model's config.json has Transformers or vLLM load other files, or kernels from the hub."""
 
 
-class Manifest(BaseModel):
+class AgentManifest(BaseModel):
     format: int = FORMAT
     id: str = Field(default_factory=lambda: uuid4().hex)
     """New for each export, so that a copy of an older agent at the same address is never taken for this one."""
@@ -36,11 +36,11 @@ class Manifest(BaseModel):
 
 @dataclass(frozen=True)
 class AgentFolder:
-    place: StoragePath
+    storage: StoragePath
     """On the hub, this names one commit, so that every node opens the same agent."""
     path: Path
     """The same folder on this node."""
-    manifest: Manifest
+    manifest: AgentManifest
     memory: Memory
 
     @property
@@ -48,20 +48,20 @@ class AgentFolder:
         return self.path / MODEL
 
 
-def carry(files: Mapping[str, Any], prompts: Mapping[str, str], place: StoragePath) -> None:
+def copy_inputs(files: Mapping[str, Any], prompts: Mapping[str, str], storage: StoragePath) -> None:
     """Copy in the files that travel with an agent. `files` names them as the settings do."""
     aliases = files.get("aliases") or ()
-    copies = {place / VOCABULARY: files["vocabulary"]} if files.get("vocabulary") else {}
+    copies = {storage / VOCABULARY: files["vocabulary"]} if files.get("vocabulary") else {}
     for number, file in enumerate([aliases] if isinstance(aliases, str) else aliases):
-        copies[place / ALIASES / f"{number:02}{''.join(Path(file).suffixes[-2:])}"] = file
+        copies[storage / ALIASES / f"{number:02}{''.join(Path(file).suffixes[-2:])}"] = file
     for target, file in copies.items():
         target.write(Path(file).read_bytes())
     for name, text in prompts.items():
-        (place / PROMPTS / f"{name}.txt").write(f"{text}\n")
+        (storage / PROMPTS / f"{name}.txt").write(f"{text}\n")
 
 
-def carried(folder: Path) -> dict[str, Any]:
-    """The settings that name what `carry` has put in a folder."""
+def copied_inputs(folder: Path) -> dict[str, Any]:
+    """The settings that name what `copy_inputs` has put in a folder."""
     vocabulary, prompts = folder / VOCABULARY, folder / PROMPTS
     files = {
         "vocabulary": vocabulary.is_file() and str(vocabulary),
@@ -71,23 +71,23 @@ def carried(folder: Path) -> dict[str, Any]:
     return {key: value for key, value in files.items() if value}
 
 
-def seal(place: StoragePath, manifest: Manifest, memory: Memory) -> None:
+def finish_folder(storage: StoragePath, manifest: AgentManifest, memory: Memory) -> None:
     """Call once the rest is in place. A folder is an agent only when it has its manifest, which comes last."""
     without_history = Memory(tuple(replace(template, history=()) for template in memory.templates))
-    (place / TEMPLATES).write(without_history.to_json())  # The history quotes training questions.
-    (place / MANIFEST).write(manifest.model_dump_json(indent=1))
+    (storage / TEMPLATES).write(without_history.to_json())  # The history quotes training questions.
+    (storage / MANIFEST).write(manifest.model_dump_json(indent=1))
 
 
 def open_folder(location: str | Path) -> AgentFolder:
     try:
-        place, path = _download(str(location)) if str(location).startswith(HUB) else _mirror(location)
+        storage, path = _download(str(location)) if str(location).startswith(HUB) else _mirror(location)
         _check_links(path)
         text = (path / MANIFEST).read_bytes()
         if (found := json.loads(text).get("format")) != 1:
-            check_format(place, found, FORMAT)
+            check_format(storage, found, FORMAT)
         _check_model(path / MODEL)
         memory = Memory.from_json((path / TEMPLATES).read_bytes())
-        return AgentFolder(place, path, Manifest.model_validate_json(text), memory)
+        return AgentFolder(storage, path, AgentManifest.model_validate_json(text), memory)
     except ValidationError as error:
         raise InputError(f"{location} is a damaged agent folder: {first_fault(error.errors())}") from None
     except (OSError, ValueError, AttributeError) as error:
@@ -95,10 +95,10 @@ def open_folder(location: str | Path) -> AgentFolder:
 
 
 def _mirror(location: str | Path) -> tuple[StoragePath, Path]:
-    place = StoragePath.named(location)
-    if not (place / MANIFEST).exists() and (place / "agent" / MANIFEST).exists():
-        place /= "agent"
-    return place, place.mirror(digest((place / MANIFEST).read())) if place.is_remote else Path(place.uri)
+    storage = StoragePath.named(location)
+    if not (storage / MANIFEST).exists() and (storage / "agent" / MANIFEST).exists():
+        storage /= "agent"
+    return storage, storage.mirror(digest((storage / MANIFEST).read())) if storage.is_remote else Path(storage.uri)
 
 
 def _download(location: str) -> tuple[StoragePath, Path]:

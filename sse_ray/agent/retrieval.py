@@ -23,7 +23,7 @@ from sse_ray.retrieval.encoder import encoder_named
 from sse_ray.retrieval.inference import Predicted, Predictor
 from sse_ray.retrieval.live import ExtendedGraph, LiveEdges
 from sse_ray.retrieval.passages import Corpus, search_among
-from sse_ray.retrieval.walk import HeldEdges, Reached, Trail, Walker, rival_hops
+from sse_ray.retrieval.walk import HeldEdges, LookupResult, Reached, Walker, rival_hops
 from sse_ray.retrieval.weighted_paths import PathModel
 
 RANKED_EDGES = 512
@@ -69,7 +69,7 @@ class Retriever:
     def ruled_out(self, episode: Episode) -> set[int]:
         """What no role may offer: entities that the query excludes, or that another relation ties to its own."""
         query = episode.reading.query
-        if not query or not episode.own_trail:
+        if not query or not episode.own_result:
             return set()
         excluded = excluded_from(query.entities)
         if self._is_dense(episode):
@@ -99,9 +99,9 @@ class Retriever:
         """Over the graph file, or over the user's retriever."""
         names, queries = _linked_lookups(episode)
         edges = _joined(episode.evidence.edges, (edge for name in names for edge in self._around(name, gap)))
-        trails = [self._walker.run(query, episode.request.offset) for query in queries]
-        episode = _with_trails(_with(episode, edges=edges, tried=episode.lookups), trails)
-        own, model = episode.own_trail, episode.evidence.paths_for(episode.reading.task_type)
+        results = [self._walker.run(query, episode.request.offset) for query in queries]
+        episode = _with_trails(_with(episode, edges=edges, tried=episode.lookups), results)
+        own, model = episode.own_result, episode.evidence.paths_for(episode.reading.task_type)
         if not (own and model and episode.reading.query):
             return self._with_inferred(episode, None)
         if isinstance(self._graph, ExtendedGraph):  # The fitted weights are those of the graph file.
@@ -131,17 +131,17 @@ class Retriever:
     def _walk_triplets(self, episode: Episode) -> Evidence:
         """Over the triplets that dense search has returned so far."""
         walker, model, offset = self._triplet_walker(episode), _paths_after_failure(episode), episode.request.offset
-        trails = []
+        results = []
         for query in _linked_lookups(episode)[1]:
-            trail = walker.run(query, offset)
+            result = walker.run(query, offset)
             if episode.reading.task_type.pattern and pattern_of(query):
                 # The reward's coverage asks whether a chain's candidates were exhausted. Only that flag is kept.
                 whole = self._walker.run(query, offset, by_sources=False)
-                trail = replace(trail, truncated=whole.truncated or len(trail.answers) < len(whole.answers))
-            trails.append(trail)
+                result = replace(result, truncated=whole.truncated or len(result.answers) < len(whole.answers))
+            results.append(result)
         tried = tuple(lookup for lookup in episode.lookups if not self._awaits_search(lookup, episode))
-        episode = _with_trails(_with(episode, tried=tried), trails)
-        own = episode.own_trail
+        episode = _with_trails(_with(episode, tried=tried), results)
+        own = episode.own_result
         return self._with_inferred(
             episode, self.predictor.predict_within(own, model, walker) if own and model else None
         )
@@ -155,17 +155,17 @@ class Retriever:
         return is_added and set(first_gaps(self._graph, lookup)).isdisjoint(episode.evidence.searched)
 
     def _with_inferred(self, episode: Episode, predicted: Predicted | None) -> Evidence:
-        """Renew the one trail that follows no lookup."""
-        own, earlier, trails = episode.own_trail, episode.evidence.trail_of(None), list[Trail]()
+        """Renew the one result that follows no lookup."""
+        own, earlier, results = episode.own_result, episode.evidence.result_of(None), list[LookupResult]()
         if own and predicted and not own.total:
-            trails = [predicted]
-        elif own and earlier:  # It keeps its place, as the roles refer to trails by number.
-            trails = [replace(earlier, answers=())]
+            results = [predicted]
+        elif own and earlier:  # It keeps its place, as the roles refer to results by number.
+            results = [replace(earlier, answers=())]
         elif episode.evidence.edges and not episode.reading.query:
-            trails = [self._loose_ends(episode)]
-        return replace(_with_trails(episode, trails).evidence, predicted=predicted)
+            results = [self._loose_ends(episode)]
+        return replace(_with_trails(episode, results).evidence, predicted=predicted)
 
-    def _loose_ends(self, episode: Episode) -> Trail:
+    def _loose_ends(self, episode: Episode) -> LookupResult:
         """Triplets that follow no query only suggest whichever of their ends the question does not name."""
         ends = self._graph.ends_of(edges := list(episode.evidence.edges))
         crossing = Crossing(ends.ravel(), ends[:, ::-1].ravel(), np.repeat(edges, 2))
@@ -174,7 +174,9 @@ class Retriever:
         sources, targets = np.unique(crossing.sources), np.unique(crossing.targets)
         start = Reached(sources, np.ones(len(sources)))
         reached = Reached(targets, np.ones(len(targets)), True, (start,), crossing)
-        return Trail(None, tuple(dict.fromkeys(crossing.targets.tolist())), reached, truncated=True, inferred=True)
+        return LookupResult(
+            None, tuple(dict.fromkeys(crossing.targets.tolist())), reached, truncated=True, inferred=True
+        )
 
 
 def _linked_lookups(episode: Episode) -> tuple[list[Named], list[Entities]]:
@@ -186,14 +188,14 @@ def _linked_lookups(episode: Episode) -> tuple[list[Named], list[Entities]]:
 
 def _paths_after_failure(episode: Episode) -> PathModel | None:
     """Triplets are few, so the template's paths get some only once a search for the question's own chain has failed."""
-    own = episode.own_trail
+    own = episode.own_result
     return episode.evidence.paths_for(episode.reading.task_type) if own and not own.answers else None
 
 
-def _with_trails(episode: Episode, trails: Iterable[Trail]) -> Episode:
-    """Each takes the place of any earlier trail of its lookup."""
-    by_lookup = {trail.entities: trail for trail in (*episode.evidence.trails, *trails)}
-    return _with(episode, trails=tuple(by_lookup.values()))
+def _with_trails(episode: Episode, results: Iterable[LookupResult]) -> Episode:
+    """Each takes the place of any earlier result of its lookup."""
+    by_lookup = {result.entities: result for result in (*episode.evidence.results, *results)}
+    return _with(episode, results=tuple(by_lookup.values()))
 
 
 def _with(episode: Episode, **changes: Any) -> Episode:

@@ -7,8 +7,8 @@ from itertools import islice, product
 
 import numpy as np
 
+from sse_ray.agent.environment import AgentEnv
 from sse_ray.agent.episode import Episode
-from sse_ray.agent.world import World
 from sse_ray.domain import Hop
 from sse_ray.knowledge.graph import Graph
 from sse_ray.knowledge.linking import Linker
@@ -20,13 +20,13 @@ OFFERED = 5
 TRIED = 24
 
 
-def suggest(episode: Episode, world: World) -> list[str]:
+def suggest(episode: Episode, env: AgentEnv) -> list[str]:
     """Questions that the rules read back as meant. Where the graph may be walked, each is known to have an answer."""
-    walker, questions = Walker(world.linker.graph, world.settings.retrieval), list[str]()
-    for queries in _nearest_first(episode, world):
+    walker, questions = Walker(env.linker.graph, env.settings.retrieval), list[str]()
+    for queries in _nearest_first(episode, env):
         linked = (query for query in queries if all(len(name.link.nodes) == 1 for name in names_in(query.entities)))
         for query in islice(dict.fromkeys(linked), TRIED):
-            if (not _may_walk(episode, world) or walker.run(query.entities).total) and (text := _word(query, world)):
+            if (not _may_walk(episode, env) or walker.run(query.entities).total) and (text := _word(query, env)):
                 questions.append(text)
                 if len(questions) == OFFERED + 3:
                     break
@@ -39,26 +39,26 @@ def candidates(linker: Linker, named: Named) -> list[int]:
     return list(named.link.nodes) or _alike(linker, named.link.mention, named.type)
 
 
-def namesakes(episode: Episode, world: World) -> list[tuple[Named, int, int]]:
+def namesakes(episode: Episode, env: AgentEnv) -> list[tuple[Named, int, int]]:
     """For each name, closely named entities with edges of their own, which the answer leaves out, and how many."""
     steps = [part for lookup in episode.reading.lookups for part in descend(lookup) if isinstance(part, Follow)]
     return [
         (step.source, node, count)
         for step in steps
-        if isinstance(step.source, Named) and len(step.source.link.nodes) == 1 and _may_walk(episode, world)
-        for node, count in _namesakes(world.linker, step.source.link.nodes[0], step.hop)
+        if isinstance(step.source, Named) and len(step.source.link.nodes) == 1 and _may_walk(episode, env)
+        for node, count in _namesakes(env.linker, step.source.link.nodes[0], step.hop)
     ]
 
 
-def _may_walk(episode: Episode, world: World) -> bool:
+def _may_walk(episode: Episode, env: AgentEnv) -> bool:
     """Not behind the back of a policy that chose to leave the graph alone, nor in place of another retriever."""
-    is_walked = world.settings.retrieval.retriever == "walk" and world.settings.without != "triplets"
+    is_walked = env.settings.retrieval.retriever == "walk" and env.settings.without != "triplets"
     return is_walked and (bool(episode.evidence.searched) or not episode.rounds)
 
 
-def _nearest_first(episode: Episode, world: World) -> Iterator[list[Query]]:
+def _nearest_first(episode: Episode, env: AgentEnv) -> Iterator[list[Query]]:
     """The question with its names resolved; else its parts, and other questions about its entities; else examples."""
-    linker, reading = world.linker, episode.reading
+    linker, reading = env.linker, episode.reading
     asked = [query for query in (reading.query, *reading.alternatives) if query]
     resolved = [variant for query in asked for variant in _disambiguated(query, linker)]
     yield [query for query in resolved if query != reading.query and not isinstance(query.entities, Named)]
@@ -66,7 +66,7 @@ def _nearest_first(episode: Episode, world: World) -> Iterator[list[Query]]:
     nearby = [
         replace(query, entities=substitute(query.entities, named, named_node(linker.graph, node)))
         for query in asked[:1]
-        for named, node, _ in namesakes(episode, world)
+        for named, node, _ in namesakes(episode, env)
     ]
     nearby += [Query(step) for query in resolved if query == reading.query for step in last_steps(query.entities)]
     mentioned = [named for query in asked for named in names_in(query.entities)] + reading.names
@@ -87,16 +87,16 @@ def _disambiguated(query: Query, linker: Linker) -> Iterator[Query]:
         yield replace(query, entities=entities)
 
 
-def _word(query: Query, world: World) -> str:
+def _word(query: Query, env: AgentEnv) -> str:
     """Call entities by name; if that is not enough, by type and name; and at last by id."""
-    graph = world.linker.graph
+    graph = env.linker.graph
 
     def coded(graph: Graph, named: Named) -> str:
         return f"the {noun(graph.schema, named.type)} {graph.entity(named.link.nodes[0]).id}"
 
     meant = Wording(graph, coded).question(query)
     for name in (name_of, with_type, coded):
-        reading = world.roles.reader.read(text := Wording(graph, name).question(query))
+        reading = env.roles.reader.read(text := Wording(graph, name).question(query))
         is_linked = reading.query and all(len(named.link.nodes) == 1 for named in reading.names)
         if reading.query and is_linked and Wording(graph, coded).question(reading.query) == meant:
             return text

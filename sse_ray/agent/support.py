@@ -14,7 +14,7 @@ STRONGEST_FIRST: tuple[Support, ...] = get_args(Support)
 
 
 def check(selection: Selection, episode: Episode, linker: Linker) -> Draft:
-    task, query, own = episode.reading.task_type, episode.reading.query, episode.own_trail
+    task, query, own = episode.reading.task_type, episode.reading.query, episode.own_result
     value = episode.value
     if own and value and episode.reading.is_partial and own.entities not in selection.groups:
         value = None  # What the query left out narrows the answer, so its count or its yes is not the question's.
@@ -27,8 +27,8 @@ def check(selection: Selection, episode: Episode, linker: Linker) -> Draft:
         return Draft(value=value, selection=selection)
 
     share = sum(claim.support in BACKED for claim in claims) / len(claims)
-    is_filled, sources = len(claims) == limit, episode.evidence.trails_of(selection.groups)
-    truncated = not is_filled and any(trail.truncated for trail in sources or filter(None, [own]))
+    is_filled, sources = len(claims) == limit, episode.evidence.results_of(selection.groups)
+    truncated = not is_filled and any(result.truncated for result in sources or filter(None, [own]))
     is_whole = not truncated and {claim.node for claim in claims}.issuperset(own.answers if own else ())
     backing = [float(bool(own and own.bridges))] if len(task.pattern) > 1 else []
     backing.append(share)
@@ -39,11 +39,11 @@ def check(selection: Selection, episode: Episode, linker: Linker) -> Draft:
 
 def _claims(selection: Selection, episode: Episode, linker: Linker) -> list[Claim]:
     """Backed answers come first, and otherwise Dev's order holds. One that the graph speaks against is dropped."""
-    trails, own, barred = episode.evidence.trails, episode.own_trail, episode.evidence.ruled_out
-    weakest_first = sorted(trails, key=lambda trail: -STRONGEST_FIRST.index(episode.support_of(trail)))
+    results, own, barred = episode.evidence.results, episode.own_result, episode.evidence.ruled_out
+    weakest_first = sorted(results, key=lambda result: -STRONGEST_FIRST.index(episode.support_of(result)))
     supports: dict[int, Support] = {}
-    for trail in weakest_first:
-        supports |= dict.fromkeys(trail.answers, episode.support_of(trail))
+    for result in weakest_first:
+        supports |= dict.fromkeys(result.answers, episode.support_of(result))
 
     query, claims = episode.reading.query, dict[int | str, Claim]()
     passages = passages_on_topic(episode, linker.graph) if selection.names else []
@@ -59,14 +59,14 @@ def _claims(selection: Selection, episode: Episode, linker: Linker) -> list[Clai
             add([min(retrieved, key=lambda node: STRONGEST_FIRST.index(supports[node]))])
         elif barred.isdisjoint(linked):
             claims.setdefault(name_key(name), Claim(name.strip(), "passage" if citations(name, passages) else "model"))
-    for trail in episode.evidence.trails_of(selection.groups + (() if own and own.answers else selection.lookups)):
-        add(trail.answers)
+    for result in episode.evidence.results_of(selection.groups + (() if own and own.answers else selection.lookups)):
+        add(result.answers)
     return sorted(claims.values(), key=lambda claim: STRONGEST_FIRST.index(claim.support))
 
 
 def passages_on_topic(episode: Episode, graph: Graph) -> list[Passage]:
     """Those that name one of the question's entities or bridges. If it has none, all that were retrieved."""
-    passages, own, links = episode.evidence.passages, episode.own_trail, [name.link for name in episode.reading.names]
+    passages, own, links = episode.evidence.passages, episode.own_result, [name.link for name in episode.reading.names]
     if not passages or not links:
         return list(passages)
     nodes = [*(node for link in links for node in link.nodes), *(own.bridges if own else ())]
@@ -95,7 +95,7 @@ def _flaw(selection: Selection, claims: tuple[Claim, ...], episode: Episode, lin
     for name in (claim.name for claim in claims if claim.support == "model"):
         if linker.link(name).nodes and not linker.link(name, pattern[-1].target).nodes:
             return "breaks the schema"
-    reached = set(episode.own_trail.bridges if episode.own_trail else ())
+    reached = set(episode.own_result.bridges if episode.own_result else ())
     if len(pattern) > 1 and any(reached.isdisjoint(linker.link(name).nodes) for name in selection.bridges):
         return "names an unsupported bridge"
     return ""

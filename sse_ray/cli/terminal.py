@@ -69,7 +69,9 @@ def show_evaluation(summary: dict[str, Any]) -> None:
 def _show_failures(summary: dict[str, Any]) -> None:
     for case in summary["worst"]:
         show(f"F1 {case['scores']['f1']:.2f}, id {case['id']}: {case['question'][:200]}")
-        show(*[f"  {case['status']}: {case['reason']}"] * (case["status"] != "answered"), *_differences(case), "")
+        if case["status"] != "answered":
+            show(f"  {case['status']}: {case['reason']}")
+        show(*_differences(case), "")
     if aliases := summary["aliases"]:
         show("These aliases might help. They are guesses: check each, and give the right ones in a file, as aliases=.")
         show_table(list(aliases[0]), (list(row.values()) for row in aliases[:SHOWN_NAMES]))
@@ -78,7 +80,8 @@ def _show_failures(summary: dict[str, Any]) -> None:
 def _differences(case: dict[str, Any]) -> Iterable[str]:
     for kind in ("missed", "extra"):
         if names := case[kind]:
-            yield f"  {kind} {len(names):,}: {'; '.join(names[:SHOWN_NAMES])}" + "; …" * (len(names) > SHOWN_NAMES)
+            more = "; …" if len(names) > SHOWN_NAMES else ""
+            yield f"  {kind} {len(names):,}: {'; '.join(names[:SHOWN_NAMES])}{more}"
 
 
 def show_run(run: StoragePath) -> None:
@@ -133,15 +136,16 @@ def _cells(row: "ComparedRow", comparison: "Comparison") -> dict[str, str]:
 
     by_reward, cost = comparison.metric == "reward", row.per_question
     form, single, multi = ".4f" if by_reward else ".2f", row.metrics.get("single", {}), row.metrics.get("multi", {})
-    missing = "not run" if not row.seeds else "no results" if by_reward else "no one-answer pairs; use metric=reward"
-    several = any(len(each.seeds) > 1 for each in comparison.rows)
-    edited = len({each.fields_an_edit for each in comparison.rows if each.seeds}) > 1
+    no_value = "no results" if by_reward else "no one-answer pairs; use metric=reward"
+    missing = no_value if row.seeds else "not run"
+    several = any(len(other.seeds) > 1 for other in comparison.rows)
+    edited = len({other.fields_an_edit for other in comparison.rows if other.seeds}) > 1
     return {
         "Row": row.name,
         "Reward, 95%" if by_reward else "Both_cor, 95%": row.value.text(form) if row.value else missing,
         "Against the baseline": row.difference.text(f"+{form}") if row.difference else "",
         "p": text(row.difference.p if row.difference else None, ".2g"),
-        "By seed": " ".join(f"{each:+{form}}" for each in row.difference_by_seed.values() if several),
+        "By seed": " ".join(f"{gain:+{form}}" for gain in row.difference_by_seed.values() if several),
         "PrecH1": text(single.get("prec_h1"), ".1f"),
         "PrecH2": text(single.get("prec_h2"), ".1f"),
         "Both_cor": text(single.get("both_cor") if by_reward else None, ".2f"),
@@ -188,13 +192,13 @@ def show_templates(templates: Sequence["Template"]) -> None:
         ["Id", "Task type", "Successes", "Edits", "Weighted paths"],
         (
             [
-                each.id,
-                each.task_type,
-                each.successes,
-                sum(change.kind == "edit" for change in each.history),
-                len(model.paths) if (model := each.paths_for(each.task_type)) else "",
+                template.id,
+                template.task_type,
+                template.successes,
+                sum(change.kind == "edit" for change in template.history),
+                len(model.paths) if (model := template.paths_for(template.task_type)) else "",
             ]
-            for each in templates
+            for template in templates
         ),
     )
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from sse_ray.agent.folder import HUB, AgentFolder, carried, open_folder
+from sse_ray.agent.folder import HUB, AgentFolder, copied_inputs, open_folder
 from sse_ray.agent.settings import RoundSettings
 from sse_ray.config import GRAPH_KEYS, MODEL_KEYS, PATH_KEYS, PLUGIN_KEYS, Config, Layer, flatten, load_config, nest_all
 from sse_ray.errors import InputError
@@ -68,7 +68,7 @@ def brought_settings(folder: AgentFolder) -> tuple[Flat, Flat]:
     """The settings that a folder brings, and those that it was trained with and may not choose."""
     known = dict(flatten(stored_settings(Config())))
     stored = {key: value for key, value in flatten(folder.manifest.settings) if key in known}
-    files, local = carried(folder.path), local_settings(stored)
+    files, local = copied_inputs(folder.path), local_settings(stored)
     brought = {key: value for key, value in stored.items() if key not in local} | files
     return brought, {key: value for key, value in local.items() if key not in files}
 
@@ -94,7 +94,7 @@ def configure(agent: str | Path | None, *layers: Layer) -> tuple[Config, AgentFo
     if missing := [key for key in needed if key not in settings | given and not key.startswith(unused)]:
         before = " ".join(f"{key}={str(needed[key]).removeprefix('./')}" for key in missing)
         wanted = " ".join("--graph FILE" if key == "graph" else f"{key}=..." for key in missing)
-        raise InputError(f"{agent} was trained with {before}, which an agent folder cannot bring; pass {wanted}")
+        raise InputError(f"{agent} was trained with {before}, which an agent folder does not hold; pass {wanted}")
     return config, folder
 
 
@@ -104,7 +104,7 @@ def _without_graph(settings: Flat) -> Flat:
 
 def _settings_here(folder: AgentFolder, brought: Flat) -> Flat:
     """The files and loopback servers that the agent was trained with, if this is the machine that trained it."""
-    run, settings = folder.place.parent, dict[str, Any]()
+    run, settings = folder.storage.parent, dict[str, Any]()
     if run.uri.startswith(HUB):
         return {}
     if (run / LOCAL_SETTINGS).exists():

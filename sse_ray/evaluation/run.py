@@ -17,8 +17,8 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from sse_ray.agent.agent import Agent
+from sse_ray.agent.environment import check_models, fingerprints, setting_name, shared_calls
 from sse_ray.agent.folder import MODEL, AgentFolder
-from sse_ray.agent.world import check_models, fingerprints, setting_name, shared_calls
 from sse_ray.config import Config, Layer, load_config
 from sse_ray.config.agents import configure
 from sse_ray.config.stages import EvaluationStage
@@ -118,7 +118,7 @@ async def evaluate(
             "setting": setting_name(config, config.oracle, any(question.request.passages for question in questions)),
             "roles": config.roles,
             "policy": agent.policy_name,
-            "graph": agent.world.linker.graph.name,
+            "graph": agent.env.linker.graph.name,
             "notes": agent.notes,
             "matching_encoder": config.matching.name,
             "split": part,
@@ -132,7 +132,7 @@ async def evaluate(
             **summarise(results),
             "by": {column: group_by(column, scored) for column in by},
             "worst": worst_cases(scored, worst),
-            "aliases": suggest_aliases(scored, agent.world.linker),
+            "aliases": suggest_aliases(scored, agent.env.linker),
             "per_question": {name: round(cost[name], 3) for name in ("retrievals", "rounds", "tokens")},
             "usd": Budget(config.budget, output / SPEND).spent,
             "predictions": str(out / ROWS),
@@ -222,7 +222,7 @@ async def _predictor(
     if not config.cluster.workers:
         agent = Agent.open(config, folder, caller=ledger)
         try:
-            yield predicting(partial(attempt, agent.world), agent.policy), agent
+            yield predicting(partial(attempt, agent.env), agent.policy), agent
         finally:
             if ledger:
                 await ledger.close()
@@ -239,10 +239,10 @@ async def _predictor(
         async with AsyncExitStack() as stack:
             policy: Policy = FixedPolicy(config.policy or Action.KG)
             if folder and not config.policy:
-                scorer = start_scorer(config.proxy, str(folder.place / MODEL), config.cluster, config.prompts)
+                scorer = start_scorer(config.proxy, str(folder.storage / MODEL), config.cluster, config.prompts)
                 policy = await stack.enter_async_context(scorer)
             agent = Agent.open(config, folder, policy, ledger)
-            pool = await stack.enter_async_context(start_workers(config, agent.world.memory, out))
+            pool = await stack.enter_async_context(start_workers(config, agent.env.memory, out))
             yield predicting(lambda *work: pool.run(attempt, *work), policy), agent
 
 

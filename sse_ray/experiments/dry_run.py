@@ -9,12 +9,12 @@ from pathlib import Path
 from huggingface_hub import try_to_load_from_cache
 
 from sse_ray.actors.placement import describe_fit, place_on_cluster
-from sse_ray.agent.world import ROUND_VERSION
+from sse_ray.agent.environment import ROUND_VERSION
 from sse_ray.config import Config
 from sse_ray.errors import InputError, InputErrors
 from sse_ray.evaluation.coverage import check_coverage
 from sse_ray.experiments import forecast
-from sse_ray.experiments.forecast import Forecast, Sizes
+from sse_ray.experiments.forecast import Forecast, SplitSizes
 from sse_ray.knowledge.formats.datasets import DATA_SETS, is_downloaded, locate
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.proxy.models import ModelShape, model_shape
@@ -110,7 +110,7 @@ class Findings:
             result.check_disk()
         return result
 
-    def _sizes(self, config: Config) -> Sizes:
+    def _sizes(self, config: Config) -> SplitSizes:
         """Count and check the questions if they are here, or else work from their published number."""
         absent = [name for name in (config.graph, config.questions) if name in DATA_SETS and not is_downloaded(name)]
         self.unchecked += [f"{name}, which is not downloaded yet" for name in absent]
@@ -129,12 +129,14 @@ class Findings:
                 splits = split(questions, config.split, config.seed)
                 self.lines.append(f"Questions: {splits}")
                 self.lines += check_coverage(list(chain(*splits)), config).lines(config) if linker else ()
-                return Sizes(*map(len, splits))
+                return SplitSizes(*map(len, splits))
 
         shares, total = config.split, PUBLISHED_QUESTIONS.get(config.questions or "", config.split.drawn)
         train = min(total * (1 - shares.held_out) * (1 - shares.validation), shares.max_train or total)
         held_out = min(total * shares.held_out, shares.max_held_out or total)
-        sizes = Sizes(max(round(train), 1), round(train * shares.validation / (1 - shares.validation)), round(held_out))
+        sizes = SplitSizes(
+            max(round(train), 1), round(train * shares.validation / (1 - shares.validation)), round(held_out)
+        )
         counts = "Questions: {:,} to train on, {:,} to validate, {:,} held out".format(*sizes)
         self.lines.append(f"{counts} (not counted, but assumed to be of {total:,})")
         return sizes

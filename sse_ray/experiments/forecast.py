@@ -24,7 +24,7 @@ BYTES_A_CALL = 4096
 """A finished call is a small file, which takes a whole block."""
 
 
-class Sizes(NamedTuple):
+class SplitSizes(NamedTuple):
     train: int
     validation: int
     held_out: int
@@ -40,15 +40,15 @@ class TreeCalls(NamedTuple):
     """The most paths that go on after those, and still need calls."""
 
 
-class Collection(NamedTuple):
-    sizes: Sizes
+class CollectionEstimate(NamedTuple):
+    sizes: SplitSizes
     tree: TreeCalls
     usd_a_call: float | None
     tokens_a_call: float = INPUT_TOKENS + OUTPUT_TOKENS
     seconds_a_call: float | None = None
 
 
-class Pace(NamedTuple):
+class TrainingSpeed(NamedTuple):
     """The Proxy's training, as a rehearsal timed it. Times are in seconds."""
 
     tokens_a_state: float
@@ -61,7 +61,7 @@ class Pace(NamedTuple):
     save: float
 
 
-class Training(NamedTuple):
+class TrainingEstimate(NamedTuple):
     shape: ModelShape
     memory: RankMemory
     checkpoint: CheckpointBytes
@@ -73,8 +73,8 @@ class Forecast:
     """A part is None for a stage that the run does not have, or of which nothing is known."""
 
     config: Config
-    collection: Collection | None = None
-    training: Training | None = None
+    collection: CollectionEstimate | None = None
+    training: TrainingEstimate | None = None
 
     @property
     def calls(self) -> tuple[float, float]:
@@ -145,7 +145,7 @@ def spares_calls(config: Config) -> bool:
     return config.roles == "llm" and not config.llm.every_role
 
 
-def assumed_collection(config: Config, sizes: Sizes) -> Collection:
+def assumed_collection(config: Config, sizes: SplitSizes) -> CollectionEstimate:
     """From every first round being accepted, to every path going on to the round limit with no two alike."""
     branching, width = min(config.branching_rounds, config.rounds), len(ACTIONS)
     first_round = later_round = width * CALLS_A_ROUND
@@ -157,15 +157,15 @@ def assumed_collection(config: Config, sizes: Sizes) -> Collection:
         least = 3 if config.retrieval.retriever == "dense" else 1
     most_early = 1 + first_round + later_round * sum(width**depth for depth in range(1, branching))
     tree = TreeCalls(1, 1, 0) if config.roles == "direct" else TreeCalls(least, most_early, width**branching)
-    return Collection(sizes, tree, _assumed_price(config))
+    return CollectionEstimate(sizes, tree, _assumed_price(config))
 
 
-def assumed_training(config: Config, shape: ModelShape) -> Training:
+def assumed_training(config: Config, shape: ModelShape) -> TrainingEstimate:
     memory = rank_memory(shape, config.learner, bool(config.learner.activation_checkpointing))
-    return Training(shape, memory, checkpoint_bytes(shape, config.learner))
+    return TrainingEstimate(shape, memory, checkpoint_bytes(shape, config.learner))
 
 
-def training_hours(config: Config, sizes: Sizes, states_a_tree: float, pace: Pace) -> float:
+def training_hours(config: Config, sizes: SplitSizes, states_a_tree: float, speed: TrainingSpeed) -> float:
     sft, grpo, every = config.sft, config.grpo, config.learner.checkpoint_every
     states, grpo_steps = sizes.train * states_a_tree, count_steps(sizes.train, grpo)
     sft_steps = count_steps(states, sft)
@@ -174,10 +174,10 @@ def training_hours(config: Config, sizes: Sizes, states_a_tree: float, pace: Pac
     # A batch is scored under the reference and the current policy, and the held-out trees three times.
     scored = 2 * grpo_states + (3 * sizes.held_out + (1 + grpo_steps / every) * sizes.validation) * states_a_tree
 
-    seconds = (sft_steps + grpo_steps * grpo.updates) * pace.update + (grpo_steps + 2) * pace.sync
-    seconds += (trained * pace.train_a_token + scored * pace.score_a_token) * pace.tokens_a_state
+    seconds = (sft_steps + grpo_steps * grpo.updates) * speed.update + (grpo_steps + 2) * speed.sync
+    seconds += (trained * speed.train_a_token + scored * speed.score_a_token) * speed.tokens_a_state
     saves = max(ceil(sft_steps / every) + ceil(grpo_steps / every), seconds / 60 / config.learner.checkpoint_minutes)
-    return (pace.start_and_export + seconds + (saves + 1) * pace.save) / 3600
+    return (speed.start_and_export + seconds + (saves + 1) * speed.save) / 3600
 
 
 def folder_bytes(folder: Path) -> int:
@@ -200,7 +200,7 @@ def _assumed_price(config: Config) -> float | None:
     return None if None in prices else fmean(usd or 0 for usd in prices)
 
 
-def _calls_to_collect(config: Config, collection: Collection) -> tuple[float, float]:
+def _calls_to_collect(config: Config, collection: CollectionEstimate) -> tuple[float, float]:
     """The fewest and the most, to grow each tree once. At the most, the memory's questions take calls of their own."""
     sizes, tree = collection.sizes, collection.tree
     later = tree.open_paths * max(config.rounds - config.branching_rounds, 0) * CALLS_A_ROUND
@@ -209,7 +209,7 @@ def _calls_to_collect(config: Config, collection: Collection) -> tuple[float, fl
     return sum(sizes) * tree.least, most
 
 
-def _calls_to_replay(config: Config, collection: Collection) -> float:
+def _calls_to_replay(config: Config, collection: CollectionEstimate) -> float:
     """Where the Proxy chooses later rounds, each pass over a question may choose anew. No choice is paid for twice."""
     if not config.is_proxy_led:
         return 0
@@ -228,7 +228,7 @@ def _calls_to_replay(config: Config, collection: Collection) -> float:
     return CALLS_A_ROUND * collection.tree.open_paths * rounds
 
 
-def _seconds_between_calls(config: Config, collection: Collection) -> float:
+def _seconds_between_calls(config: Config, collection: CollectionEstimate) -> float:
     llm, seconds = config.llm, collection.seconds_a_call or 0
     if config.roles == "graph":
         return seconds / (config.cluster.workers or 1)
@@ -236,7 +236,7 @@ def _seconds_between_calls(config: Config, collection: Collection) -> float:
     return max([seconds / llm.concurrency, *(60 * size / limit for size, limit in limits if limit)])
 
 
-def _describe_training(config: Config, training: Training, hours_waiting: float) -> Iterator[str]:
+def _describe_training(config: Config, training: TrainingEstimate, hours_waiting: float) -> Iterator[str]:
     learner, is_measured = config.learner, training.hours is not None
     if training.hours is not None:
         hours = training.hours, training.hours + hours_waiting

@@ -10,7 +10,14 @@ from pydantic import BaseModel
 from sse_ray.config import Config
 from sse_ray.config.stages import TrainStage
 from sse_ray.errors import InputError
-from sse_ray.experiments.forecast import Collection, Forecast, Sizes, assumed_training, describe_dollars, training_hours
+from sse_ray.experiments.forecast import (
+    CollectionEstimate,
+    Forecast,
+    SplitSizes,
+    assumed_training,
+    describe_dollars,
+    training_hours,
+)
 from sse_ray.experiments.proxy_trial import try_proxy
 from sse_ray.experiments.roles_trial import try_roles
 from sse_ray.progress import now_doing
@@ -18,7 +25,7 @@ from sse_ray.rollout.dataset import TreeDataset
 from sse_ray.storage import StoragePath, digest
 from sse_ray.training.preflight import proxy_shape
 from sse_ray.training.resuming import read_run
-from sse_ray.training.run import Run, open_run
+from sse_ray.training.run import TrainingRun, open_run
 
 RECORD, SCRATCH = "rehearsal.json", "rehearsal"
 SAMPLED_TREES = 64
@@ -27,7 +34,7 @@ SAMPLED_TREES = 64
 class RehearsalRecord(BaseModel):
     passed_with: str
     """A hash of the settings."""
-    collection: Collection | None
+    collection: CollectionEstimate | None
     forecast: list[str]
 
 
@@ -42,7 +49,7 @@ def run_rehearsal(config: Config) -> Iterator[str]:
     with suppress(FileNotFoundError, InputError):
         if (record := (folder / RECORD).parsed(RehearsalRecord.model_validate_json)).passed_with == settings:
             yield from _report(config, record)
-            yield f"The rehearsal has passed with these settings. To hold it again, delete {folder / RECORD}."
+            yield f"The rehearsal has passed with these settings. To repeat it, delete {folder / RECORD}."
             return
     with open_run(config) as run:
         (folder / SCRATCH).delete()  # One that was killed has left its checkpoint.
@@ -59,7 +66,7 @@ def run_rehearsal(config: Config) -> Iterator[str]:
     yield "The rehearsal passed."
 
 
-async def _measure(run: Run) -> Forecast:
+async def _measure(run: TrainingRun) -> Forecast:
     now_doing("rehearsing")
     config, collection = run.config, None
     training = assumed_training(config, proxy_shape(config.proxy.model)) if run.trains else None
@@ -69,12 +76,12 @@ async def _measure(run: Run) -> Forecast:
         sizes = collection.sizes
     else:
         dataset = TreeDataset(run.trees, config.reward)
-        trees, sizes = list(islice(dataset.train, SAMPLED_TREES)), Sizes(*map(len, dataset.splits.values()))
+        trees, sizes = list(islice(dataset.train, SAMPLED_TREES)), SplitSizes(*map(len, dataset.splits.values()))
         states = [node.state for tree in trees for at, node in enumerate(tree.nodes) if tree.branches_at(at)]
         states_a_tree = len(states) / len(trees)
     if training:
-        training, pace = await try_proxy(config, training, run.folder / SCRATCH, states)
-        training = training._replace(hours=training_hours(config, sizes, states_a_tree, pace))
+        training, speed = await try_proxy(config, training, run.folder / SCRATCH, states)
+        training = training._replace(hours=training_hours(config, sizes, states_a_tree, speed))
     return Forecast(config, collection, training)
 
 

@@ -55,14 +55,14 @@ def replay_run(
         check(folder.manifest.trained_on)
         if folder.memory.fingerprint != dataset.memory.fingerprint:
             notes.append(f"{name} has other templates. This is its Proxy with the templates that made these trees.")
-        policies[str(folder.place)] = partial(_agent_policy, folder.model, settings)
-    for place in map(StoragePath.named, checkpoints):
-        if not (place / PROGRESS).exists():
-            raise InputError(f"{place} is not a checkpoint; name a step's folder in a run's checkpoints/")
-        own_run = place.parent.parent
+        policies[str(folder.storage)] = partial(_agent_policy, folder.model, settings)
+    for checkpoint in map(StoragePath.named, checkpoints):
+        if not (checkpoint / PROGRESS).exists():
+            raise InputError(f"{checkpoint} is not a checkpoint; name a step's folder in a run's checkpoints/")
+        own_run = checkpoint.parent.parent
         settings = config_of(own_run, overrides)
         check(read_manifest(trees_of_run(own_run, settings)).trained_on)
-        policies[str(place)] = partial(_checkpoint_policy, place, settings)
+        policies[str(checkpoint)] = partial(_checkpoint_policy, checkpoint, settings)
 
     def batches() -> Iterator[TreeBatch]:
         return chain.from_iterable(split.in_order() for split in splits)
@@ -88,7 +88,7 @@ def _agent_policy(model: Path, config: Config) -> ScoreStates:
     return local_policy(model, config.proxy, config.prompts).score_states
 
 
-def _checkpoint_policy(place: StoragePath, config: Config) -> ScoreStates:
+def _checkpoint_policy(checkpoint: StoragePath, config: Config) -> ScoreStates:
     from sse_ray.learner.checkpoint import read_weights
     from sse_ray.proxy.engines import TransformersEngine
     from sse_ray.proxy.lora import add_lora
@@ -97,7 +97,7 @@ def _checkpoint_policy(place: StoragePath, config: Config) -> ScoreStates:
     prompter = Prompter(folder, config.proxy.max_tokens, config.prompts)
     engine = TransformersEngine(folder, prompter.labels, config.proxy)
     add_lora(engine.model, config.learner.lora_rank)
-    engine.load(read_weights(place))
+    engine.load(read_weights(checkpoint))
 
     async def score(states: Sequence[State]) -> list[Scores]:
         return engine.score([prompter(state) for state in states])

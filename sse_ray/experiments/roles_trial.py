@@ -13,13 +13,20 @@ from typing import NamedTuple, TypeVar
 
 from sse_ray.actors.indexing import complete_index
 from sse_ray.actors.workers import WorkerPool, start_workers
+from sse_ray.agent.environment import AgentEnv
 from sse_ray.agent.round import begin, play_round
-from sse_ray.agent.world import World
 from sse_ray.config import Config
 from sse_ray.domain import Action, FixedPolicy, State
 from sse_ray.errors import CallError
 from sse_ray.evaluation.coverage import check_coverage
-from sse_ray.experiments.forecast import CALLS_A_ROUND, Collection, Sizes, TreeCalls, assumed_collection, spares_calls
+from sse_ray.experiments.forecast import (
+    CALLS_A_ROUND,
+    CollectionEstimate,
+    SplitSizes,
+    TreeCalls,
+    assumed_collection,
+    spares_calls,
+)
 from sse_ray.llm.calls import Completion, logged_calls
 from sse_ray.llm.settings import ROLES
 from sse_ray.memory.memory import Memory
@@ -44,7 +51,7 @@ class MeasuredQuestion(NamedTuple):
     seconds: float
 
 
-async def try_roles(config: Config, splits: Splits, run: StoragePath) -> tuple[Collection, list[State], float]:
+async def try_roles(config: Config, splits: Splits, run: StoragePath) -> tuple[CollectionEstimate, list[State], float]:
     """Return the measured figures, some states that the Proxy will read, and how many such a tree has."""
     # Where code settles most questions, it takes more of them to meet the dear ones.
     questions = splits.train[: 4 * QUESTIONS if spares_calls(config) else QUESTIONS]
@@ -55,10 +62,10 @@ async def try_roles(config: Config, splits: Splits, run: StoragePath) -> tuple[C
     if may_miss_a_model or ((config.retrieval.retriever == "dense" or config.passages) and config.roles != "graph"):
         llm = config.llm.model_copy(update={"every_role": True}) if may_miss_a_model else config.llm
         async with _workers(config.model_copy(update={"llm": llm}), run) as pool:  # Before the index takes hours.
-            _succeeded(await pool.each(_play_without_evidence, questions[:3]))
+            _succeeded(await pool.map(_play_without_evidence, questions[:3]))
     await complete_index(config, say, config.learner.ranks * (config.learner.gpus or 0), list(chain(*splits)))
     async with _workers(config, run) as pool:
-        samples = _succeeded(await pool.each(_explore, questions, config))
+        samples = _succeeded(await pool.map(_explore, questions, config))
         say(f"Roles: {len(samples)} of {len(questions)} questions were played")
         if first_wave := splits.train[: min(round(config.memory.share * len(splits.train)), config.memory.wave)]:
             await _write_first_template(config, first_wave, pool)
@@ -78,12 +85,12 @@ async def _workers(config: Config, run: StoragePath) -> AsyncIterator[WorkerPool
             say("Not checked: that the providers answer, since every call was cached or needless")
 
 
-async def _play_without_evidence(world: World, question: Question) -> None:
-    if not (episode := await begin(question.request, world)).finished:
-        await play_round(episode, Action.NONE, world)
+async def _play_without_evidence(env: AgentEnv, question: Question) -> None:
+    if not (episode := await begin(question.request, env)).finished:
+        await play_round(episode, Action.NONE, env)
 
 
-async def _explore(world: World, question: Question, config: Config) -> MeasuredQuestion:
+async def _explore(env: AgentEnv, question: Question, config: Config) -> MeasuredQuestion:
     """At the least, templates change no prompt and one later round ends each path. At the most, neither holds."""
     began, branching = time.monotonic(), min(config.branching_rounds, config.rounds)
     states, states_a_tree, rounds, most_rounds = list[State](), 0, 0, 0
@@ -93,16 +100,16 @@ async def _explore(world: World, question: Question, config: Config) -> Measured
         return depth + 1 if config.memory.share else 1
 
     with logged_calls() as calls:
-        start = await begin(question.request, world)
+        start = await begin(question.request, env)
         episodes, calls_to_read = [] if start.finished else [start], len(calls)
         is_answered_by_walk = spares_calls(config) and (
-            start.finished or (await play_round(start, Action.KG, world)).finished
+            start.finished or (await play_round(start, Action.KG, env)).finished
         )
         is_answered_by_walk &= len(calls) == calls_to_read
         for depth in range(branching):
             states += [episode.state for episode in episodes]
             states_a_tree += len(episodes) * variants(depth)
-            played = [await play_round(one, action, world) for one in episodes for action in (Action.NONE, Action.KG)]
+            played = [await play_round(one, action, env) for one in episodes for action in (Action.NONE, Action.KG)]
             distinct = [episode for at, episode in enumerate(played) if played.index(episode) == at]
             rounds, most_rounds = rounds + len(distinct), most_rounds + len(distinct) * variants(depth + 1)
             episodes = [episode for episode in distinct if not episode.finished]
@@ -117,7 +124,7 @@ async def _explore(world: World, question: Question, config: Config) -> Measured
 async def _write_first_template(config: Config, wave: Sequence[Question], pool: WorkerPool) -> None:
     encoder = encoder_named(config.retrieval.encoder)
     for start in range(0, len(wave), QUESTIONS):
-        lessons = _succeeded(await pool.each(find_lesson, wave[start : start + QUESTIONS], config.matching))
+        lessons = _succeeded(await pool.map(find_lesson, wave[start : start + QUESTIONS], config.matching))
         if lesson := next(filter(None, lessons), None):
             await Memory().learn(lesson, lambda *what: pool.run(write_template, *what), encoder, config.memory)
             say("Memory: the first template was written")
@@ -134,8 +141,8 @@ def _succeeded(outcomes: Sequence[T | CallError]) -> list[T]:
     return [outcome for outcome in outcomes if not isinstance(outcome, CallError)]
 
 
-def _measured(config: Config, splits: Splits, samples: Sequence[MeasuredQuestion]) -> Collection:
-    assumed = assumed_collection(config, Sizes(*map(len, splits)))
+def _measured(config: Config, splits: Splits, samples: Sequence[MeasuredQuestion]) -> CollectionEstimate:
+    assumed = assumed_collection(config, SplitSizes(*map(len, splits)))
     trees = [assumed.tree if config.roles == "direct" else sample.tree for sample in samples]
     if spares_calls(config):  # The sample may have missed the questions that code cannot settle.
         trees.append(assumed.tree)

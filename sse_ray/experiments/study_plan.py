@@ -181,7 +181,8 @@ def _stored_runs(folder: str) -> list[StoredRun]:
 
 def is_done(config: Config, policy: str | None = None) -> bool:
     """A report alone does not show it, since `sse-ray report` writes one of a run that is under way."""
-    run, last = StoragePath(config.run_dir), PPO if config.ppo.iterations else BEST if config.stop_after else AFTER
+    run, last_without_ppo = StoragePath(config.run_dir), BEST if config.stop_after else AFTER
+    last = PPO if config.ppo.iterations else last_without_ppo
     return all(
         (run / name).exists() for name in ("report.html", f"results/{last}.json", f"results/{policy or last}.json")
     )

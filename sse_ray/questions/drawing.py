@@ -77,11 +77,11 @@ def draw_kind(linker: Linker, kind: QuestionKind, count: int, seed: int) -> list
         names = names_in(query.entities) if (query := _draw_query(graph, kind, random)) else []
         if not query or any(linker.link(name.link.mention, name.type) != name.link for name in names):
             continue
-        trail, text, row = walker.run(query.entities), words.question(query), f"{kind}-{len(questions) + 1}"
-        if trail.truncated or not (query.form == "holds" or 0 < trail.total <= MAX_GOLD):
+        result, text, row = walker.run(query.entities), words.question(query), f"{kind}-{len(questions) + 1}"
+        if result.truncated or not (query.form == "holds" or 0 < result.total <= MAX_GOLD):
             continue
-        values = {"count": str(trail.total), "holds": "yes" if trail.total else NOT_RECORDED}
-        gold = (values[query.form],) if query.form in values else tuple(graph.names(trail.answers))
+        values = {"count": str(result.total), "holds": "yes" if result.total else NOT_RECORDED}
+        gold = (values[query.form],) if query.form in values else tuple(graph.names(result.answers))
         cardinality = Cardinality.ONE if query.form == "holds" else Cardinality.ALL
         cluster = f"{names[-1].type}:{names[-1].link.mention}"
         question = Question(row, Request(text), gold, cardinality, row, cluster, kind)

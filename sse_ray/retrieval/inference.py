@@ -11,12 +11,12 @@ from sse_ray.knowledge.arrays import Ints
 from sse_ray.knowledge.graph import Graph
 from sse_ray.knowledge.query import chain, named_node
 from sse_ray.knowledge.settings import RetrievalSettings
-from sse_ray.retrieval.walk import PATHS_SHOWN, Floats, Path, Reached, Trail, Walker, rival_hops
+from sse_ray.retrieval.walk import PATHS_SHOWN, Floats, LookupResult, Path, Reached, Walker, rival_hops
 from sse_ray.retrieval.weighted_paths import PathLearner, PathModel, WeightedPath, logistic
 
 
 @dataclass(frozen=True)
-class Predicted(Trail):
+class Predicted(LookupResult):
     """The unrecorded answers that are more likely right than wrong, the likeliest first."""
 
     confidences: tuple[float, ...] = ()
@@ -28,13 +28,13 @@ class Predicted(Trail):
 
 
 class Predictor:
-    """In each method, `own` is the trail of the question's own chain."""
+    """In each method, `own` is the result of the question's own chain."""
 
     def __init__(self, graph: Graph, budget: RetrievalSettings, hidden: float) -> None:
         self._graph, self._most, self.learner = graph, budget.max_answers, PathLearner(graph, budget, hidden)
         self.predict = lru_cache(256)(self._predict)  # A tree's branches ask again and again.
 
-    def _predict(self, own: Trail, held: PathModel) -> Predicted:
+    def _predict(self, own: LookupResult, held: PathModel) -> Predicted:
         """Weights hold for one graph, so on another, or with another share hidden, they are fitted again."""
         model = held if held.fitted_on == self.learner.graph_key else self.learner.fit(own.pattern, self._usable(held))
         if not model:
@@ -44,7 +44,7 @@ class Predictor:
         weights = np.concatenate([model.weights, *(path.weights for path in model.paths)])
         return self._offer(nodes, logistic(features @ weights), [walks.along(path) for path in paths], model)
 
-    def predict_within(self, own: Trail, model: PathModel, walker: Walker) -> Predicted | None:
+    def predict_within(self, own: LookupResult, model: PathModel, walker: Walker) -> Predicted | None:
         """A few retrieved triplets have no shares to weigh, so a candidate gets the precision of its best path."""
         if own.total:
             return None
@@ -64,7 +64,7 @@ class Predictor:
     def _usable(self, model: PathModel) -> tuple[Pattern, ...]:
         return tuple(path.pattern for path in model.paths if self._graph.schema.hops.keys() >= set(path.pattern))
 
-    def _ruled_out(self, own: Trail, paths: Sequence[Pattern]) -> Ints:
+    def _ruled_out(self, own: LookupResult, paths: Sequence[Pattern]) -> Ints:
         tied = self.learner.walks(np.array([own.start]), limit=np.inf).ruled_out(own.pattern, paths)
         return np.array([*tied, *self._graph.denied(own.start)], int)
 

@@ -84,7 +84,7 @@ class Reached:
 
 
 @dataclass(frozen=True)
-class Trail:
+class LookupResult:
     """One group of evidence: the answers that a query gave, best first, and the edges that led to them."""
 
     entities: Entities | None
@@ -142,7 +142,7 @@ class Walker:
     def __init__(self, graph: Graph, budget: RetrievalSettings, source: EdgeSource | None = None) -> None:
         self.graph, self.budget, self.source = graph, budget, source or graph
 
-    def run(self, entities: Entities, offset: int = 0, by_sources: bool = True) -> Trail:
+    def run(self, entities: Entities, offset: int = 0, by_sources: bool = True) -> LookupResult:
         """An answer is stronger for each path to it, and a path through a hub counts for less.
 
         Among equals, those whose edges more of the file's rows state come first.
@@ -154,7 +154,7 @@ class Walker:
         best = np.lexsort(keys)[offset : offset + self.budget.max_answers]
         bridges = list(reached.steps())[-1].nodes.tolist() if len(pattern_of(entities)) > 1 else ()
         truncated = reached.cut or offset + len(best) < len(reached.nodes)
-        return Trail(entities, tuple(reached.nodes[best].tolist()), reached, tuple(bridges), truncated)
+        return LookupResult(entities, tuple(reached.nodes[best].tolist()), reached, tuple(bridges), truncated)
 
     def _reach(self, entities: Entities, among: Ints | None = None) -> Reached:
         """`among` holds the only nodes that matter, which spares a part that names no entity a whole type's edges."""
@@ -239,7 +239,7 @@ def _gather(nodes: Ints, parts: list[Reached], cut: bool = False) -> Reached:
     return Reached(nodes, strengths, cut or any(part.cut for part in parts), tuple(parts))
 
 
-def walk(graph: Graph, start: int, pattern: Pattern, budget: RetrievalSettings) -> Trail:
+def walk(graph: Graph, start: int, pattern: Pattern, budget: RetrievalSettings) -> LookupResult:
     """Follow `pattern` from one node. Equally strong answers stay in the order of their names."""
     return Walker(graph, budget).run(chain(named_node(graph, start), pattern), by_sources=False)
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 
-from sse_ray.agent.world import ROUND_VERSION
+from sse_ray.agent.environment import ROUND_VERSION
 from sse_ray.errors import InputError
 from sse_ray.knowledge.arrays import Ints
 from sse_ray.memory.memory import Memory

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import islice, starmap
 from typing import TypeVar
 
+from sse_ray.agent.environment import AgentEnv
 from sse_ray.agent.episode import Episode
 from sse_ray.agent.round import begin, play_round
-from sse_ray.agent.world import World
 from sse_ray.domain import ACTIONS, Action, Cardinality, Policy, State, best_action
 from sse_ray.errors import CallError, ReplyError
 from sse_ray.llm.calls import metered
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Branching:
-    tail: Policy
+    later_policy: Policy
     """Chooses after the branching rounds."""
     matching: MatchingSettings
     prune: bool = False
@@ -38,25 +38,27 @@ class PendingNode:
     branches: list[tuple[Branch, "PendingNode | None"]]
 
 
-async def grow_tree(world: World, question: Question, plan: Branching) -> Tree:
+async def grow_tree(env: AgentEnv, question: Question, branching: Branching) -> Tree:
     with metered() as usage:
-        episode = await begin(question.request, world)
-    root = await grow(episode, question, world, plan)
+        episode = await begin(question.request, env)
+    root = await _expand(episode, question, env, branching)
     facts = question.cluster, question.pattern, question.hops, question.partner, usage.tokens + usage.cached_tokens
     nodes, answer_lists = _numbered(root)
     return Tree(question.id, question.request.text, question.cardinality, nodes, *facts, question.answers, answer_lists)
 
 
-async def grow(episode: Episode | None, question: Question, world: World, plan: Branching) -> PendingNode | None:
+async def _expand(
+    episode: Episode | None, question: Question, env: AgentEnv, branching: Branching
+) -> PendingNode | None:
     """Try every action in the early rounds, and follow one policy after them."""
     if episode is None or episode.finished:
         return None
-    early = len(episode.rounds) < world.settings.branching_rounds
-    actions = ACTIONS if early else (best_action(await plan.tail.probabilities(episode.state)),)
-    played = await _all(_branch(episode, action, question, world, plan) for action in actions)
+    early = len(episode.rounds) < env.settings.branching_rounds
+    actions = ACTIONS if early else (best_action(await branching.later_policy.probabilities(episode.state)),)
+    played = await _all(_branch(episode, action, question, env, branching) for action in actions)
     children = [child for _, child in played]
     distinct = [child for at, child in enumerate(children) if child not in children[:at]]
-    nodes, branches = await _all(grow(child, question, world, plan) for child in distinct), []
+    nodes, branches = await _all(_expand(child, question, env, branching) for child in distinct), []
     for at, (branch, child) in enumerate(played):
         flaw = branch.flaw or ("repeats a sibling" if child in children[:at] else "")
         branches.append((replace(branch, flaw=flaw), nodes[distinct.index(child)]))
@@ -64,32 +66,34 @@ async def grow(episode: Episode | None, question: Question, world: World, plan: 
 
 
 async def _branch(
-    episode: Episode, action: Action, question: Question, world: World, plan: Branching
+    episode: Episode, action: Action, question: Question, env: AgentEnv, branching: Branching
 ) -> tuple[Branch, Episode | None]:
     try:
         with metered() as usage:
-            child = await play_round(episode, action, world)
+            child = await play_round(episode, action, env)
     except ReplyError:
-        if plan.prune:
+        if branching.prune:
             return Branch(action, None, AnswerScores(), AnswerScores(), flaw=UNPARSED), None
         raise
     evidence, review, answers = child.evidence, child.rounds[-1].review, child.draft.predictions(question.literal)
-    names = answers + scored_predicted(child, question, world)
+    names = answers + scored_predicted(child, question, env)
     got_none = (action.uses_graph and not evidence.found) or (action is Action.TEMPLATE and not evidence.template)
     flaw = "leaves the gap unresolved" if child.finished and not (review.accepted and names) else ""
     branch = Branch(
         action,
         None,
-        reward_scores=score_answers(names, question, plan.matching, world.linker, strict=True),
-        scores=score_answers(names, question, plan.matching, world.linker),
-        without_predicted=score_answers(answers, question, plan.matching, world.linker) if names != answers else None,
+        reward_scores=score_answers(names, question, branching.matching, env.linker, strict=True),
+        scores=score_answers(names, question, branching.matching, env.linker),
+        without_predicted=score_answers(answers, question, branching.matching, env.linker)
+        if names != answers
+        else None,
         backing=child.draft.backing,
         accepted=review.accepted,
         had_evidence=evidence.found,
         had_template=evidence.template is not None,
         flaw=child.draft.flaw or ("asked for evidence and got none" if got_none else flaw),
         tokens=usage.tokens + usage.cached_tokens,
-        evidence=tuple(islice(evidence_lines(child, world), SHOWN)),
+        evidence=tuple(islice(evidence_lines(child, env), SHOWN)),
         feedback=review.feedback,
         answers=names,
         answer_count=len(names),
@@ -97,21 +101,21 @@ async def _branch(
     return branch, child
 
 
-def scored_predicted(episode: Episode, question: Question, world: World) -> tuple[str, ...]:
+def scored_predicted(episode: Episode, question: Question, env: AgentEnv) -> tuple[str, ...]:
     """What fills out a list when it is scored. With no edges hidden, the gold would hold none of it."""
     is_list, predicted = question.cardinality is Cardinality.ALL and not question.literal, episode.evidence.predicted
-    if not (predicted and is_list and world.settings.hidden_edges):
+    if not (predicted and is_list and env.settings.hidden_edges):
         return ()
     given = {claim.node for claim in episode.draft.claims}
-    return tuple(world.linker.graph.names([node for node in predicted.answers if node not in given]))
+    return tuple(env.linker.graph.names([node for node in predicted.answers if node not in given]))
 
 
-def evidence_lines(episode: Episode, world: World) -> Iterable[str]:
+def evidence_lines(episode: Episode, env: AgentEnv) -> Iterable[str]:
     evidence = episode.evidence
     if evidence.template:
         yield f"Template {evidence.template.id}: {evidence.template.reasoning_flow}"
-    paths = (path for trail in evidence.trails for answer in trail.answers[:2] for path in trail.paths(answer, 1))
-    yield from (str(world.linker.graph.triplet(edge)) for edge in evidence.edges or dict.fromkeys(sum(paths, ())))
+    paths = (path for result in evidence.results for answer in result.answers[:2] for path in result.paths(answer, 1))
+    yield from (str(env.linker.graph.triplet(edge)) for edge in evidence.edges or dict.fromkeys(sum(paths, ())))
     yield from (f"[{passage.id}] {passage.whole[:200]}" for passage in evidence.passages)
 
 

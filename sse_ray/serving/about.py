@@ -16,14 +16,14 @@ EXAMPLES, COMPLETIONS = 4, 8
 
 
 def describe(agent: Agent) -> dict[str, Any]:
-    graph, schema, examples = agent.world.linker.graph, agent.world.linker.graph.schema, list[str]()
+    graph, schema, examples = agent.env.linker.graph, agent.env.linker.graph.schema, list[str]()
     with suppress(InputError):  # A graph may be too small to draw questions from.
-        drawn = sorted(draw_questions(agent.world.linker, 10 * EXAMPLES, seed=0), key=lambda one: len(one.answers) < 3)
+        drawn = sorted(draw_questions(agent.env.linker, 10 * EXAMPLES, seed=0), key=lambda one: len(one.answers) < 3)
         examples = sorted([one.request.text for one in drawn if " every " in one.request.text][: 3 * EXAMPLES], key=len)
     hops = [hop for hop in schema.hops if not hop.subtype and not schema.leads_to_head(hop)]
     return {
         "graph": graph.name,
-        "roles": agent.world.settings.roles,
+        "roles": agent.env.settings.roles,
         "policy": agent.policy_name,
         "notes": agent.notes,
         "examples": list(dict.fromkeys(examples))[::3],

@@ -15,8 +15,8 @@ from sse_ray.actors.cluster import OWN_GPUS_ENV, Need, answer_of, bundles, check
 from sse_ray.actors.indexing import build_index, to_stderr
 from sse_ray.actors.scorer import SCORER_CPUS, place_scorer, scorer_need, scorer_options, start_engine_in_actor
 from sse_ray.agent.agent import Agent
+from sse_ray.agent.environment import check_models
 from sse_ray.agent.folder import MODEL, open_folder
-from sse_ray.agent.world import check_models
 from sse_ray.config import Config, Layer, ServeSettings, flatten, nest
 from sse_ray.config.agents import configure
 from sse_ray.domain import Scores, State
@@ -39,7 +39,7 @@ QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 
 class ProxyReplica(Scorer):
     async def __init__(self, config: Config, agent: str) -> None:  # type: ignore[misc]
-        Scorer.__init__(self, partial(start_engine_in_actor, config.proxy, str(open_folder(agent).place / MODEL)))
+        Scorer.__init__(self, partial(start_engine_in_actor, config.proxy, str(open_folder(agent).storage / MODEL)))
         await self.ready()
 
 
@@ -137,7 +137,7 @@ def _configure(location: str | None, *layers: Layer) -> tuple[Config, str | None
     config, folder = configure(location, *layers)
     if config.proxy.scorer == "learner":
         raise InputError("proxy.scorer=learner works only in training; use auto, vllm or transformers")
-    return config, folder.place.uri if folder else None
+    return config, folder.storage.uri if folder else None
 
 
 def _bind(config: Config, agent: str | None, keyed: bool) -> Any:

@@ -91,7 +91,7 @@ def build_api(
     @v1.get("/names")
     def names(text: Annotated[str, Query(max_length=200)]) -> list[dict[str, str]]:
         """Entities whose names begin with the last words of `text`, which are given as `typed`."""
-        return complete_name(service.agent.world.linker.graph, text)
+        return complete_name(service.agent.env.linker.graph, text)
 
     @api.get("/healthz")
     async def health() -> dict[str, str]:

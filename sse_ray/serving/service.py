@@ -22,17 +22,17 @@ CLIENT_LEFT, DAY_S = 499, 86_400
 class Service:
     def __init__(self, agent: Agent, settings: ServeSettings, observe: Callable[[ServedRequest], None]) -> None:
         # The walk only reads, so several can run at once. A plug-in or a GPU's index may not allow that.
-        world = replace(agent.world, retrieves_in_threads=agent.world.settings.retrieval.retriever == "walk")
-        self.agent, self.settings, self._observe = replace(agent, world=world), settings, observe
+        env = replace(agent.env, retrieves_in_threads=agent.env.settings.retrieval.retriever == "walk")
+        self.agent, self.settings, self._observe = replace(agent, env=env), settings, observe
         self._slots, self._admitted = asyncio.Semaphore(settings.concurrency), 0
 
     def request_for(self, question: str, offset: int) -> Request:
         """Ask for the whole page of answers that holds `offset`, for `excerpt` to cut."""
-        return Request(question, offset=offset - offset % self.agent.world.settings.retrieval.max_answers)
+        return Request(question, offset=offset - offset % self.agent.env.settings.retrieval.max_answers)
 
     async def to_json(self, answer: Answer) -> str:
         """A hub's answers are megabytes, so they are written a slice at a time."""
-        items = await self.agent.world.slicer.collect(map(Item.model_dump_json, answer.answers))
+        items = await self.agent.env.slicer.collect(map(Item.model_dump_json, answer.answers))
         return f'{answer.model_dump_json(exclude={"answers"})[:-1]},"answers":[{",".join(items)}]}}'
 
     async def answer(self, request: Request) -> Answer:

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 from uuid import uuid4
 
+from sse_ray.agent.environment import check_models, shared_calls
 from sse_ray.agent.settings import RoundSettings
-from sse_ray.agent.world import check_models, shared_calls
 from sse_ray.llm.budget import Budget, Reservation, Spend
 from sse_ray.llm.calls import Completion, ModelRequest
 from sse_ray.llm.ledger import Ledger

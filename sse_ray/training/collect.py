@@ -5,8 +5,8 @@ import json
 from collections.abc import Sequence
 
 from sse_ray.actors.workers import WorkerPool, start_workers
-from sse_ray.agent.folder import carry
-from sse_ray.agent.world import fingerprints, setting_name
+from sse_ray.agent.environment import fingerprints, setting_name
+from sse_ray.agent.folder import copy_inputs
 from sse_ray.concurrency import together
 from sse_ray.config.agents import stored_settings
 from sse_ray.config.stages import CollectStage
@@ -63,18 +63,22 @@ async def collect(config: CollectStage, splits: Splits, run: StoragePath) -> Non
         growth=growth,
         shards=shards,
     )
-    carry(manifest.settings, own_prompts(config.prompts), folder / CARRIED)
+    copy_inputs(manifest.settings, own_prompts(config.prompts), folder / CARRIED)
     (folder / MANIFEST).write(manifest.model_dump_json(indent=1))
     (folder / EVOLVING).delete()
 
 
 async def grow_trees(
-    config: CollectStage, questions: Sequence[Question], pool: WorkerPool, tail: Policy, finished: Sequence[Tree] = ()
+    config: CollectStage,
+    questions: Sequence[Question],
+    pool: WorkerPool,
+    later_policy: Policy,
+    finished: Sequence[Tree] = (),
 ) -> Shard:
     """A tree for each question, or the reason why it has none. Those that are `finished` are not grown again."""
     by_id: dict[str, Tree | CallError] = {tree.id: tree for tree in finished}
     pending = [question for question in questions if question.id not in by_id]
-    grown = await pool.each(grow_tree, pending, Branching(tail, config.matching, config.reward.prune))
+    grown = await pool.map(grow_tree, pending, Branching(later_policy, config.matching, config.reward.prune))
     by_id.update(zip((question.id for question in pending), grown, strict=True))
     outcomes = [by_id[question.id] for question in questions]
     _check_failures(outcomes)
@@ -101,8 +105,8 @@ async def _evolve(
     done = growth[-1][0] if growth else 0
     countdown = Countdown(len(questions) - done)
     for start in range(done, len(questions), config.memory.wave):
-        await pool.remember(memory)
-        lessons = await pool.each(find_lesson, questions[start : start + config.memory.wave], config.matching)
+        await pool.set_memory(memory)
+        lessons = await pool.map(find_lesson, questions[start : start + config.memory.wave], config.matching)
         _check_failures(lessons)
         for lesson in lessons:
             if lesson and not isinstance(lesson, CallError):
@@ -119,7 +123,7 @@ async def _evolve(
         left = countdown.advance(len(lessons))
         say(f"Memory: {start + len(lessons):,}/{len(questions):,} questions, {len(memory.templates)} templates{left}")
     (folder / TEMPLATES).write(memory.to_json())
-    await pool.remember(memory)
+    await pool.set_memory(memory)
     return memory, growth
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from tabulate import tabulate
 
-from sse_ray.agent.folder import MODEL, Manifest, carried, carry, seal
+from sse_ray.agent.folder import MODEL, AgentManifest, copied_inputs, copy_inputs, finish_folder
 from sse_ray.config.agents import LOCAL_SETTINGS, local_settings, without_paths
 from sse_ray.config.stages import TrainStage
 from sse_ray.domain import NOTICE
@@ -38,14 +38,15 @@ def complete_agent(config: TrainStage, dataset: TreeDataset, run: StoragePath) -
             (agent / MODEL / name).write(_without_origin(content) if is_settings else content)
     own = config.model_dump(mode="json", include={"later_rounds": True, "proxy": {"model", "max_tokens"}})
     settings = dataset.manifest.settings | own
-    files = _files_to_carry(dataset)
+    files = _inputs_to_copy(dataset)
     prompts = own_prompts(files.get("prompts")) | own_prompts(config.prompts)
-    carry(files, prompts | {PROXY: proxy_prompt(config.prompts)}, agent)  # The one that these weights learnt from.
+    # The Proxy's prompt is the one that these weights learnt from.
+    copy_inputs(files, prompts | {PROXY: proxy_prompt(config.prompts)}, agent)
     (run / LOCAL_SETTINGS).write(json.dumps(local_settings(settings), indent=1))
     facts = dataset.manifest.model_dump(include={"graph_name", "graph_fingerprint", "trained_on"})
-    manifest = Manifest(settings=without_paths(settings), **facts)
+    manifest = AgentManifest(settings=without_paths(settings), **facts)
     (agent / "README.md").write(_model_card(config, manifest, dataset, run))
-    seal(agent, manifest, dataset.memory)
+    finish_folder(agent, manifest, dataset.memory)
 
 
 def _without_origin(content: bytes) -> str:
@@ -57,16 +58,16 @@ def _without_origin(content: bytes) -> str:
     return json.dumps(json.loads(content, object_hook=kept), indent=1)
 
 
-def _files_to_carry(dataset: TreeDataset) -> dict[str, Any]:
+def _inputs_to_copy(dataset: TreeDataset) -> dict[str, Any]:
     """The trees' own copies. Trees of earlier releases have none, and name files that may still be there."""
     if (dataset.folder / CARRIED).exists():
-        return carried((dataset.folder / CARRIED).mirror(digest(dataset.manifest.provenance)))
+        return copied_inputs((dataset.folder / CARRIED).mirror(digest(dataset.manifest.provenance)))
     named = local_settings(dataset.manifest.settings)
     paths = {key: value if isinstance(value, list) else [value] for key, value in named.items()}
     return {key: named[key] for key in named if all(Path(file).exists() for file in paths[key])}
 
 
-def _model_card(config: TrainStage, manifest: Manifest, dataset: TreeDataset, run: StoragePath) -> str:
+def _model_card(config: TrainStage, manifest: AgentManifest, dataset: TreeDataset, run: StoragePath) -> str:
     settings, local = manifest.settings, local_settings(manifest.settings)
     header = {"library_name": "sse-ray", "pipeline_tag": "question-answering", "tags": ["biomedical", "sse-ray"]}
     header |= {} if "proxy.model" in local else {"base_model": settings["proxy"]["model"]}
@@ -81,7 +82,7 @@ def _model_card(config: TrainStage, manifest: Manifest, dataset: TreeDataset, ru
         header=yaml.safe_dump(header).strip(),
         notice=NOTICE,
         graph=_as_code(manifest.graph_name),
-        graph_option=" --graph FILE" * ("graph" in local),
+        graph_option=" --graph FILE" if "graph" in local else "",
         model=_as_code(settings["proxy"]["model"]),
         roles=settings["roles"],
         setting=_as_code(dataset.manifest.setting),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sse_ray.actors.cluster import connected
 from sse_ray.actors.placement import place_on_cluster
-from sse_ray.agent.world import check_role
+from sse_ray.agent.environment import check_role
 from sse_ray.config import Config
 from sse_ray.config.stages import CollectStage
 from sse_ray.errors import InputError, InputErrors

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from sse_ray.actors.cluster import connected
 from sse_ray.actors.placement import place_on_cluster
+from sse_ray.agent.environment import fingerprints
 from sse_ray.agent.folder import MANIFEST as AGENT_MANIFEST
-from sse_ray.agent.world import fingerprints
 from sse_ray.config import Config
 from sse_ray.config.stages import TrainStage
 from sse_ray.errors import InputError
@@ -35,7 +35,7 @@ from sse_ray.training.resuming import (
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainingRun:
     config: Config
     """With all that was left to the hardware decided."""
     folder: StoragePath
@@ -52,7 +52,7 @@ class Run:
 
 
 @contextmanager
-def open_run(config: Config) -> Iterator[Run]:
+def open_run(config: Config) -> Iterator[TrainingRun]:
     """Nothing is written until the job has passed its checks. Inside the block, the folder is held and Ray is up."""
     folder = StoragePath(config.run_dir)
     stored, given = read_run(folder), given_settings(config)
@@ -77,7 +77,7 @@ def open_run(config: Config) -> Iterator[Run]:
         record_run(folder, config, stored, record)
         now_doing("starting Ray")
         with connected():
-            yield Run(place_on_cluster(config) if splits or trains else config, folder, splits)
+            yield TrainingRun(place_on_cluster(config) if splits or trains else config, folder, splits)
 
 
 def stages_left(config: Config, folder: StoragePath) -> tuple[bool, bool]:

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple, Protocol
 
 from sse_ray.actors.workers import WorkerPool
-from sse_ray.agent.world import World
+from sse_ray.agent.environment import AgentEnv
 from sse_ray.config.stages import TrainStage
 from sse_ray.domain import Policy, best_action
 from sse_ray.errors import SseRayError
@@ -68,10 +68,10 @@ class Recollector:
         )
 
     async def guess(self, batch: TreeBatch, tail: Policy) -> list[Guess]:
-        plan = Branching(tail, self.config.matching, self.config.reward.prune)
+        branching = Branching(tail, self.config.matching, self.config.reward.prune)
         try:
             with calls_for(Purpose.GUESS):
-                outcomes = await self.pool.each(_guess_tree, self._questions_of(batch), plan)
+                outcomes = await self.pool.map(_guess_tree, self._questions_of(batch), branching)
         except (SseRayError, OSError):
             return []  # The real collection meets the same fault, and reports it.
         return [outcome for outcome in outcomes if isinstance(outcome, Guess)]
@@ -136,6 +136,6 @@ class LiveSource:
         return [guess.tree for guess in right]
 
 
-async def _guess_tree(world: World, question: Question, plan: Branching) -> Guess:
+async def _guess_tree(env: AgentEnv, question: Question, branching: Branching) -> Guess:
     with logged_calls() as calls:
-        return Guess(await grow_tree(world, question, plan), list(calls))
+        return Guess(await grow_tree(env, question, branching), list(calls))

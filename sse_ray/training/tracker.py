@@ -55,7 +55,7 @@ class Tracker:
             now_doing("loading the checkpoint")
             await self._trainer.restore(folder := self.checkpoints.at(latest.step))
             is_trimmed = (folder / "weights").exists() and not (folder / OPTIMIZER).exists()
-            say(f"Resumed after step {latest.step}" + ", with a new optimizer" * is_trimmed)
+            say(f"Resumed after step {latest.step}" + (", with a new optimizer" if is_trimmed else ""))
 
     def begin_steps(self, remaining: int) -> None:
         """Call before a stage's first step."""

@@ -29,7 +29,7 @@ from sse_ray.training.export import export_agent
 from sse_ray.training.grpo import grpo
 from sse_ray.training.reference import Reference
 from sse_ray.training.resuming import SHARED
-from sse_ray.training.run import Run
+from sse_ray.training.run import TrainingRun
 from sse_ray.training.schedule import Schedule, plan_schedule
 from sse_ray.training.sft import sft
 from sse_ray.training.sources import BatchSource, LiveSource, Recollector, StoredSource
@@ -39,7 +39,7 @@ from sse_ray.training.trainer import Trainer, start_trainer
 SFT_IS_BEST = "No GRPO checkpoint did as well on validation as SFT, so the agent and the GRPO row are the SFT policy."
 
 
-async def train(run: Run, stop: Event) -> TreeDataset:
+async def train(run: TrainingRun, stop: Event) -> TreeDataset:
     """Run or resume. Once `stop` is set, the Proxy's training saves a checkpoint and ends."""
     if not run.trains:
         return await _trees(run)
@@ -52,7 +52,7 @@ async def train(run: Run, stop: Event) -> TreeDataset:
     return dataset
 
 
-async def _trees(run: Run) -> TreeDataset:
+async def _trees(run: TrainingRun) -> TreeDataset:
     """The stages that need no Proxy."""
     config = run.config
     if splits := run.splits:
@@ -75,7 +75,7 @@ async def _trees(run: Run) -> TreeDataset:
     return dataset
 
 
-async def _plan(run: Run) -> tuple[TreeDataset, Schedule]:
+async def _plan(run: TrainingRun) -> tuple[TreeDataset, Schedule]:
     config, dataset = run.config, await _trees(run)
     schedule = plan_schedule(dataset.train, config.reward, config.seed)
     say(
@@ -109,7 +109,7 @@ async def fit(
         await trainer.finish_jobs()
 
 
-async def _train_proxy(run: Run, plan: Awaitable[tuple[TreeDataset, Schedule]], stop: Event) -> None:
+async def _train_proxy(run: TrainingRun, plan: Awaitable[tuple[TreeDataset, Schedule]], stop: Event) -> None:
     async with start_trainer(run.config) as trainer, AsyncExitStack() as stack:
         dataset, schedule = await plan
         source: BatchSource = StoredSource(dataset)
@@ -121,7 +121,7 @@ async def _train_proxy(run: Run, plan: Awaitable[tuple[TreeDataset, Schedule]], 
 
 
 @asynccontextmanager
-async def _recollector(run: Run, dataset: TreeDataset) -> AsyncIterator[Recollector | None]:
+async def _recollector(run: TrainingRun, dataset: TreeDataset) -> AsyncIterator[Recollector | None]:
     """There is one only where the Proxy chooses later rounds. Otherwise the stored trees serve any policy."""
     if not (run.config.is_proxy_led and run.trains and run.splits):
         yield None
@@ -135,7 +135,7 @@ async def _recollector(run: Run, dataset: TreeDataset) -> AsyncIterator[Recollec
             say(str(pool.guesses))
 
 
-async def _baselines(run: Run, dataset: TreeDataset) -> None:
+async def _baselines(run: TrainingRun, dataset: TreeDataset) -> None:
     """The results that need no Proxy, and so no GPU."""
     reward, folder, results = run.config.reward, run.folder, {policy: list[Result]() for policy in (*ACTIONS, BEST)}
     if reward.function:
@@ -150,7 +150,7 @@ async def _baselines(run: Run, dataset: TreeDataset) -> None:
         write_results(folder, policy, own)
 
 
-def _describe(run: Run, dataset: TreeDataset) -> None:
+def _describe(run: TrainingRun, dataset: TreeDataset) -> None:
     notes, progress = dataset.caveats(run.config.is_proxy_led), Checkpoints(run.folder).latest()
     if progress and progress.sft_is_best:
         notes.append(SFT_IS_BEST)
@@ -161,7 +161,7 @@ def _describe(run: Run, dataset: TreeDataset) -> None:
     (run.folder / "results" / "templates.json").write(dataset.memory.to_json())
 
 
-async def retry_stage(run: Run, stage: Callable[[], Awaitable[None]]) -> None:
+async def retry_stage(run: TrainingRun, stage: Callable[[], Awaitable[None]]) -> None:
     """Whichever actor dies or hangs, the remedy is the same: new actors go on from what the stage has stored."""
     failures, reached = 0, _stored_work(run)
     while True:
@@ -175,7 +175,7 @@ async def retry_stage(run: Run, stage: Callable[[], Awaitable[None]]) -> None:
             say(f"Starting the stage again, since {fault}")
 
 
-def _stored_work(run: Run) -> object:
+def _stored_work(run: TrainingRun) -> object:
     """Changes whenever a stage stores more: a shard, a checkpoint, a wave of memory or a paid call."""
     records, progress = (run.folder / SPEND, run.folder / "trees" / EVOLVING), Checkpoints(run.folder).latest()
     return (

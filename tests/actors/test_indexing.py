@@ -31,7 +31,7 @@ def test_a_relation_that_a_worker_lacks_is_encoded_once_and_aloud_though_it_hold
 
     async def play():
         async with start_workers(config, Memory()) as pool:
-            return await pool.each(predict, questions, FixedPolicy(Action.KG), config.matching)
+            return await pool.map(predict, questions, FixedPolicy(Action.KG), config.matching)
 
     answers = [list(prediction.answers) for prediction in asyncio.run(play())]
     assert capsys.readouterr().err.count("Dense index: 31 triplets are encoded") == 1

@@ -27,7 +27,7 @@ from sse_ray.questions.splits import split
 from sse_ray.rollout.episodes import predict
 from sse_ray.rollout.replay import Result
 from tests.provider import Provider, completion, guessing_dev
-from tests.samples import cli, world_of
+from tests.samples import cli, env_of
 
 
 def pair(name, near, far, pattern="", cardinality=Cardinality.ALL):
@@ -286,7 +286,7 @@ async def test_biohopr_takes_a_tenth_of_the_paper_s_tokens(shared, tmp_path):
         read_questions(shared / "data" / "biohopr.json.gz")[::47],
     )
     with Provider(graph, count_tokens=lambda text: token_counter(text=text)) as provider:
-        provider.script, world = guessing_dev, world_of(graph, provider.settings(tmp_path, every_role=False))
-        made = [await predict(world, each, FixedPolicy(Action.KG), MatchingSettings(threshold=1)) for each in questions]
+        provider.script, env = guessing_dev, env_of(graph, provider.settings(tmp_path, every_role=False))
+        made = [await predict(env, each, FixedPolicy(Action.KG), MatchingSettings(threshold=1)) for each in questions]
     assert 0 < fmean(each.usage.calls + each.usage.cached_calls for each in made) <= 1.6
     assert fmean(each.usage.tokens + each.usage.cached_tokens for each in made) <= 1200

@@ -10,13 +10,20 @@ from sse_ray.cli import launch
 from sse_ray.config import load_config
 from sse_ray.errors import InputErrors
 from sse_ray.experiments.dry_run import dry_run_report
-from sse_ray.experiments.forecast import Forecast, Pace, Sizes, assumed_collection, assumed_training, training_hours
+from sse_ray.experiments.forecast import (
+    Forecast,
+    SplitSizes,
+    TrainingSpeed,
+    assumed_collection,
+    assumed_training,
+    training_hours,
+)
 from sse_ray.llm.prices import thinks
 from sse_ray.llm.settings import ModelSettings
 from sse_ray.proxy.models import ModelShape
 from sse_ray.training.preflight import KNOWN_MODELS, check_job, problems_in
 
-SIZES = Sizes(train=10, validation=2, held_out=3)
+SIZES = SplitSizes(train=10, validation=2, held_out=3)
 
 
 def report(*layers):
@@ -112,10 +119,10 @@ def test_hours_and_gpu_hours_are_those_worked_by_hand():
         {"sft": {"batch": 5}, "grpo": {"batch": 10}, "learner": {"ranks": 3, "gpus": 1, "checkpoint_minutes": 1e9}},
         {"proxy": {"gpus": 1}},
     )
-    pace = Pace(10, start_and_export=1800, update=360, train_a_token=12, score_a_token=0, sync=120, save=600)
+    speed = TrainingSpeed(10, start_and_export=1800, update=360, train_a_token=12, score_a_token=0, sync=120, save=600)
     collection = assumed_collection(config, SIZES)._replace(seconds_a_call=2)
     training = assumed_training(config, ModelShape(1000, 1, 1, 1, 1))
-    training = training._replace(hours=training_hours(config, SIZES, 1, pace))
+    training = training._replace(hours=training_hours(config, SIZES, 1, speed))
     text = "\n".join(Forecast(config, collection, training).describe())
     # 195 calls at one a minute. Then 0.5 h to start, four updates of 0.1 h, 300 tokens in 1 h, three transfers in
     # 0.1 h, and two checkpoints and a restore in 0.5 h.

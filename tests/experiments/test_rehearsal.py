@@ -14,7 +14,7 @@ from sse_ray.questions.sources import load_questions
 from sse_ray.questions.splits import split
 from sse_ray.storage import StoragePath
 from sse_ray.training.collect import collect
-from sse_ray.training.run import Run
+from sse_ray.training.run import TrainingRun
 from tests.local_workers import start_local_workers
 from tests.provider import Provider, failure
 from tests.samples import cli
@@ -68,7 +68,7 @@ def test_a_rehearsal_s_calls_are_reused_and_its_forecast_holds_the_run(job, gene
 
 async def test_a_disk_that_is_too_small_is_found_before_any_question_is_played(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**9))
-    run = Run(load_config({"run_dir": str(tmp_path)}), StoragePath(str(tmp_path)), splits=object())
+    run = TrainingRun(load_config({"run_dir": str(tmp_path)}), StoragePath(str(tmp_path)), splits=object())
     with pytest.raises(InputError, match="needs up to 3.77 GB, and .* has 1.00 GB free"):
         await _measure(run)
 

@@ -65,7 +65,7 @@ def treatments(column, first, second, relation="treats"):
 )
 def test_a_negated_row_is_no_evidence(load, table):
     agent = load(g_csv=table)
-    graph, linker = agent.world.linker.graph, agent.world.linker
+    graph, linker = agent.env.linker.graph, agent.env.linker
     assert names(agent, "Which drugs treat gout?") == ["examplamide"]
     assert len(graph.ends) == 1
     assert graph.denied(linker.link("gout").nodes[0]) == {*linker.link("placebrol").nodes}
@@ -127,7 +127,7 @@ def test_kgx(tmp_path, monkeypatch, suffix):
         lines = gzip.compress("\n".join(map(json.dumps, records)).encode())
         (tmp_path / f"kg_{name}.{suffix}").write_bytes(as_tsv(records).encode() if suffix == "tsv" else lines)
     agent = sse_ray.load(graph=tmp_path / f"kg_edges.{suffix}")
-    assert list(agent.world.linker.graph.types) == ["ChemicalEntity", "Disease", "Gene", "PhenotypicFeature"]
+    assert list(agent.env.linker.graph.types) == ["ChemicalEntity", "Disease", "Gene", "PhenotypicFeature"]
     for question, expected in {
         "Which drugs treat alpha syndrome?": ["examplamide", "testafil"],
         "Which drugs are studied for alpha syndrome?": ["placebrol"],
@@ -275,8 +275,8 @@ def test_a_question_can_take_in_all_subtypes_and_shows_their_edges(load, rows):
         "Interferon": ["hepatitis"],
     }
     lookup = Lookup(mention="hepatitis", name="hepatitis", type="disease", path=["with_subtypes", "indication"])
-    query = query_of(Task.model_construct(lookups=[lookup], joins=[], wanted="list", limit=0), "", agent.world.linker)
-    assert Wording(agent.world.linker.graph).read_as(query) == answer.read_as
+    query = query_of(Task.model_construct(lookups=[lookup], joins=[], wanted="list", limit=0), "", agent.env.linker)
+    assert Wording(agent.env.linker.graph).read_as(query) == answer.read_as
     assert agent.ask("How many drugs treat liver disease or any of its subtypes?").value == 3
     assert not agent.ask("What are the subtypes of tobacco?").answers
 
@@ -344,7 +344,7 @@ def test_describe_says_what_was_understood_and_its_questions_work(load, tmp_path
     for line in ("3, of which 1 negated and 1 repeated", "2 of 3 aliases", "No name in swapped.csv", "head to tail"):
         assert line in text
     assert names(agent, text.splitlines()[-1]) == ["examplamide"]
-    settings = agent.world.settings
+    settings = agent.env.settings
     assert "No name in swapped.csv" in next(check_coverage([], settings).lines(settings))
 
 
@@ -352,6 +352,6 @@ def test_questions_are_drawn_from_a_graph_of_many_rare_relations(load):
     dice = random.Random(0)
     rows = [f"N{dice.randrange(600)}x,links{row % 400},N{dice.randrange(600)}x" for row in range(800)]
     agent = load(g_csv="\n".join(["head,relation,tail", *rows]))
-    questions = draw_questions(agent.world.linker, 40, 0)
+    questions = draw_questions(agent.env.linker, 40, 0)
     assert len(questions) == 40
     assert all(set(names(agent, question.request.text)) <= set(question.answers) for question in questions)

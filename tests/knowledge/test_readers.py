@@ -84,7 +84,7 @@ def test_frames_and_arrow_tables_stand_for_files():
     agent = sse_ray.load(graph=edges, aliases=[pa.table({"name": ["gout"], "alias": ["podagra"]})])
     found = {item.name: item.paths[0][0].attributes for item in agent.ask("What treats podagra?").answers}
     assert found == {"Aspirin": {"pmid": "12345678"}, "7": {}}
-    assert load_config({"graph": edges.copy()}).graph == agent.world.settings.graph
+    assert load_config({"graph": edges.copy()}).graph == agent.env.settings.graph
 
 
 @pytest.mark.parametrize("damage", [lambda content: b"", lambda content: bytes(len(content)), None])
@@ -173,7 +173,7 @@ def test_a_relation_within_one_type_keeps_its_direction_unless_every_row_is_mirr
         "Which genes bind B1?": ["A1"],
     }.items():
         assert [item.name for item in agent.ask(text).answers] == names, text
-    assert len(agent.world.linker.graph.ends) == 4
+    assert len(agent.env.linker.graph.ends) == 4
 
 
 def test_a_relation_that_runs_both_ways_between_two_types_keeps_each_direction(tmp_path):
@@ -196,7 +196,7 @@ def test_a_head_and_a_tail_with_one_id_are_two_entities(tmp_path):
 
 
 def test_an_edited_vocabulary_is_used_and_a_mistake_in_it_is_named(tmp_path, clinic):
-    text = sse_ray.load(**clinic).world.linker.graph.schema.vocabulary.to_yaml()
+    text = sse_ray.load(**clinic).env.linker.graph.schema.vocabulary.to_yaml()
     edited = write(tmp_path / "words.yaml", text.replace("[treats,", "[treats, cures,"))
     assert sse_ray.load(**clinic).ask("Which drugs cure asthma?").status == "declined"
     assert len(sse_ray.load(**clinic, vocabulary=edited).ask("Which drugs cure asthma?").answers) == 2

@@ -16,7 +16,7 @@ from sse_ray.questions.matching import match_answers, names_entity, score_answer
 from sse_ray.questions.readers import read_questions
 from sse_ray.questions.settings import MatchingSettings, SplitSettings
 from sse_ray.questions.splits import split
-from tests.samples import question, world_of
+from tests.samples import env_of, question
 
 EXACT, COSINE = MatchingSettings(), MatchingSettings(threshold=0.9)
 GOLD = question("", "Gout (disease)", "asthma ", "CYP2C9", "Anemia")
@@ -39,7 +39,7 @@ def linker(tmp_path_factory):
     folder = tmp_path_factory.mktemp("genes")
     (folder / "graph.csv").write_text(GRAPH)
     (folder / "aliases.csv").write_text("name,alias\nERBB2,HER2\nERBB2,NEU\nNEU1,NEU\nPTGS2,COX2\nINS,insulin\n")
-    return world_of(graph=str(folder / "graph.csv"), aliases=str(folder / "aliases.csv")).linker
+    return env_of(graph=str(folder / "graph.csv"), aliases=str(folder / "aliases.csv")).linker
 
 
 @pytest.mark.parametrize(
@@ -271,7 +271,7 @@ def test_what_pandas_writes_is_read_as_the_frame_is(tmp_path):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_splits_share_no_bridge_and_no_question_and_keep_pairs_together(generated, seed):
-    questions = draw_questions(world_of(graph=str(generated)).linker, 600, seed)
+    questions = draw_questions(env_of(graph=str(generated)).linker, 600, seed)
     parts = split(questions, SplitSettings(), seed)
     assert parts == split(questions, SplitSettings(), seed)
     assert 0.2 < len(parts.held_out) / len(questions) < 0.4

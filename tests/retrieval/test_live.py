@@ -78,7 +78,7 @@ def test_edges_and_entities_that_the_file_lacks_are_answered_as_soon_as_they_are
         "graph",
         [("NEW1", "underlies", "Syndrome 1"), ("NEW1", "contributes", "Blue ears")],
     )
-    settings = pickle.loads(pickle.dumps(agent.world.settings))  # As a worker gets them.
+    settings = pickle.loads(pickle.dumps(agent.env.settings))  # As a worker gets them.
     assert list(settings.retrieval.retriever.target([Entity("NEW1", "", "gene")], "underlies"))
 
 
@@ -155,8 +155,8 @@ async def test_a_lesson_can_be_drawn_from_the_retrievers_own_triplets(clinic, pr
     replies = {"Task": {"lookups": [start], "information_gap": "pills"}, "Verdict": {"verdict": "right"}}
     provider.script = lambda form, data, body: replies.get(form)
     own = returning(fact("Pill", "indication", "asthma"))
-    world = sse_ray.load(**clinic, **own, **provider.settings(tmp_path)).world
-    lesson = await find_lesson(world, question("Any thoughts on asthma?", "Pill"), load_config().matching)
+    env = sse_ray.load(**clinic, **own, **provider.settings(tmp_path)).env
+    lesson = await find_lesson(env, question("Any thoughts on asthma?", "Pill"), load_config().matching)
     assert "Pill" in lesson.names
 
 
@@ -168,12 +168,12 @@ async def test_one_that_raises_is_reached_only_by_kg_and_gives_one_line_and_no_t
     for policy in ("none", "template"):
         for text in (ASK, "Which drugs treat astma?", "asthma"):
             assert sse_ray.load(**clinic, retrieval={"retriever": offline}, policy=policy).ask(text).answers == []
-    world, config = sse_ray.load(**clinic, retrieval={"retriever": offline}).world, load_config()
+    env, config = sse_ray.load(**clinic, retrieval={"retriever": offline}).env, load_config()
     with pytest.raises(
         PluginError, match=r":offline raised ConnectionError: the database is down \(test_live.py, .*\Z"
     ):
         await attempt(
-            world, grow_tree, question(ASK, "x"), None, Branching(FixedPolicy(Action.BOTH), config.matching, False)
+            env, grow_tree, question(ASK, "x"), None, Branching(FixedPolicy(Action.BOTH), config.matching, False)
         )
 
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sse_ray
+from sse_ray.agent.environment import fingerprints
 from sse_ray.agent.prose import prose
-from sse_ray.agent.world import fingerprints
 from sse_ray.config import load_config
 from sse_ray.domain import MAX_PASSAGE, Passage
 from sse_ray.errors import InputError

@@ -16,7 +16,7 @@ from sse_ray.questions.settings import MatchingSettings
 from sse_ray.questions.sources import load_questions
 from sse_ray.rollout.episodes import find_lesson, predict
 from sse_ray.rollout.growing import Branching, grow_tree
-from tests.samples import world_of
+from tests.samples import env_of
 
 ASTHMA = {"entity": "asthma", "path": ["indication"]}
 ADRB2 = {"entity": "ADRB2", "path": ["drug_protein:target"]}
@@ -136,17 +136,17 @@ def test_dense_retrieval_never_becomes_a_walk(clinic):
 @pytest.mark.parametrize("kind", KINDS)
 async def test_each_kind_is_drawn_read_back_and_rewarded_only_for_searching(generated, kind):
     config = load_config({"graph": str(generated), "split": {"drawn": 12, "kinds": [kind]}})
-    world, matching, questions = (
-        world_of(graph=generated),
+    env, matching, questions = (
+        env_of(graph=generated),
         MatchingSettings(),
         load_questions(None, config, config.split, 0),
     )
     assert len(questions) == 12
     for question in questions:
-        tree = await grow_tree(world, question, Branching(FixedPolicy(Action.BOTH), matching))
+        tree = await grow_tree(env, question, Branching(FixedPolicy(Action.BOTH), matching))
         assert [branch.reward_scores.f1 for branch in tree.nodes[0].branches] == [0, 1, 0, 1], question
-    lesson = await find_lesson(world, questions[0], matching)
-    proposal = await world.roles.write_template(lesson, None, ("reasoning_flow",))
+    lesson = await find_lesson(env, questions[0], matching)
+    proposal = await env.roles.write_template(lesson, None, ("reasoning_flow",))
     assert "Syndrome" not in proposal.texts["reasoning_flow"] and " > " in proposal.texts["reasoning_flow"]
 
 
@@ -161,8 +161,8 @@ async def test_counts_yes_or_no_and_so_many_are_read_from_a_file_and_marked(clin
     }
     wrong = {"How many asthma drugs are there?": "3", "Is salbutamol indicated for asthma?": "no"}
     (tmp_path / "q.csv").write_text("\n".join(["question,answer", *map(",".join, (right | wrong).items())]))
-    world, questions = world_of(clinic), read_questions(tmp_path / "q.csv")
+    env, questions = env_of(clinic), read_questions(tmp_path / "q.csv")
     matching = MatchingSettings(threshold=1)
-    predictions = [await predict(world, question, FixedPolicy(Action.KG), matching) for question in questions]
+    predictions = [await predict(env, question, FixedPolicy(Action.KG), matching) for question in questions]
     assert [prediction.scores.f1 for prediction in predictions] == [1] * len(right) + [0] * len(wrong)
-    assert score_answers(["3.0"], questions[0], MatchingSettings(), world.linker).f1 == 0
+    assert score_answers(["3.0"], questions[0], MatchingSettings(), env.linker).f1 == 0

@@ -26,11 +26,11 @@ def test_a_walk_equals_brute_force_and_its_paths_are_real(generated, seed, lengt
             b for relation, *ends in edges for a, b in (ends, ends[::-1]) if relation == hop.relation and a in reached
         } - {start}
 
-    trail = walk(graph, start, pattern, RetrievalSettings())
-    assert sorted(trail.answers) == sorted(reached)
-    for answer in trail.answers[:3]:
+    result = walk(graph, start, pattern, RetrievalSettings())
+    assert sorted(result.answers) == sorted(reached)
+    for answer in result.answers[:3]:
         node = start
-        for edge, hop in zip(trail.paths(answer)[0], pattern, strict=True):
+        for edge, hop in zip(result.paths(answer)[0], pattern, strict=True):
             assert (hop.relation, *graph.ends[edge].tolist()) in edges
             (node,) = set(graph.ends[edge].tolist()) - {node}
         assert node == answer

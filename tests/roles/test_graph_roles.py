@@ -278,7 +278,7 @@ def test_questions_drawn_from_any_graph_are_read_back(tmp_path, relations):
     ]
     (tmp_path / "any.csv").write_text("\n".join(["head_type,head,relation,tail_type,tail", *rows]))
     agent = sse_ray.load(graph=tmp_path / "any.csv")
-    questions = draw_questions(agent.world.linker, 40, seed=1)
+    questions = draw_questions(agent.env.linker, 40, seed=1)
     assert len(questions) >= 30
     for question in questions:
         found = names(agent.ask(question.request.text))

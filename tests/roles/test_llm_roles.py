@@ -20,7 +20,7 @@ from sse_ray.questions.settings import MatchingSettings
 from sse_ray.rollout.episodes import find_lesson
 from sse_ray.rollout.growing import Branching, grow_tree
 from tests.provider import Provider, lookup
-from tests.samples import question, world_of
+from tests.samples import env_of, question
 
 ASK, EXACT = "Which drugs treat asthma?", MatchingSettings(threshold=1)
 
@@ -302,7 +302,7 @@ def test_dense_search_is_worded_from_the_pending_lookup_and_stays_within_its_bud
 
 def test_no_lookup_reads_an_edge_unless_the_action_includes_the_graph(clinic, provider, tmp_path, monkeypatch):
     agent = sse_ray.load(**clinic, **provider.settings(tmp_path), policy="none")
-    monkeypatch.setattr(agent.world.linker.graph, "follow", None)
+    monkeypatch.setattr(agent.env.linker.graph, "follow", None)
     wants = {"lookups": [ASTHMA]}
     script(provider, Plan=wants, Verdict=wants, Answers={"names": ["Propranolol"], "bridges": ["asthma"]})
     assert claims(agent.ask("Which drugs treat diseases that are associated with ADRB2?")) == [("Propranolol", "model")]
@@ -311,22 +311,22 @@ def test_no_lookup_reads_an_edge_unless_the_action_includes_the_graph(clinic, pr
 async def test_a_later_round_without_the_graph_reads_no_edge_and_still_drops_a_contraindicated_drug(
     clinic, provider, tmp_path
 ):
-    world = world_of(clinic, provider.settings(tmp_path))
-    episode = await play_round(await begin(Request("Which drugs treat bronchitis?"), world), Action.KG, world)
+    env = env_of(clinic, provider.settings(tmp_path))
+    episode = await play_round(await begin(Request("Which drugs treat bronchitis?"), env), Action.KG, env)
     script(provider, Answers={"names": ["Propranolol", "Metformin"]})
-    with patch.object(world.linker.graph, "follow", None):
-        episode = await play_round(episode, Action.NONE, world)
+    with patch.object(env.linker.graph, "follow", None):
+        episode = await play_round(episode, Action.NONE, env)
     assert [claim.name for claim in episode.draft.claims] == ["Metformin"]
 
 
 async def test_a_template_is_written_from_the_episode_s_shape_and_mentioned_only_when_held(clinic, provider, tmp_path):
-    world = world_of(clinic, provider.settings(tmp_path))
+    env = env_of(clinic, provider.settings(tmp_path))
     script(
         provider, Plan={"lookups": [LEUKEMIA]}, Verdict={"feedback": "Imatinib and HER2 say nothing of breast cancer."}
     )
-    lesson = await find_lesson(world, question(ASK, "Salbutamol", "Budesonide"), EXACT)
+    lesson = await find_lesson(env, question(ASK, "Salbutamol", "Budesonide"), EXACT)
     assert not any("template" in body["messages"][0]["content"] for body in provider.requests)
-    memory = await Memory().learn(lesson, world.roles.write_template, None, MemorySettings())
+    memory = await Memory().learn(lesson, env.roles.write_template, None, MemorySettings())
     shown = sent(provider, "TemplateText")
     assert shown["lookups"] == [
         "the query, disease > indication > drug: 2 found; it gave the answer",
@@ -335,7 +335,7 @@ async def test_a_template_is_written_from_the_episode_s_shape_and_mentioned_only
     assert shown["rounds"][0].endswith("Critic: <entity> and <entity> say nothing of <entity>.")
 
     for text, is_marked in ((ASK, False), ("Which drugs target ADRB2?", True)):
-        await finish(Request(text), FixedPolicy(Action.BOTH), replace(world, memory=memory))
+        await finish(Request(text), FixedPolicy(Action.BOTH), replace(env, memory=memory))
         shown = sent(provider, "Answers")
         assert (shown["template"], "template_is_for_another_task" in shown) == (memory.templates[0].texts(), is_marked)
 
@@ -380,18 +380,18 @@ def test_no_reply_at_all_gets_graph_for_what_the_query_does_not_give(clinic, tex
     names = ["asthma", "hypertension", "leukemia", "ADRB2", "Propranolol", "Salbutamol", "Budesonide", "Imatinib", "x"]
     llm = {"model": "any", "every_role": every_role}
     retrieval = {"retriever": retriever, "triplets": 2}
-    world = world_of(clinic, roles="llm", llm=llm, retrieval=retrieval, rounds=3, caller=AnyReplies(data.draw, names))
+    env = env_of(clinic, roles="llm", llm=llm, retrieval=retrieval, rounds=3, caller=AnyReplies(data.draw, names))
     with suppress(ReplyError):
-        episode = asyncio.run(begin(Request(text), world))
+        episode = asyncio.run(begin(Request(text), env))
         while not episode.finished:
             action = data.draw(st.sampled_from([Action.KG, Action.BOTH, Action.NONE]))
-            with patch.object(world.linker.graph, "follow", world.linker.graph.follow if action.uses_graph else None):
-                episode = asyncio.run(play_round(episode, action, world))
+            with patch.object(env.linker.graph, "follow", env.linker.graph.follow if action.uses_graph else None):
+                episode = asyncio.run(play_round(episode, action, env))
             draft, held = episode.draft, episode.evidence.edges
             backed = [claim.name for claim in draft.claims if claim.support == "graph"]
             assert set(backed) <= gives and backed == [claim.name for claim in draft.claims[: len(backed)]]
             assert not draft.claims or draft.backing[-2] == len(backed) / len(draft.claims)
-        answers = asyncio.run(report(episode, world, Usage(), "", [])).answers
+        answers = asyncio.run(report(episode, env, Usage(), "", [])).answers
         assert all(item.paths for item in answers if item.support == "graph")
         assert retriever == "walk" or len(held) <= 2 * sum(played.action.uses_graph for played in episode.rounds)
 
@@ -471,9 +471,9 @@ def check_strict(schema):
 
 
 async def test_no_gold_answer_reaches_a_prompt_or_a_state(clinic, provider, tmp_path):
-    world = world_of(clinic, provider.settings(tmp_path))
+    env = env_of(clinic, provider.settings(tmp_path))
     secret = question(ASK, "Canary-gold", cardinality=Cardinality.ALL)
-    tree = await grow_tree(world, secret, Branching(FixedPolicy(Action.BOTH), EXACT))
+    tree = await grow_tree(env, secret, Branching(FixedPolicy(Action.BOTH), EXACT))
     assert len(provider.requests) > 4
     assert "canary" not in (json.dumps(provider.requests) + repr(tree)).casefold()
     assert provider.repeats() == 0

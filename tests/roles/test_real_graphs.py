@@ -67,7 +67,7 @@ def edges_of(graph):
 @given(seed=st.integers(0, 100_000))
 def test_a_relation_is_used_when_the_words_name_it_in_that_direction_and_never_otherwise(load, name, seed):
     agent, dice = load(name), random.Random(seed)
-    graph = agent.world.linker.graph
+    graph = agent.env.linker.graph
     (active, passive), meanings = dice.choice(list(VERBS[name].items()))
     asked, given_type, is_subject = dice.choice(list(graph.types)), dice.choice(list(graph.types)), dice.random() < 0.5
     if meanings and dice.random() < 0.6:  # Wordings that fit the types, and half of them backwards.

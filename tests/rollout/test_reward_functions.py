@@ -19,10 +19,10 @@ from sse_ray.rollout.settings import RewardSettings
 from sse_ray.storage import StoragePath
 from sse_ray.training.preflight import check_job
 from sse_ray.training.resuming import RunRecord, StoredRun, read_run, resume
-from sse_ray.training.run import Run
+from sse_ray.training.run import TrainingRun
 from sse_ray.training.train import train
 from tests.runs import report_block
-from tests.samples import question, world_of
+from tests.samples import env_of, question
 from tests.trees import SHARED, leaf, to, tree, write_dataset
 
 OLD_TREES = Path(__file__).parents[1] / "stored" / "run-1" / "trees"
@@ -50,7 +50,7 @@ async def test_stored_trees_give_a_reward_the_gold_and_every_answer(tmp_path):
     (tmp_path / "graph.csv").write_text("\n".join(rows))
     plan = Branching(FixedPolicy(Action.BOTH), MatchingSettings(threshold=1))
     asked = question("Which drugs treat gout?", *drugs[:6], "Other", "Another")
-    grown, seen = await grow_tree(world_of(graph=tmp_path / "graph.csv", rounds=2), asked, plan), {}
+    grown, seen = await grow_tree(env_of(graph=tmp_path / "graph.csv", rounds=2), asked, plan), {}
     settings = RewardSettings(function=lambda path: seen.setdefault(path.actions, path).outcome)
     next(write_dataset(tmp_path / "trees", settings, train=[grown]).train.in_order()).groups(settings)
     path = seen["none", "both"]
@@ -85,7 +85,7 @@ def test_a_run_is_tied_to_its_reward_s_code_and_is_read_without_running_it(tmp_p
     (tmp_path / "by_rounds.py").write_text("def reward(path): return 7 + path.rounds")
     given = {"trees": shutil.copytree(OLD_TREES, "trees"), "run_dir": "run", "stop_after": "collect"}
     config = load_config(given, {"reward": {"function": "by_rounds:reward"}})
-    asyncio.run(train(Run(config, folder := StoragePath(config.run_dir), None), Event()))
+    asyncio.run(train(TrainingRun(config, folder := StoragePath(config.run_dir), None), Event()))
     (folder / "config.yaml").write(re.sub(r"@\w+", "", config.to_yaml()))  # Even a plain name there is not imported.
     (folder / "run.json").write(RunRecord().model_dump_json())
     (tmp_path / "by_rounds.py").write_text("open('ran', 'w')\ndef reward(path): return 0")

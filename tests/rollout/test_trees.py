@@ -6,7 +6,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from numpy import float32, ones
 
-from sse_ray.agent.world import ROUND_VERSION
+from sse_ray.agent.environment import ROUND_VERSION
 from sse_ray.domain import ACTIONS, Action, FixedPolicy
 from sse_ray.errors import CallError, InputError
 from sse_ray.experiments.environment import TreeEnvironment
@@ -22,7 +22,7 @@ from sse_ray.rollout.settings import RewardSettings
 from sse_ray.rollout.store import Shard, read_table, trees_of, write_shard
 from sse_ray.storage import StoragePath, digest
 from tests.provider import completion
-from tests.samples import question, world_of
+from tests.samples import env_of, question
 from tests.trees import SHARED
 
 EXACT = MatchingSettings(threshold=1)
@@ -45,25 +45,25 @@ class Whimsical:
 
 
 async def evolved(generated):
-    questions, world = (
-        draw_questions(world_of(graph=str(generated)).linker, 200, 0),
-        world_of(graph=str(generated), hidden_edges=0.3),
+    questions, env = (
+        draw_questions(env_of(graph=str(generated)).linker, 200, 0),
+        env_of(graph=str(generated), hidden_edges=0.3),
     )
     memory = Memory()
     for _ in range(2):
-        for lesson in [await find_lesson(world, each, EXACT) for each in questions]:
+        for lesson in [await find_lesson(env, each, EXACT) for each in questions]:
             if lesson:
-                memory = await memory.learn(lesson, partial(write_template, world), None, MemorySettings())
-        world = replace(world, memory=memory)
-    return world, questions
+                memory = await memory.learn(lesson, partial(write_template, env), None, MemorySettings())
+        env = replace(env, memory=memory)
+    return env, questions
 
 
 async def test_replay_equals_running_the_policy_live_and_hindsight_beats_it(generated):
-    world, questions = await evolved(generated)
-    trees = [await grow_tree(world, each, PLAN) for each in questions]
-    assert any(change.kind == "edit" for template in world.memory.templates for change in template.history)
+    env, questions = await evolved(generated)
+    trees = [await grow_tree(env, each, PLAN) for each in questions]
+    assert any(change.kind == "edit" for template in env.memory.templates for change in template.history)
     for policy in map(Whimsical, range(3)):
-        live = [await predict(world, each, policy, EXACT) for each in questions]
+        live = [await predict(env, each, policy, EXACT) for each in questions]
         replayed = await replay(trees, policy.score, RewardSettings())
         assert [(each.scores, each.actions) for each in replayed] == [
             (each.scores, tuple(r.action for r in each.rounds)) for each in live
@@ -75,7 +75,7 @@ async def test_replay_equals_running_the_policy_live_and_hindsight_beats_it(gene
 
 
 async def test_siblings_in_equal_states_share_one_subtree(clinic):
-    tree = await grow_tree(world_of(clinic), ASTHMA, PLAN)  # With empty memory, template equals none.
+    tree = await grow_tree(env_of(clinic), ASTHMA, PLAN)  # With empty memory, template equals none.
     assert [branch.child for branch in tree.nodes[0].branches] == [1, None, 1, None]
     assert tree.nodes[0].branches[1].reward_scores.f1 == 1
     assert tree.nodes[0].branches[1].backing == (1, 1)
@@ -83,16 +83,16 @@ async def test_siblings_in_equal_states_share_one_subtree(clinic):
 
 
 async def test_a_failed_call_loses_its_tree_and_is_never_a_wrong_answer(clinic, provider, tmp_path):
-    world = world_of(clinic, provider.settings(tmp_path))
+    env = env_of(clinic, provider.settings(tmp_path))
     provider.script = lambda form, data, body: (
         completion("", "content_filter") if form == "Verdict" and "graph" in data["answer"] else None
     )
-    assert isinstance(await attempt(world, grow_tree, ASTHMA, None, PLAN), CallError)
+    assert isinstance(await attempt(env, grow_tree, ASTHMA, None, PLAN), CallError)
 
 
 async def test_under_pruning_a_reply_that_does_not_parse_costs_only_its_path(clinic, provider, tmp_path):
     provider.script = lambda form, data, body: "Hmm." if form == "Plan" and "group" not in data["lookups"][0] else None
-    tree = await grow_tree(world_of(clinic, provider.settings(tmp_path)), ASTHMA, replace(PLAN, prune=True))
+    tree = await grow_tree(env_of(clinic, provider.settings(tmp_path)), ASTHMA, replace(PLAN, prune=True))
     assert [branch.flaw for branch in tree.nodes[0].branches][:3] == ["does not parse", "", "does not parse"]
     assert best_paths([tree], RewardSettings()) == groups([tree], RewardSettings()) == []
     assert groups([tree], RewardSettings(prune=True))[0].paths
@@ -103,7 +103,7 @@ async def test_the_oracle_hands_over_the_gold_path_s_triplets_alone(clinic):
         question("What are the targets of drugs that treat asthma?", "ADRB2"),
         chain=(("disease", "asthma"), ("drug", "Salbutamol")),
     )
-    made = await attempt(world_of(clinic), predict, asked, "triplets", FixedPolicy(Action.KG), EXACT)
+    made = await attempt(env_of(clinic), predict, asked, "triplets", FixedPolicy(Action.KG), EXACT)
     assert made.evidence == ("Salbutamol | indication | asthma", "Salbutamol | target | ADRB2")
 
 
@@ -128,6 +128,6 @@ def test_the_environment_pays_a_path_s_reward_at_its_last_decision():
 
 async def test_the_round_s_version_is_raised_whenever_its_trees_change(generated):
     """If this fails, raise `ROUND_VERSION` and put in both new values, or runs would mix old trees with new."""
-    world, questions = await evolved(generated)
-    trees = [await grow_tree(world, each, PLAN) for each in questions]
+    env, questions = await evolved(generated)
+    trees = [await grow_tree(env, each, PLAN) for each in questions]
     assert (ROUND_VERSION, digest(trees)[:8]) == (4, "d9d0a7dc")

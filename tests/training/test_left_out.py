@@ -8,7 +8,7 @@ from threading import Event
 
 import pytest
 
-from sse_ray.agent import world
+from sse_ray.agent import environment
 from sse_ray.config import load_config
 from sse_ray.errors import AccessError, InputError
 from sse_ray.storage import StoragePath
@@ -93,7 +93,7 @@ def test_a_finished_collection_that_cannot_change_is_used_as_it_is(job, provider
     elif reason == "no key":
         monkeypatch.delenv("MY_KEY")
     else:
-        monkeypatch.setattr(world, "ROUND_VERSION", world.ROUND_VERSION + 1)
+        monkeypatch.setattr(environment, "ROUND_VERSION", environment.ROUND_VERSION + 1)
     provider.script, provider.requests[:] = lambda *_: None, []
     assert (trees(run(job("run"))), provider.requests) == (before, [])
 

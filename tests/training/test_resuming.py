@@ -10,7 +10,7 @@ import torch
 import yaml
 from safetensors.torch import load_file
 
-from sse_ray.agent import world
+from sse_ray.agent import environment
 from sse_ray.config import load_config, parse_overrides, read_layer
 from sse_ray.errors import InputError
 from sse_ray.experiments.study_plan import pending_runs, plan_study
@@ -85,7 +85,7 @@ def test_finished_trees_outlive_a_change_of_the_rules_and_unfinished_ones_do_not
         shutil.copytree(old_run / "trees", "new/trees", ignore=shutil.ignore_patterns("trees.json"))
     with open_run(config) as opened:
         assert opened.splits
-    monkeypatch.setattr(world, "ROUND_VERSION", world.ROUND_VERSION + 1)
+    monkeypatch.setattr(environment, "ROUND_VERSION", environment.ROUND_VERSION + 1)
     with pytest.raises(InputError, match="cannot be mixed"), open_run(config):
         pass
     shutil.copy(old_run / "trees" / "trees.json", "new/trees")

@@ -11,7 +11,7 @@ from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.query import Entities, names_in
 from sse_ray.knowledge.schema import ALL_SUBTYPES, Schema
 from sse_ray.knowledge.wording import Wording
-from sse_ray.retrieval.walk import Trail
+from sse_ray.retrieval.walk import LookupResult
 
 SHOWN_WHOLE, SHOWN_FIRST, NEAREST = 24, 10, 4
 MAX_NAME = 120
@@ -34,7 +34,7 @@ def schema_menu(schema: Schema) -> str:
 def briefing(episode: Episode, linker: Linker) -> dict[str, Any]:
     evidence, template = episode.evidence, episode.evidence.template
     lookups = [_lookup(lookup, episode, linker) for lookup in episode.lookups]
-    lookups += [{"inferred": True} | _group(trail, episode, linker) for trail in evidence.trails if trail.inferred]
+    lookups += [{"inferred": True} | _group(result, episode, linker) for result in evidence.results if result.inferred]
     is_approximate = template and template.task_type != episode.reading.task_type
     return {
         "question": episode.request.text or episode.reading.information_gap,
@@ -58,10 +58,10 @@ def draft_summary(draft: Draft) -> dict[str, Any]:
 
 
 def _lookup(lookup: Entities, episode: Episode, linker: Linker) -> dict[str, Any]:
-    query, trail, wording = episode.reading.query, episode.evidence.trail_of(lookup), Wording(linker.graph)
+    query, result, wording = episode.reading.query, episode.evidence.result_of(lookup), Wording(linker.graph)
     asked = {"query": wording.read_as(query)} if query and query.entities == lookup else {"for": wording.phrase(lookup)}
     shown: dict[str, Any] = asked | {"result": episode.fate_of(lookup)}
-    if lookup in episode.evidence.tried and not (trail and trail.answers):
+    if lookup in episode.evidence.tried and not (result and result.answers):
         for named in names_in(lookup):
             mention, nodes = named.link.mention, named.link.nodes
             near = linker.namesakes(nodes[0]) if len(nodes) == 1 else nodes
@@ -69,14 +69,14 @@ def _lookup(lookup: Entities, episode: Episode, linker: Linker) -> dict[str, Any
             if near or not nodes:
                 heading = "names_near" if len(nodes) == 1 else "unlinked_with_nearest_names"
                 shown.setdefault(heading, {})[mention] = _listing(linker.graph.names(near))
-    return shown | (_group(trail, episode, linker) if trail else {})
+    return shown | (_group(result, episode, linker) if result else {})
 
 
-def _group(trail: Trail, episode: Episode, linker: Linker) -> dict[str, Any]:
+def _group(result: LookupResult, episode: Episode, linker: Linker) -> dict[str, Any]:
     group = {
-        "group": episode.evidence.trails.index(trail) + 1 if trail.answers else None,
-        "bridges": _listing(linker.graph.names(trail.bridges), "by name"),
-        "names": _listing(linker.graph.names(trail.answers)),
+        "group": episode.evidence.results.index(result) + 1 if result.answers else None,
+        "bridges": _listing(linker.graph.names(result.bridges), "by name"),
+        "names": _listing(linker.graph.names(result.answers)),
     }
     return {key: cell for key, cell in group.items() if cell}
 

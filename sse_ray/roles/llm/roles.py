@@ -77,14 +77,14 @@ class LlmRoles:
         return await self._ask("manager", prompts, briefing(episode, self._linker), self._form(replies.Plan), use)
 
     async def carry_out(self, episode: Episode, plan: str) -> Selection:
-        trails = episode.evidence.trails
+        results = episode.evidence.results
         if self._needs_no_model(episode):
             return Selection(episode.reading.lookups)
 
         def use(reply: replies.Answers) -> Selection:
-            if unknown := [group for group in reply.groups if not 1 <= group <= len(trails)]:
+            if unknown := [group for group in reply.groups if not 1 <= group <= len(results)]:
                 raise InputError(f"groups: there is no group {unknown[0]}")
-            groups = tuple(trails[group - 1].entities for group in reply.groups)
+            groups = tuple(results[group - 1].entities for group in reply.groups)
             bridges = [name for name in reply.bridges if name.strip()][:MAX_BRIDGES]
             note = " ".join(reply.note.split())[:MAX_NOTE]
             return Selection(groups, tuple(reply.names), tuple(bridges), self._onward(bridges, episode), note)
@@ -141,7 +141,7 @@ class LlmRoles:
 
     def _onward(self, bridges: list[str], episode: Episode) -> tuple[Entities, ...]:
         """The rest of the question's chain from each bridge, where the chain itself has reached no answer."""
-        rest, own = episode.reading.task_type.pattern[1:], episode.own_trail
+        rest, own = episode.reading.task_type.pattern[1:], episode.own_result
         if not rest or (own and own.answers):
             return ()
         return tuple(chain(replies.start_named(name, rest[0].source, self._linker), rest) for name in bridges)

@@ -27,18 +27,18 @@ class GraphRoles:
         return self.reader.read(request.text)
 
     async def plan(self, episode: Episode, may_look_up: bool) -> Plan:
-        found = [trail.entities for trail in episode.evidence.trails if trail.answers]
+        found = [result.entities for result in episode.evidence.results if result.answers]
         if not found:
             return Plan("There is nothing to answer from.")
         return Plan(f"Answer from {shape(found[0]) if found[0] else 'other paths'}.")
 
     async def carry_out(self, episode: Episode, plan: str) -> Selection:
-        # The direct path's trail always comes first.
-        return Selection(groups=tuple(trail.entities for trail in episode.evidence.trails if trail.answers)[:1])
+        # The direct path's result always comes first.
+        return Selection(groups=tuple(result.entities for result in episode.evidence.results if result.answers)[:1])
 
     async def review(self, episode: Episode, is_last_round: bool) -> Review:
         evidence, draft, task = episode.evidence, episode.draft, episode.reading.task_type
-        gap, own = self.next_gap(episode), episode.own_trail
+        gap, own = self.next_gap(episode), episode.own_result
         template = evidence.template if evidence.template and evidence.template.task_type == task else None
         # Dense triplets are few, so each condition of a query gets a search of its own.
         if self._dense and not task.pattern and evidence.searched and gap not in evidence.searched:
@@ -81,10 +81,10 @@ class GraphRoles:
 
     def next_gap(self, episode: Episode) -> str:
         """The deepest hop that has a node to start from and has not been searched for, else the first."""
-        for trail in episode.evidence.trails if self._dense else ():
-            for step in trail.reached.steps():
+        for result in episode.evidence.results if self._dense else ():
+            for step in result.reached.steps():
                 (source,) = step.parts
-                nodes = source.crossing.targets if source.crossing else source.nodes[: 0 if trail.pattern else 1]
+                nodes = source.crossing.targets if source.crossing else source.nodes[: 0 if result.pattern else 1]
                 for name in self._graph.names(nodes.tolist()):
                     assert step.hop
                     if (gap := wording.gap(self._graph.schema, name, step.hop)) not in episode.evidence.searched:

@@ -1,4 +1,4 @@
-"""What a round needs besides its episode."""
+"""The environment in which episodes are played: the graph, its retriever, the roles and the memory."""
 
 from dataclasses import dataclass, field
 
@@ -25,7 +25,7 @@ ROUND_VERSION = 4
 
 
 @dataclass(frozen=True)
-class World:
+class AgentEnv:
     settings: RoundSettings
     linker: Linker
     retriever: Retriever
@@ -35,7 +35,7 @@ class World:
     retrieves_in_threads: bool = False
 
 
-def open_world(settings: RoundSettings, memory: Memory | None = None, caller: Caller | None = None) -> World:
+def open_env(settings: RoundSettings, memory: Memory | None = None, caller: Caller | None = None) -> AgentEnv:
     """Without a `caller`, model roles get a ledger of their own, on the user's cache."""
     own_prompts(settings.prompts)  # A misnamed file is an error even where no prompt is read.
     linker = open_graph(settings, settings.hidden_edges, settings.seed)
@@ -52,7 +52,7 @@ def open_world(settings: RoundSettings, memory: Memory | None = None, caller: Ca
             budget = Budget(settings.budget.model_copy(update={"evaluation_share": 0}))
             caller = Ledger(settings.llm, [shared_calls(settings)], budget)
         roles = (LlmRoles if settings.roles == "llm" else DirectRoles)(linker, settings, caller)
-    return World(settings, linker, Retriever(linker, settings), roles, memory or Memory())
+    return AgentEnv(settings, linker, Retriever(linker, settings), roles, memory or Memory())
 
 
 def shared_calls(settings: RoundSettings) -> StoragePath:
@@ -82,7 +82,7 @@ def setting_name(settings: RoundSettings, oracle: str | None, has_passages: bool
     parts = [f"dense top-{retrieval.triplets}"] if retrieval.retriever == "dense" else []
     parts += [f"retriever {retrieval.retriever.name}"] if isinstance(retrieval.retriever, Plugin) else []
     parts += [f"hidden edges ({settings.hidden_edges:.0%})"] if settings.hidden_edges else []
-    seen = (", ".join(parts) or "full graph") + " and passages" * bool(settings.passages)
+    seen = (", ".join(parts) or "full graph") + (" and passages" if settings.passages else "")
     return seen + (f", with the gold ORACLE for {oracle}" if oracle else "")
 
 
