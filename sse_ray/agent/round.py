@@ -122,9 +122,8 @@ def summary(episode: Episode, env: AgentEnv) -> str:
         else:
             parts.append("graph empty")
         parts += [f"{len(result.answers)} inferred" for result in evidence.results if result.inferred]
-        if looked_up := sum(
-            len(result.answers) for result in evidence.results if result is not own and not result.inferred
-        ):
+        others = [result for result in evidence.results if result is not own and not result.inferred]
+        if looked_up := sum(len(result.answers) for result in others):
             parts.append(f"{looked_up} by other lookups")
     if evidence.template:
         # Stored Proxies have learnt these words, so they stay, though the fallback is now a set of weighted paths.

@@ -40,7 +40,7 @@ class TreeCalls(NamedTuple):
     """The most paths that go on after those, and still need calls."""
 
 
-class CollectionEstimate(NamedTuple):
+class CollectCost(NamedTuple):
     sizes: SplitSizes
     tree: TreeCalls
     usd_a_call: float | None
@@ -61,7 +61,7 @@ class TrainingSpeed(NamedTuple):
     save: float
 
 
-class TrainingEstimate(NamedTuple):
+class TrainCost(NamedTuple):
     shape: ModelShape
     memory: RankMemory
     checkpoint: CheckpointBytes
@@ -73,8 +73,8 @@ class Forecast:
     """A part is None for a stage that the run does not have, or of which nothing is known."""
 
     config: Config
-    collection: CollectionEstimate | None = None
-    training: TrainingEstimate | None = None
+    collection: CollectCost | None = None
+    training: TrainCost | None = None
 
     @property
     def calls(self) -> tuple[float, float]:
@@ -145,7 +145,7 @@ def spares_calls(config: Config) -> bool:
     return config.roles == "llm" and not config.llm.every_role
 
 
-def assumed_collection(config: Config, sizes: SplitSizes) -> CollectionEstimate:
+def assumed_collection(config: Config, sizes: SplitSizes) -> CollectCost:
     """From every first round being accepted, to every path going on to the round limit with no two alike."""
     branching, width = min(config.branching_rounds, config.rounds), len(ACTIONS)
     first_round = later_round = width * CALLS_A_ROUND
@@ -157,12 +157,12 @@ def assumed_collection(config: Config, sizes: SplitSizes) -> CollectionEstimate:
         least = 3 if config.retrieval.retriever == "dense" else 1
     most_early = 1 + first_round + later_round * sum(width**depth for depth in range(1, branching))
     tree = TreeCalls(1, 1, 0) if config.roles == "direct" else TreeCalls(least, most_early, width**branching)
-    return CollectionEstimate(sizes, tree, _assumed_price(config))
+    return CollectCost(sizes, tree, _assumed_price(config))
 
 
-def assumed_training(config: Config, shape: ModelShape) -> TrainingEstimate:
+def assumed_training(config: Config, shape: ModelShape) -> TrainCost:
     memory = rank_memory(shape, config.learner, bool(config.learner.activation_checkpointing))
-    return TrainingEstimate(shape, memory, checkpoint_bytes(shape, config.learner))
+    return TrainCost(shape, memory, checkpoint_bytes(shape, config.learner))
 
 
 def training_hours(config: Config, sizes: SplitSizes, states_a_tree: float, speed: TrainingSpeed) -> float:
@@ -200,7 +200,7 @@ def _assumed_price(config: Config) -> float | None:
     return None if None in prices else fmean(usd or 0 for usd in prices)
 
 
-def _calls_to_collect(config: Config, collection: CollectionEstimate) -> tuple[float, float]:
+def _calls_to_collect(config: Config, collection: CollectCost) -> tuple[float, float]:
     """The fewest and the most, to grow each tree once. At the most, the memory's questions take calls of their own."""
     sizes, tree = collection.sizes, collection.tree
     later = tree.open_paths * max(config.rounds - config.branching_rounds, 0) * CALLS_A_ROUND
@@ -209,7 +209,7 @@ def _calls_to_collect(config: Config, collection: CollectionEstimate) -> tuple[f
     return sum(sizes) * tree.least, most
 
 
-def _calls_to_replay(config: Config, collection: CollectionEstimate) -> float:
+def _calls_to_replay(config: Config, collection: CollectCost) -> float:
     """Where the Proxy chooses later rounds, each pass over a question may choose anew. No choice is paid for twice."""
     if not config.is_proxy_led:
         return 0
@@ -228,7 +228,7 @@ def _calls_to_replay(config: Config, collection: CollectionEstimate) -> float:
     return CALLS_A_ROUND * collection.tree.open_paths * rounds
 
 
-def _seconds_between_calls(config: Config, collection: CollectionEstimate) -> float:
+def _seconds_between_calls(config: Config, collection: CollectCost) -> float:
     llm, seconds = config.llm, collection.seconds_a_call or 0
     if config.roles == "graph":
         return seconds / (config.cluster.workers or 1)
@@ -236,7 +236,7 @@ def _seconds_between_calls(config: Config, collection: CollectionEstimate) -> fl
     return max([seconds / llm.concurrency, *(60 * size / limit for size, limit in limits if limit)])
 
 
-def _describe_training(config: Config, training: TrainingEstimate, hours_waiting: float) -> Iterator[str]:
+def _describe_training(config: Config, training: TrainCost, hours_waiting: float) -> Iterator[str]:
     learner, is_measured = config.learner, training.hours is not None
     if training.hours is not None:
         hours = training.hours, training.hours + hours_waiting

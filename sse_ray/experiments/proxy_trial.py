@@ -9,7 +9,7 @@ import numpy as np
 from sse_ray.config import Config
 from sse_ray.domain import ACTIONS, State, Term
 from sse_ray.errors import SseRayError
-from sse_ray.experiments.forecast import TrainingEstimate, TrainingSpeed, folder_bytes
+from sse_ray.experiments.forecast import TrainCost, TrainingSpeed, folder_bytes
 from sse_ray.learner.batch import Batch
 from sse_ray.progress import say
 from sse_ray.proxy.prompt import Tokens
@@ -22,8 +22,8 @@ RESTORED_TOLERANCE = 1e-3
 
 
 async def try_proxy(
-    config: Config, assumed: TrainingEstimate, scratch: StoragePath, states: Sequence[State]
-) -> tuple[TrainingEstimate, TrainingSpeed]:
+    config: Config, assumed: TrainCost, scratch: StoragePath, states: Sequence[State]
+) -> tuple[TrainCost, TrainingSpeed]:
     """Return the measured figures. The caller deletes what is written under `scratch`."""
     began, checkpoint, rate = time.monotonic(), scratch / "checkpoint", config.sft.learning_rate
     async with start_trainer(config) as trainer:
@@ -64,7 +64,7 @@ async def try_proxy(
         save=save,
     )
     whole = assumed.checkpoint.whole if scratch.is_remote else folder_bytes(Path(checkpoint.uri))
-    return TrainingEstimate(assumed.shape, memory, assumed.checkpoint._replace(whole=whole)), speed
+    return TrainCost(assumed.shape, memory, assumed.checkpoint._replace(whole=whole)), speed
 
 
 def _longest_prompts(config: Config, trainer: Trainer) -> tuple[list[Tokens], list[Tokens]]:

@@ -11,7 +11,7 @@ from sse_ray.config import Config
 from sse_ray.config.stages import TrainStage
 from sse_ray.errors import InputError
 from sse_ray.experiments.forecast import (
-    CollectionEstimate,
+    CollectCost,
     Forecast,
     SplitSizes,
     assumed_training,
@@ -34,7 +34,7 @@ SAMPLED_TREES = 64
 class RehearsalRecord(BaseModel):
     passed_with: str
     """A hash of the settings."""
-    collection: CollectionEstimate | None
+    collection: CollectCost | None
     forecast: list[str]
 
 

@@ -21,7 +21,7 @@ from sse_ray.errors import CallError
 from sse_ray.evaluation.coverage import check_coverage
 from sse_ray.experiments.forecast import (
     CALLS_A_ROUND,
-    CollectionEstimate,
+    CollectCost,
     SplitSizes,
     TreeCalls,
     assumed_collection,
@@ -51,7 +51,7 @@ class MeasuredQuestion(NamedTuple):
     seconds: float
 
 
-async def try_roles(config: Config, splits: Splits, run: StoragePath) -> tuple[CollectionEstimate, list[State], float]:
+async def try_roles(config: Config, splits: Splits, run: StoragePath) -> tuple[CollectCost, list[State], float]:
     """Return the measured figures, some states that the Proxy will read, and how many such a tree has."""
     # Where code settles most questions, it takes more of them to meet the dear ones.
     questions = splits.train[: 4 * QUESTIONS if spares_calls(config) else QUESTIONS]
@@ -102,10 +102,8 @@ async def _explore(env: AgentEnv, question: Question, config: Config) -> Measure
     with logged_calls() as calls:
         start = await begin(question.request, env)
         episodes, calls_to_read = [] if start.finished else [start], len(calls)
-        is_answered_by_walk = spares_calls(config) and (
-            start.finished or (await play_round(start, Action.KG, env)).finished
-        )
-        is_answered_by_walk &= len(calls) == calls_to_read
+        needs_no_model = spares_calls(config) and (start.finished or (await play_round(start, Action.KG, env)).finished)
+        needs_no_model &= len(calls) == calls_to_read
         for depth in range(branching):
             states += [episode.state for episode in episodes]
             states_a_tree += len(episodes) * variants(depth)
@@ -116,7 +114,7 @@ async def _explore(env: AgentEnv, question: Question, config: Config) -> Measure
 
     least = len(calls) if spares_calls(config) else 1 + CALLS_A_ROUND * (rounds + len(episodes))
     tree = TreeCalls(least, 1 + CALLS_A_ROUND * most_rounds, len(episodes) * variants(branching))
-    if is_answered_by_walk:  # Dev and the Critic are called only on paths of `none` and `template`, once for each.
+    if needs_no_model:  # Dev and the Critic are called only on paths of `none` and `template`, once for each.
         tree = TreeCalls(least, calls_to_read + 2 * 2 ** (config.rounds if config.is_proxy_led else branching), 0)
     return MeasuredQuestion(tree, states, states_a_tree, list(calls.values()), time.monotonic() - began)
 
@@ -141,7 +139,7 @@ def _succeeded(outcomes: Sequence[T | CallError]) -> list[T]:
     return [outcome for outcome in outcomes if not isinstance(outcome, CallError)]
 
 
-def _measured(config: Config, splits: Splits, samples: Sequence[MeasuredQuestion]) -> CollectionEstimate:
+def _measured(config: Config, splits: Splits, samples: Sequence[MeasuredQuestion]) -> CollectCost:
     assumed = assumed_collection(config, SplitSizes(*map(len, splits)))
     trees = [assumed.tree if config.roles == "direct" else sample.tree for sample in samples]
     if spares_calls(config):  # The sample may have missed the questions that code cannot settle.

@@ -111,9 +111,8 @@ class Schema:
 
     def steps_from(self, source: str) -> dict[str, Hop]:
         labels = Counter(hop.label for hop in self.hops_from(source))
-        steps = {
-            f"{hop.label}>{hop.target}" if labels[hop.label] > 1 else hop.label: hop for hop in self.hops_from(source)
-        }
+        hops = self.hops_from(source)
+        steps = {f"{hop.label}>{hop.target}" if labels[hop.label] > 1 else hop.label: hop for hop in hops}
         if down := self.to_children.get(source):
             steps[ALL_SUBTYPES] = down._replace(subtype=ALL_SUBTYPES)
         return steps

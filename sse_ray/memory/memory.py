@@ -68,12 +68,8 @@ class Memory:
     @property
     def edit_sizes(self) -> list[int]:
         """How many fields each edit changed."""
-        edits = (
-            (template.id, change.question)
-            for template in self.templates
-            for change in template.history
-            if change.kind == "edit"
-        )
+        history = [(template.id, change) for template in self.templates for change in template.history]
+        edits = [(template_id, change.question) for template_id, change in history if change.kind == "edit"]
         return [len(list(changes)) for _, changes in groupby(edits)]
 
     def to_json(self) -> str:

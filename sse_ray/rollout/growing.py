@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice, starmap
 from typing import TypeVar
 
@@ -79,14 +80,13 @@ async def _branch(
     names = answers + scored_predicted(child, question, env)
     got_none = (action.uses_graph and not evidence.found) or (action is Action.TEMPLATE and not evidence.template)
     flaw = "leaves the gap unresolved" if child.finished and not (review.accepted and names) else ""
+    score = partial(score_answers, question=question, settings=branching.matching, linker=env.linker)
     branch = Branch(
         action,
         None,
-        reward_scores=score_answers(names, question, branching.matching, env.linker, strict=True),
-        scores=score_answers(names, question, branching.matching, env.linker),
-        without_predicted=score_answers(answers, question, branching.matching, env.linker)
-        if names != answers
-        else None,
+        reward_scores=score(names, strict=True),
+        scores=score(names),
+        without_predicted=score(answers) if names != answers else None,
         backing=child.draft.backing,
         accepted=review.accepted,
         had_evidence=evidence.found,

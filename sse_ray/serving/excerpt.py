@@ -23,9 +23,8 @@ def excerpt(answer: Answer, offset: int, size: Callable[[Answer], int], how_to_g
         has_more = len(kept) < len(items) or (answer.truncated and 0 < len(kept) < answer.total - offset)
         part = answer.model_copy(update={"answers": kept[:split], "predicted": kept[split:], "offset": offset})
         data = _clipped(part.model_dump(mode="json"), clip) | {"truncated": answer.truncated or has_more}
-        data["notes"].append(
-            "This reply is shortened." + (f" {how_to_go_on.format(offset + len(kept))}" if has_more else "")
-        )
+        advice = f" {how_to_go_on.format(offset + len(kept))}" if has_more else ""
+        data["notes"].append(f"This reply is shortened.{advice}")
         return Answer.model_validate(data)
 
     # Passages, a model's words and even names can be of any length.
