@@ -15,10 +15,10 @@ from sse_ray.training.preflight import KNOWN_MODELS
 from tests.stand_ins import ROOT
 
 SIZES = {
-    "gh200-7b": forecast.Sizes(4000, 444, 2000),
-    "gh200-72b": forecast.Sizes(4000, 444, 2000),
-    "paper-small": forecast.Sizes(1200, 0, 800),
-    "paper": forecast.Sizes(21372, 0, 9160),
+    "gh200-7b": forecast.SplitSizes(4000, 444, 2000),
+    "gh200-72b": forecast.SplitSizes(4000, 444, 2000),
+    "paper-small": forecast.SplitSizes(1200, 0, 800),
+    "paper": forecast.SplitSizes(21372, 0, 9160),
 }
 """Each job's share of BioHopR's 30,532 questions."""
 PAGE = (ROOT / "docs" / "cluster.md").read_text()
