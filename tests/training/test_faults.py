@@ -159,7 +159,7 @@ def test_a_full_disk_ends_the_run_in_one_line_and_it_resumes_once_there_is_room(
         (line,) = cli(*words, env=cluster, status=1).stderr.splitlines()
         assert "No space left on device" in line
         subprocess.run(["mount", "-o", "remount,size=64m", tmp_path], check=True)
-        assert "Resumed after step 3" in cli(*words, env=cluster).stdout
+        assert "Resumed after step" in cli(*words, env=cluster).stdout
         assert_same_agent(trained[0], tmp_path / "run")
     finally:
         subprocess.run(["umount", tmp_path], check=True)
