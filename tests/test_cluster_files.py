@@ -199,6 +199,7 @@ def test_make_train_installs_vllm_where_there_is_a_gpu(stand_ins, tmp_path, gpu,
 
 def test_scripts_and_images_pass_their_linters():
     scripts = [ROOT / ".ci" / "run", *(ROOT / "cluster" / "slurm").iterdir(), *(ROOT / "tools").iterdir()]
+    scripts = [script for script in scripts if script.is_file() and script.suffix != ".py"]
     subprocess.run([BIN / "shellcheck", *scripts], check=True)
     subprocess.run([BIN / "hadolint", ROOT / "docker" / "Dockerfile"], check=True)
 
