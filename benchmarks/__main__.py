@@ -22,6 +22,7 @@ NAMES = (
     "scorer",
     "serve",
     "commands",
+    "library",
     "report",
 )
 
