@@ -153,6 +153,7 @@ def local_policy(folder: Path, settings: ProxySettings, prompt_folders: Folders 
     async def score(prompts: Sequence[Tokens]) -> list[Scores]:
         nonlocal scored
         scored += len(prompts)
+        await asyncio.sleep(0)  # Callers that come together are all counted first, so a crowd never waits for NumPy.
         return list(map(quick.score, prompts)) if quick and scored <= QUICK_STATES else await scorer().score(prompts)
 
     return ProxyPolicy(prompter, score if quick else scorer().score)
