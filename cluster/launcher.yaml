@@ -9,7 +9,7 @@ provider:
 auth: {ssh_user: ubuntu, ssh_private_key: ~/.ssh/sse-ray}
 auth_mode: token
 docker:
-  image: sse-ray:0.2.0-cuda
+  image: sse-ray:0.3.0-cuda
   container_name: sse-ray
   pull_before_run: false
   run_options:

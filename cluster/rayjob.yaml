@@ -23,7 +23,7 @@ spec:
           securityContext: &user {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000, fsGroupChangePolicy: OnRootMismatch}
           containers:
             - name: head
-              image: &image sse-ray:0.2.0-cuda
+              image: &image sse-ray:0.3.0-cuda
               workingDir: /data
               resources: &small {requests: &head {cpu: "8", memory: 32Gi}, limits: *head}
               envFrom: &keys [{secretRef: {name: sse-ray-keys}}]

@@ -46,13 +46,18 @@ class Coverage:
         if self.sampled < self.questions:
             among += f", sampled from {self.questions:,}"
         fate = "They will get no answer." if settings.roles == "graph" else "A model will read those."
-        yield f"The rules cannot read {self.unreadable:,} of {among}." + (f" {fate}" if self.unreadable else "")
+        if self.unreadable:
+            yield f"The rules cannot read {self.unreadable:,} of {among}. {fate}"
+        else:
+            yield f"The rules can read all {among}."
         for question, reason in self.unreadable_examples.items():
             yield "".join(letter if letter.isprintable() else " " for letter in f'  "{question[:200]}": {reason}')
         if self.unlinked:
             yield f"In {self.unlinked:,} others a name fits no entity, or several: {_listed(self.unlinked_examples)}"
-        yield f"The graph lacks {self.absent:,} of {self.gold:,} different gold answers."
-        if self.absent:
+        if not self.absent:
+            yield f"The graph has all {self.gold:,} different gold answers."
+        else:
+            yield f"The graph lacks {self.absent:,} of {self.gold:,} different gold answers."
             yield f"  Among them: {_listed(self.absent_examples)}. Questions left with none: {self.unanswerable:,}."
 
 

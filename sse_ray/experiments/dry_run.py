@@ -138,7 +138,7 @@ class Findings:
             max(round(train), 1), round(train * shares.validation / (1 - shares.validation)), round(held_out)
         )
         counts = "Questions: {:,} to train on, {:,} to validate, {:,} held out".format(*sizes)
-        self.lines.append(f"{counts} (not counted, but assumed to be of {total:,})")
+        self.lines.append(f"{counts} (not counted: the set is assumed to have {total:,} questions)")
         return sizes
 
     def _shape(self, config: Config) -> ModelShape | None:

@@ -61,7 +61,10 @@ class Plugin:
     def target(self) -> Any:
         """The function or object itself."""
         if not self._load:
-            raise InputError(f"{self.name} is named in stored settings, which never run code; pass it again to use it")
+            raise InputError(
+                f"{self.name} is named in stored settings, which never run code; pass it again to use it, "
+                f"as reward.function={self.name} or retrieval.retriever={self.name}, whichever it was"
+            )
         with _reported(PluginError, f"{self.name} cannot be loaded in this process:"):
             return self._load()
 

@@ -65,7 +65,7 @@ main()
 def test_local_questions_are_counted_and_a_model_of_unknown_shape_is_said_to_be_unchecked(generated, tmp_path):
     job = {"graph": str(generated), "run_dir": str(tmp_path), "split": {"max_train": 20, "max_held_out": 6}}
     text, problems = report(job, {"proxy": {"model": "lab/unpublished"}, "hidden_edges": 0.2})
-    assert "Hidden edges: 20% of the graph's; hidden_edges=0 keeps it whole\nThe rules cannot read 0 of 30 " in text
+    assert "Hidden edges: 20% of the graph's; hidden_edges=0 keeps it whole\nThe rules can read all 30 " in text
     assert ("20 to train on, 4 to validate, 6 held out\n" in text, "can hold" in text, problems) == (True, True, ())
     assert ("Not checked: the memory and disk that lab/unpublished needs" in text, "Memory:" in text) == (True, False)
 
