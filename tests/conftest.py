@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -58,6 +59,18 @@ def tiny_model(tmp_path_factory):
 def provider(clinic):
     with Provider(clinic) as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-background-networking", "--disable-component-update"]
+        )
 
 
 @pytest.fixture(scope="session")

@@ -100,7 +100,7 @@ class Retriever:
         names, queries = _linked_lookups(episode)
         edges = _joined(episode.evidence.edges, (edge for name in names for edge in self._around(name, gap)))
         results = [self._walker.run(query, episode.request.offset) for query in queries]
-        episode = _with_trails(_with(episode, edges=edges, tried=episode.lookups), results)
+        episode = _with_results(_with(episode, edges=edges, tried=episode.lookups), results)
         own, model = episode.own_result, episode.evidence.paths_for(episode.reading.task_type)
         if not (own and model and episode.reading.query):
             return self._with_inferred(episode, None)
@@ -140,7 +140,7 @@ class Retriever:
                 result = replace(result, truncated=whole.truncated or len(result.answers) < len(whole.answers))
             results.append(result)
         tried = tuple(lookup for lookup in episode.lookups if not self._awaits_search(lookup, episode))
-        episode = _with_trails(_with(episode, tried=tried), results)
+        episode = _with_results(_with(episode, tried=tried), results)
         own = episode.own_result
         return self._with_inferred(
             episode, self.predictor.predict_within(own, model, walker) if own and model else None
@@ -163,7 +163,7 @@ class Retriever:
             results = [replace(earlier, answers=())]
         elif episode.evidence.edges and not episode.reading.query:
             results = [self._loose_ends(episode)]
-        return replace(_with_trails(episode, results).evidence, predicted=predicted)
+        return replace(_with_results(episode, results).evidence, predicted=predicted)
 
     def _loose_ends(self, episode: Episode) -> LookupResult:
         """Triplets that follow no query only suggest whichever of their ends the question does not name."""
@@ -192,7 +192,7 @@ def _paths_after_failure(episode: Episode) -> PathModel | None:
     return episode.evidence.paths_for(episode.reading.task_type) if own and not own.answers else None
 
 
-def _with_trails(episode: Episode, results: Iterable[LookupResult]) -> Episode:
+def _with_results(episode: Episode, results: Iterable[LookupResult]) -> Episode:
     """Each takes the place of any earlier result of its lookup."""
     by_lookup = {result.entities: result for result in (*episode.evidence.results, *results)}
     return _with(episode, results=tuple(by_lookup.values()))

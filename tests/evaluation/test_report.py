@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from scipy.stats import ttest_rel
 
 import sse_ray
@@ -60,16 +60,6 @@ def always(action):
 
 BY_NEED = choosing(lambda state: "both" if state.notes.split("/")[0][-1] in "05" else "kg")
 MISSES_SOME = choosing(lambda state: "both" if state.notes.startswith("q20/") else "kg")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-background-networking", "--disable-component-update"]
-        )
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import sse_ray
 from tests.jobs import wait_for
@@ -18,16 +18,6 @@ pytestmark = pytest.mark.slow
 MARKUP, FORMULA = "</script><img src=x onerror=alert(1)>", "=SUM(1;2)"
 STORED = Path(__file__).parents[1] / "stored"
 WIDTH, HEIGHT = 360, 640
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-background-networking", "--disable-component-update"]
-        )
 
 
 @pytest.fixture
