@@ -81,7 +81,7 @@ class Retriever:
                 start, follow = np.array(step.source.link.nodes), self._walker.source.follow
                 hops = (step.hop, *rival_hops(self._graph, step.hop))
                 asked, *tied = (set(follow(start, hop)[0].targets.tolist()) for hop in hops)
-                barred |= set[int]().union(*tied) - asked
+                barred |= self._graph.denied(step.source.link.nodes[0]).union(*tied) - asked
         return barred
 
     def _is_dense(self, episode: Episode) -> bool:

@@ -489,3 +489,13 @@ def test_the_free_form_state_is_one_running_note(clinic, provider, tmp_path):
 def test_the_direct_baseline_makes_one_call_and_claims_no_support(clinic, provider, tmp_path):
     answer = sse_ray.load(**clinic, **provider.settings(tmp_path) | {"roles": "direct"}, policy="none").ask(ASK)
     assert (claims(answer), answer.usage.calls) == ([("Salbutamol", "model")], 1)
+
+
+def test_a_model_cannot_add_what_the_graph_negates(tmp_path):
+    rows = ["drug,Examplamide,treats,disease,gout,false", "drug,Placebrol,treats,disease,gout,true"]
+    rows.append("drug,Placebrol,treats,disease,asthma,false")
+    (graph := tmp_path / "g.csv").write_text("\n".join(["head_type,head,relation,tail_type,tail,negated", *rows]))
+    with Provider({"graph": graph}) as provider:
+        script(provider, Answers={"names": ["Placebrol"]})
+        answer = sse_ray.load(graph=graph, **provider.settings(tmp_path)).ask("Which drugs treat gout?")
+    assert claims(answer) == [("Examplamide", "graph")]
