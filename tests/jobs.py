@@ -4,18 +4,22 @@ import json
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import torch
 
 from sse_ray.learner.shards import read_shards
 from sse_ray.storage import StoragePath
+from tests.pausing import PAUSED
 
 
 class Job:
-    def __init__(self, *words, env=None):
-        command = [sys.executable, "-m", "sse_ray", *map(str, words)]
+    def __init__(self, *words, env=None, pauses=()):
+        """`pauses` are the points at which the job waits for `paused`, in order."""
+        program = ["-P", Path(__file__).with_name("pausing.py"), json.dumps(pauses)] if pauses else ["-m", "sse_ray"]
+        command = [sys.executable, *map(str, (*program, *words))]
         self._popen = subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         self.process, self.output = psutil.Process(self._popen.pid), ""
 
@@ -32,6 +36,14 @@ class Job:
             if text in line:
                 return self
         raise AssertionError(f"the job ended without saying {text!r}:\n{self.output[-4000:]}")
+
+    @contextmanager
+    def paused(self):
+        self.until(PAUSED)
+        wait_for(lambda: self.process.status() == psutil.STATUS_STOPPED)
+        yield
+        with suppress(psutil.NoSuchProcess):
+            self.process.resume()
 
     def finish(self, status=0):
         self.output += self._popen.stdout.read()

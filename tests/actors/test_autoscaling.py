@@ -85,15 +85,14 @@ def test_gpus_come_together_survive_a_lost_node_and_are_given_back_after_a_rehea
         rehearsal.finish()
     wait_for(lambda: not gpu_nodes(), 90, 1)
 
-    with Job("train", *words, env=autoscaled) as training:
-        training.until("Trees, train")
-        assert not gpu_nodes()
-        training.until("SFT 1/").process.suspend()
-        nodes = {actor.parent() for actor in actors("LearnerRank") + actors("ScorerActor")}
-        assert len(nodes) == 3
-        assert nodes == gpu_nodes()
-        kill([lost := actors("LearnerRank")[0].parent(), *lost.children(recursive=True)])
-        training.process.resume()
+    with Job("train", *words, env=autoscaled, pauses=["Trees, train", "SFT 1/"]) as training:
+        with training.paused():
+            assert not gpu_nodes()
+        with training.paused():
+            nodes = {actor.parent() for actor in actors("LearnerRank") + actors("ScorerActor")}
+            assert len(nodes) == 3
+            assert nodes == gpu_nodes()
+            kill([lost := actors("LearnerRank")[0].parent(), *lost.children(recursive=True)])
         training.until("Starting the stage again").finish()
     wait_for(lambda: not gpu_nodes(), 90, 1)
     assert_same_agent(trained[0], run)

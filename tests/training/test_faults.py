@@ -4,29 +4,26 @@ import json
 import os
 import signal
 import subprocess
-import urllib.request
 from pathlib import Path
 
 import psutil
 import pytest
-from moto.server import ThreadedMotoServer
 
 from sse_ray.rollout.dataset import TreeDataset
 from sse_ray.rollout.settings import RewardSettings
 from sse_ray.storage import StoragePath
 from tests.jobs import Job, actors, assert_same_agent, kill, steps, wait_for
+from tests.object_store import ObjectStore
 from tests.provider import Provider, completion, failure
 from tests.samples import KEY, cli
 
 pytestmark = pytest.mark.slow
 
 
-def harm(job, line, victims, how=psutil.Process.kill):
-    """Hold the driver still at `line`, so that the harm lands at that point however fast the steps are."""
-    job.until(line).process.suspend()
-    for victim in actors(victims):
-        how(victim)
-    job.process.resume()
+def harm(job, victims, how=psutil.Process.kill):
+    with job.paused():
+        for victim in actors(victims):
+            how(victim)
 
 
 def test_a_paid_collection_survives_its_faults_within_its_cap_and_leaks_no_key(job, generated, tmp_path, cluster):
@@ -93,23 +90,22 @@ def test_training_survives_dead_and_hung_actors_a_killed_driver_and_another_numb
 ):
     run = tmp_path / "run"
     words = ["train", job, f"run_dir={run}", "cluster.stall_s=60"]
-    with Job(*words, env=cluster) as first:
-        first.until("Proxy:").process.suspend()
-        assert "in use by another run" in cli(*words, env=cluster, status=1).stderr
-        first.process.resume()
-        harm(first, "SFT 4/", "LearnerRank")
+    pauses = ["Proxy:", "SFT 4/", "GRPO 1/", "GRPO 2/", "step-000009/.partial-.*/progress.json"]
+    with Job(*words, env=cluster, pauses=pauses) as first:
+        with first.paused():
+            assert "in use by another run" in cli(*words, env=cluster, status=1).stderr
+        harm(first, "LearnerRank")
         first.until("Resumed after step 3")
-        harm(first, "GRPO 1/", "ScorerActor")  # It is found dead as it is sent new weights.
+        harm(first, "ScorerActor")  # It is found dead as it is sent new weights.
         first.until("Resumed after step 6")
-        harm(first, "GRPO 2/", "LearnerRank", psutil.Process.suspend)
+        harm(first, "LearnerRank", psutil.Process.suspend)
         first.until("gave no answer in 60 s").until("Resumed after step 6")
-        # The driver alone writes the mark that makes a checkpoint whole, so it is stopped before it can.
-        first.until("GRPO 3/")
-        wait_for((run / "checkpoints" / "step-000009").exists, every=0.0005)
-        first.process.kill()
-    (run / "checkpoints" / "step-000009" / "progress.json").unlink(missing_ok=True)  # In case it was quicker.
-    with Job(*words, "learner.ranks=2", env=cluster) as second:
-        second.until("Resumed after step 6").process.send_signal(signal.SIGUSR1)
+        with first.paused():  # The weights are saved, but not the mark that makes a checkpoint whole.
+            first.process.kill()
+    assert (run / "checkpoints" / "step-000009" / "weights").exists()
+    with Job(*words, "learner.ranks=2", env=cluster, pauses=["Resumed after step 6"]) as second:
+        with second.paused():
+            second.process.send_signal(signal.SIGUSR1)
         assert "stopped at a checkpoint" in second.finish(status=75)
     cli(*words, "learner.ranks=2", env=cluster)
     assert steps(run) == list(range(1, 13))
@@ -119,35 +115,25 @@ def test_training_survives_dead_and_hung_actors_a_killed_driver_and_another_numb
 def test_a_run_in_an_object_store_survives_its_whole_cluster_and_ctrl_c_leaves_no_process(
     trained, job, monkeypatch, cluster
 ):
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    address = "http://{}:{}".format(*server.get_host_and_port())
-    credentials = {
-        "AWS_ENDPOINT_URL": address,
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": "test",
-        "AWS_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-    }
-    for name, value in credentials.items():
-        monkeypatch.setenv(name, value)
-    urllib.request.urlopen(urllib.request.Request(f"{address}/runs", method="PUT")).close()
     words = ["submit", job, "run_dir=s3://runs/small"]
-    try:
-        with Job(*words) as interrupted:
-            family = interrupted.until("Trees, train").family()
+    with ObjectStore("runs") as store:
+        for name, value in store.environment.items():
+            monkeypatch.setenv(name, value)
+        # A submitted job's lines come late, so it is the store that holds the job where it is to be stopped.
+        with store.holding("trees/held_out") as reached, Job(*words) as interrupted:
+            wait_for(reached.is_set, 300)
+            family = interrupted.family()
             interrupted.process.send_signal(signal.SIGINT)
             interrupted.finish(status=130)
             assert not [each for each in family if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
-        with Job(*words) as lost:
-            kill(lost.until("SFT 5/").family())
-        assert "Resumed after step" in cli(*words).stdout
+        with store.holding("step-000006") as reached, Job(*words) as lost:
+            wait_for(reached.is_set, 300)
+            kill(lost.family())
+        assert "Resumed after step 3" in cli(*words).stdout
         assert_same_agent(trained[0], "s3://runs/small")
         assert json.loads(
             cli("ask", "Which genes underlie Syndrome 1?", "--agent", "s3://runs/small/agent", "--json").stdout
         )["answers"]
-    finally:
-        server.stop()
     cli("train", job, "--dry-run", env=cluster)  # The other cluster on this machine was left alone.
 
 
