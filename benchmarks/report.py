@@ -58,7 +58,7 @@ def _open(browser: Browser, report: Path, size: int) -> dict[str, float]:
         start, seconds = time.perf_counter(), {}
         page.goto(report.as_uri(), wait_until="commit")
         for name, condition in (
-            ("verdict_s", "document.querySelector('#table td')"),
+            ("conclusion_s", "document.querySelector('#table td')"),
             ("questions_s", "document.querySelector('.question')"),
             ("charts_s", "!document.querySelector('.plot:not(:has(.main-svg))')"),
         ):

@@ -85,12 +85,12 @@ def _differences(case: dict[str, Any]) -> Iterable[str]:
 
 
 def show_run(run: StoragePath) -> None:
+    from sse_ray.evaluation.conclusion import caveats, conclusion
     from sse_ray.evaluation.results import StoredResults, about_line, compare_policies, read_about
-    from sse_ray.evaluation.verdict import caveats, verdict
 
     about, results = read_about(run), StoredResults(run)
     rows = compare_policies(results)
-    show("", *verdict(results), "")
+    show("", *conclusion(results), "")
     show(f"Held-out results on {next(iter(rows.values())).questions:,} questions. {about_line(about)}")
     forms = {"reward": ".4f", "correct": ".1%", "retrievals": ".2f", "rounds": ".2f"}
     if any("without_predicted" in row.metrics for row in rows.values()):
@@ -182,9 +182,9 @@ def show_graph(linker: "Linker", samples: Sequence[str]) -> None:
         relation = schema.vocabulary.relations[group.relation]
         head, tail = (group.tail, group.head) if schema.is_turned(group) else (group.head, group.tail)
         subtype = group.subtype if group.subtype in relation.subtypes else ""
-        verb = (relation.subtypes.get(subtype, relation).forward or relation.forward)[0]
         name = group.relation + (f":{subtype}" if subtype else "")
-        rows.append([name, head, verb, tail, schema.direction(group), f"{group.stop - group.start:,}"])
+        edges = f"{group.stop - group.start:,}"
+        rows.append([name, head, relation.phrase(subtype), tail, schema.direction(group), edges])
     show_table(["Relation", "Head", "Read as", "Tail", "Direction", "Edges"], sorted(rows))
     show("Questions that will work:", *(f"  {question}" for question in samples))
 

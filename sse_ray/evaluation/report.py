@@ -18,6 +18,7 @@ from sse_ray.config import Config, flatten
 from sse_ray.config.agents import local_settings, stored_settings, without_paths
 from sse_ray.domain import ACTIONS, NOTICE
 from sse_ray.errors import InputError
+from sse_ray.evaluation.conclusion import caveats, conclusion
 from sse_ray.evaluation.results import (
     AFTER,
     BEFORE,
@@ -32,7 +33,6 @@ from sse_ray.evaluation.results import (
     read_path_rewards,
     read_templates,
 )
-from sse_ray.evaluation.verdict import caveats, verdict
 from sse_ray.rollout.dataset import TreeDataset
 from sse_ray.rollout.replay import Result
 from sse_ray.rollout.settings import RewardSettings
@@ -80,7 +80,7 @@ def _summary(run: StoragePath, about: dict[str, Any], dataset: TreeDataset | Non
         "sizes": dataset and {part: len(split) for part, split in dataset.splits.items()},
         "notice": NOTICE,
         "actions": ACTIONS,
-        "verdict": verdict(results),
+        "conclusion": conclusion(results),
         "caveats": caveats(rows, about),
         "baseline": best_fixed(results),
         "rows": rows,

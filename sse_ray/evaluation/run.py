@@ -234,7 +234,7 @@ async def _predictor(
     from sse_ray.actors.workers import start_workers
 
     with connected():
-        check_fit([Need("workers", config.cluster.workers, config.cluster.worker_cpus)], config.cluster.autoscaling)
+        check_fit([Need("worker", config.cluster.workers, config.cluster.worker_cpus)], config.cluster.autoscaling)
         await complete_index(config, to_stderr, int(config.proxy.gpus or 0), questions)
         async with AsyncExitStack() as stack:
             policy: Policy = FixedPolicy(config.policy or Action.KG)

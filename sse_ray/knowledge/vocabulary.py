@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, ValidationError
 
 from sse_ray.errors import InputError, first_fault
 from sse_ray.knowledge.edges import EdgeGroup
-from sse_ray.knowledge.words import spoken, stem, words
+from sse_ray.knowledge.words import participle, spoken, stem, words
 from sse_ray.settings import Settings
 from sse_ray.yaml_text import parse_yaml
 
@@ -58,6 +58,11 @@ class Relation(Phrases):
     lost_direction: bool = False
     """Set if the relation has a direction, but the file lists its edges both ways in no known order."""
     subtypes: dict[str, Phrases] = Field(default_factory=dict)
+
+    def phrase(self, subtype: str = "", is_backward: bool = False) -> str:
+        """The words between the head and the tail, or between the tail and the head."""
+        own = self.subtypes.get(subtype, self)
+        return (own.backward or self.backward)[0] if is_backward else (own.forward or self.forward)[0]
 
 
 class Vocabulary(Settings):
@@ -194,9 +199,22 @@ def _phrases(name: str) -> Phrases:
     is_noun = said.startswith("has ") or not re.search(r"(?<!s)s\b|ed\b", noun)
     is_head = said.endswith((" of", " for"))
     is_tail = said.startswith("has ") or (noun in _shipped_tails() and not is_head)
+    backward = [f"is linked by {said} from"]
+    if said.startswith("has "):
+        backward.insert(0, f"is the {noun} of")
+    elif is_noun and is_head:
+        backward.insert(0, f"has the {noun}")
+    elif _is_verb(said):
+        backward.insert(0, f"is {participle(said)} by")
     return Phrases(
         forward=(said,),
-        backward=(f"is linked by {said} from",),
+        backward=tuple(backward),
         heads=(noun,) if is_noun and not is_tail else (),
         tails=(noun,) if is_noun and (is_tail or not is_head) else (),
     )
+
+
+def _is_verb(said: str) -> bool:
+    """One word such as "inhibits". "Symptoms" is known as a noun alone, and "targets" as both."""
+    is_known = any(said in phrases.forward for phrases in _shipped().relations.values())
+    return bool(re.fullmatch(r"\w\w+(?<![siu])s", said)) and (is_known or said[:-1] not in _shipped_tails())

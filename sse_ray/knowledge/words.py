@@ -69,5 +69,12 @@ def stem(word: str) -> str:
     return re.sub(r"([lprt])\1$", r"\1", re.sub(r"(?<=..)(ing|ed|es|(?<!s)s|e)$", "", word))
 
 
+def participle(verb: str) -> str:
+    """Of a verb in the third person: "targets" gives "targeted"."""
+    irregular = {f"{plain}s": form for form, plain in IRREGULAR.items() if is_participle(form)}
+    doubled = re.sub(r"(?:(?<=[^i]mi)t|(?<=tro)l|(?<=nsfe)r)(?=s$)", r"\g<0>\g<0>", verb)  # emitted, controlled
+    return irregular.get(verb) or re.sub(r"e?s$", "ed", doubled)
+
+
 def is_participle(word: str) -> bool:
     return word.endswith("ed") or (word in IRREGULAR and word not in ("has", "had", "underlying"))

@@ -121,21 +121,21 @@ def overlapping_labels(page):
     ]
 
 
-def test_a_run_that_wins_opens_with_its_verdict_its_tests_and_what_made_it(opened, tmp_path, capsys):
+def test_a_run_that_wins_opens_with_its_conclusion_its_tests_and_what_made_it(opened, tmp_path, capsys):
     policies = {"untrained": always("none"), "sft": always("both"), "grpo": BY_NEED}
     settings = {"seed": 7, "proxy.model": "lab/tiny", "grpo.kl": 0.125}
     run = write_run(tmp_path / "a", list(map(question, range(40))), policies, settings, metrics=METRICS)
     page = opened(run)
     gain = ttest_rel([0.93 - 0.01 * (number % 5 == 0) for number in range(40)], [0.92] * 40)
     low, high = gain.confidence_interval()
-    verdict = [
+    conclusion = [
         "In reward, the trained policy beats the best fixed action.",
         "It is as accurate as always retrieving both sources (100.0%), with 40% fewer retrievals.",
         f"Its reward is higher by 0.0080 (95% interval {low:.4f} to {high:.4f}).",
     ]
-    expect(page.locator("h1")).to_have_text(verdict[0])
-    expect(page.locator("#verdict")).to_have_text(" ".join(verdict[1:]))
-    expect(page.locator("#verdict")).to_be_in_viewport(ratio=1)
+    expect(page.locator("h1")).to_have_text(conclusion[0])
+    expect(page.locator("#conclusion")).to_have_text(" ".join(conclusion[1:]))
+    expect(page.locator("#conclusion")).to_be_in_viewport(ratio=1)
     assert table(page.locator("#table"))["GRPO"] == {
         **{"Reward": "0.9280", "Difference": "+0.0080", "95% interval": f"{low:+.4f} to {high:+.4f}", "p": "<0.001"},
         **{"Correct": "100.0%", "Retrievals": "1.20", "Rounds": "1.00"},
@@ -151,7 +151,7 @@ def test_a_run_that_wins_opens_with_its_verdict_its_tests_and_what_made_it(opene
     capsys.readouterr()
     show_run(run)
     printed = capsys.readouterr().out
-    assert printed.strip().splitlines()[:3] == verdict
+    assert printed.strip().splitlines()[:3] == conclusion
     assert "70% / 10% / 10% / 10%  10% / 70% / 10% / 10%" in printed
 
 
@@ -160,7 +160,9 @@ def test_a_run_that_loses_says_so_and_lists_every_question_with_its_gold_and_its
     page = opened(write_run(tmp_path / "a", list(map(question, range(400))), policies))
     expect(page.locator("h1")).to_contain_text("loses to the best fixed action")
     # This is 85.25% exactly, which Python and JavaScript would each round their own way.
-    expect(page.locator("#verdict")).to_contain_text("less accurate than always retrieving both sources (85.2% against")
+    expect(page.locator("#conclusion")).to_contain_text(
+        "less accurate than always retrieving both sources (85.2% against"
+    )
     assert table(page.locator("#table"))["GRPO"]["Correct"] == "85.2%"
     assert page.locator("#show option").all_text_contents() == [
         *("All (400)", "Right (321)", "Partly right (40)", "Wrong (39)", "Policies differ in actions (399)"),

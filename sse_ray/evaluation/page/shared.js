@@ -7,7 +7,7 @@ const policies = Object.keys(run.rows);
 const titleOf = (policy) => run.rows[policy].name;
 const usesTokens = policies.some((policy) => run.rows[policy].per_question.tokens);
 
-// Halves are rounded as Python rounds them, so that a figure reads the same here as in the verdict.
+// Halves are rounded as Python rounds them, so that a figure reads the same here as in the conclusion.
 const fixed = (value, digits, signDisplay = "negative") =>
   new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode: "halfEven", signDisplay }).format(value.toFixed(40));
 const whole = (value) => fixed(value, 0);

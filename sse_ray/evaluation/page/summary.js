@@ -1,10 +1,10 @@
-// The verdict, the table of policies, what made the run, and its templates.
-function showVerdict() {
-  const [headline, ...figures] = run.verdict;
+// The conclusion, the table of policies, what made the run, and its templates.
+function showConclusion() {
+  const [headline, ...figures] = run.conclusion;
   document.title = `${run.name} · sse-ray report`;
   $("name").textContent = `sse-ray run ${run.name} · ${run.graph}, ${run.setting}`;
   $("headline").textContent = headline;
-  $("verdict").textContent = figures.join(" ");
+  $("conclusion").textContent = figures.join(" ");
   $("caveats").append(...run.caveats.map((line) => make("li", {}, line)));
   $("notice").textContent = run.notice;
 }
@@ -76,7 +76,7 @@ function showTemplates() {
     ...edits.map(([name, before, after]) => field(`edit of ${name}`, make("del", {}, before), " ", make("ins", {}, after))))));
 }
 
-showVerdict();
+showConclusion();
 showTable();
 showRun();
 defineReward();

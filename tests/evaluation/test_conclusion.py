@@ -3,7 +3,7 @@
 import pytest
 
 from sse_ray.domain import ACTIONS, Action, Cardinality
-from sse_ray.evaluation.verdict import verdict
+from sse_ray.evaluation.conclusion import conclusion
 from sse_ray.questions.matching import AnswerScores
 from sse_ray.rollout.replay import Result
 
@@ -15,9 +15,9 @@ def results(action, correct, rewards, tokens=0):
     ]
 
 
-def verdict_of(trained, best):
+def conclusion_of(trained, best):
     others = {action.value: results(action, [0] * len(best), [-1] * len(best)) for action in ACTIONS}
-    return " ".join(verdict(others | {best[0].actions[0].value: best} | ({"grpo": trained} if trained else {})))
+    return " ".join(conclusion(others | {best[0].actions[0].value: best} | ({"grpo": trained} if trained else {})))
 
 
 BOTH = results("both", [1, 1, 1, 0], [0.5] * 4, tokens=100)
@@ -66,12 +66,12 @@ BOTH = results("both", [1, 1, 1, 0], [0.5] * 4, tokens=100)
         ),
     ],
 )
-def test_the_verdict_claims_what_the_shared_questions_show(trained, best, headline, accuracy, reward):
-    assert verdict_of(trained, best) == (
+def test_the_conclusion_claims_what_the_shared_questions_show(trained, best, headline, accuracy, reward):
+    assert conclusion_of(trained, best) == (
         f"In reward, the trained policy {headline} the best fixed action. It is {accuracy}. Its reward is {reward}."
     )
 
 
 def test_a_run_with_no_trained_policy_or_no_results_says_so():
-    assert verdict_of([], BOTH).endswith("always retrieving both sources: 75.0% correct, with a reward of 0.5000.")
-    assert "cannot be judged" in verdict({action.value: [] for action in ACTIONS})[0]
+    assert conclusion_of([], BOTH).endswith("always retrieving both sources: 75.0% correct, with a reward of 0.5000.")
+    assert "cannot be judged" in conclusion({action.value: [] for action in ACTIONS})[0]

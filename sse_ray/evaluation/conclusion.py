@@ -18,7 +18,7 @@ FIXED_IN_WORDS = {
 TIE = 1e-9
 
 
-def verdict(results: Mapping[str, Sequence[Result]]) -> list[str]:
+def conclusion(results: Mapping[str, Sequence[Result]]) -> list[str]:
     """A headline and its figures: the trained policy against the best fixed action, on the questions that both have."""
     action = best_fixed(results)
     fixed, baseline = FIXED_IN_WORDS[action], {result.id: result for result in results[action]}
