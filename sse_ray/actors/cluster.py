@@ -17,6 +17,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from sse_ray.actors.autoscaler import Limits, read_limits
 from sse_ray.errors import InputError, SseRayError
+from sse_ray.progress import counted
 
 T = TypeVar("T")
 HEAD = "node:__internal_head__"
@@ -127,14 +128,13 @@ def check_fit(needs: Sequence[Need], autoscaling: bool) -> bool:
     advice = "" if limits else "; if it can add nodes, set cluster.autoscaling=true"
     raise InputError(
         f"the job needs {in_words(needs)}, but the cluster can give at most "
-        f"{cpus:g} CPU and {gpus:g} GPU, on {len(nodes)} node(s){advice}"
+        f"{cpus:g} CPU and {gpus:g} GPU, on {counted(len(nodes), 'node')}{advice}"
     )
 
 
 def in_words(needs: Sequence[Need]) -> str:
-    return ", ".join(
-        f"{need.number} {need.name} of {need.cpus:g} CPU and {need.gpus:g} GPU" for need in needs if need.number
-    )
+    wanted = (need for need in needs if need.number)
+    return ", ".join(f"{counted(need.number, need.name)} of {need.cpus:g} CPU and {need.gpus:g} GPU" for need in wanted)
 
 
 def _nodes_used(needs: Sequence[Need], nodes: list[dict[str, float]]) -> list[dict[str, float]] | None:

@@ -17,7 +17,7 @@ from sse_ray.errors import InputError, first_line
 from sse_ray.knowledge.linking import Linker
 from sse_ray.knowledge.query import hops_in
 from sse_ray.knowledge.sources import open_graph
-from sse_ray.progress import Countdown
+from sse_ray.progress import Countdown, counted
 from sse_ray.questions.question import Question
 from sse_ray.retrieval.dense import kinds_searched
 from sse_ray.retrieval.encoder import check_encoder, encoder_named
@@ -123,7 +123,7 @@ async def _encode(config: RolloutSettings, files: list[VectorFile], say: Say, gp
             if time.monotonic() - moved > stall_s:
                 raise ActorFault(f"no {device} encoded a block in {stall_s:g} s (cluster.stall_s)")
             left = countdown.advance(done - before)
-            say(f"Dense index: {done:,}/{total:,} {what_is_in(files)}, on up to {count} {device}(s){left}")
+            say(f"Dense index: {done:,}/{total:,} {what_is_in(files)}, on up to {counted(count, device)}{left}")
             await asyncio.wait([running], timeout=min(PROGRESS_S, stall_s))
     finally:
         running.cancel()

@@ -56,7 +56,7 @@ def _place(config: Config) -> tuple[Config, bool]:
 
 def _needs(config: Config) -> list[list[Need]]:
     """The actors that run together, for each stage. The largest stage comes first."""
-    workers = Need("rollout workers", 0 if config.trees else config.cluster.workers or 1, config.cluster.worker_cpus)
+    workers = Need("rollout worker", 0 if config.trees else config.cluster.workers or 1, config.cluster.worker_cpus)
     if config.stop_after:
         return [[workers]]
     return [[*_proxy_needs(config), *([workers] if config.is_proxy_led else [])], [workers]]
@@ -64,7 +64,7 @@ def _needs(config: Config) -> list[list[Need]]:
 
 def _proxy_needs(config: TrainStage) -> list[Need]:
     learner = config.learner
-    return [scorer_need(config.proxy), Need("learner ranks", learner.ranks, learner.cpus, learner.gpus or 0)]
+    return [scorer_need(config.proxy), Need("learner rank", learner.ranks, learner.cpus, learner.gpus or 0)]
 
 
 def can_start_beside_workers(config: Config) -> bool:

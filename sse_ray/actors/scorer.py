@@ -74,7 +74,7 @@ class RemoteScorer:
 def scorer_need(settings: ProxySettings) -> Need:
     """The scorer's bundles, which must come first in their placement group."""
     if settings.spans_nodes:
-        return Need("scorer workers", int(settings.gpus or 0), SCORER_CPUS, 1)
+        return Need("scorer worker", int(settings.gpus or 0), SCORER_CPUS, 1)
     return Need("scorer", int(settings.scorer != "learner"), SCORER_CPUS, settings.gpus or 0)
 
 

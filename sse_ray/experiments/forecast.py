@@ -246,7 +246,8 @@ def _describe_training(config: Config, training: TrainCost, hours_waiting: float
     gpu, host = map(gigabytes, training.memory)
     held = f"{gpu} on its GPU and {host} in main memory" if learner.gpus else host
     yield f"Proxy: {_rounded(training.shape.parameters / 1e9)}B parameters"
-    yield f"Memory: each of {learner.ranks} rank(s) {'held' if is_measured else 'holds about'} {held}"
+    who = "the learner" if learner.ranks == 1 else f"each of the learner's {learner.ranks} ranks"
+    yield f"Memory: {who} {'held' if is_measured else 'holds about'} {held}"
     if config.proxy.scorer != "learner":
         weights = gigabytes(training.shape.parameters * learner.weight_bytes())
         yield f"  The scorer holds {weights} of weights in all, and its cache."

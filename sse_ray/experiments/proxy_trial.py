@@ -11,7 +11,7 @@ from sse_ray.domain import ACTIONS, State, Term
 from sse_ray.errors import SseRayError
 from sse_ray.experiments.forecast import TrainCost, TrainingSpeed, folder_bytes
 from sse_ray.learner.batch import Batch
-from sse_ray.progress import say
+from sse_ray.progress import counted, say
 from sse_ray.proxy.prompt import Tokens
 from sse_ray.storage import StoragePath
 from sse_ray.training.trainer import BF16_TOLERANCE, Trainer, disagreement, start_trainer
@@ -28,7 +28,7 @@ async def try_proxy(
     began, checkpoint, rate = time.monotonic(), scratch / "checkpoint", config.sft.learning_rate
     async with start_trainer(config) as trainer:
         start, learners = time.monotonic() - began, trainer.learners
-        say(f"Loaded {config.proxy.model} on {config.learner.ranks} rank(s); scorer: {config.proxy.scorer}")
+        say(f"Loaded {config.proxy.model} on {counted(config.learner.ranks, 'rank')}; scorer: {config.proxy.scorer}")
         prompts = [trainer.prompt(state) for state in states or [State()]]
         longest, unseen = _longest_prompts(config, trainer)
 

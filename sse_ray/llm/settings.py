@@ -46,8 +46,8 @@ class LlmSettings(ModelSettings):
     patience_s: Annotated[NonNegativeFloat | None, OPERATIONAL] = None
     """For how many seconds a failing call is retried. If unset, 900 on Ray workers and 15 elsewhere."""
     cache: Annotated[str | None, OPERATIONAL] = None
-    """A folder or URI that keeps finished calls, so that none is paid for twice; runs can share one. If unset, a run
-    uses its own `calls/`, and other commands use your cache folder."""
+    """A folder or URI that keeps finished calls, so that none is paid for twice; runs can share one. If unset, your
+    cache folder. A run keeps a copy of its own in `calls/` too."""
 
     def of(self, role: Role) -> ModelSettings:
         shared, own = self.model_dump(include=set(ModelSettings.model_fields)), getattr(self, role)

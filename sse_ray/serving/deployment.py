@@ -119,7 +119,7 @@ def run_server(location: str | None, layer: Layer) -> None:
         raise InputError(f"cannot listen on {settings.host}:{settings.port}: {error.strerror}") from None
     with connected(), suppress(KeyboardInterrupt):
         scoring = [scorer_need(place_scorer(config.proxy))] if agent and not config.policy else []
-        check_fit([Need("replicas", settings.replicas, REPLICA_CPUS), *scoring], config.cluster.autoscaling)
+        check_fit([Need("replica", settings.replicas, REPLICA_CPUS), *scoring], config.cluster.autoscaling)
         build_index(config, to_stderr)  # Any question can come, and none should wait for its relation.
         serve.start(http_options={"host": settings.host, "port": settings.port}, logging_config=QUIET)
         try:

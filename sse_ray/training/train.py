@@ -18,7 +18,7 @@ from sse_ray.domain import ACTIONS, FixedPolicy
 from sse_ray.evaluation.coverage import check_coverage
 from sse_ray.evaluation.results import AFTER, BEST, write_path_rewards, write_results
 from sse_ray.llm.budget import SPEND
-from sse_ray.progress import now_doing, say
+from sse_ray.progress import counted, now_doing, say
 from sse_ray.rollout.dataset import TreeDataset
 from sse_ray.rollout.replay import Result, fixed
 from sse_ray.storage import StoragePath
@@ -78,10 +78,8 @@ async def _trees(run: TrainingRun) -> TreeDataset:
 async def _plan(run: TrainingRun) -> tuple[TreeDataset, Schedule]:
     config, dataset = run.config, await _trees(run)
     schedule = plan_schedule(dataset.train, config.reward, config.seed)
-    say(
-        f"Proxy: {config.proxy.model}; scorer: {config.proxy.scorer}; "
-        f"learner: DeepSpeed ZeRO-3 on {config.learner.ranks} {'GPU' if config.learner.gpus else 'CPU'} rank(s)"
-    )
+    ranks = counted(config.learner.ranks, "GPU rank" if config.learner.gpus else "CPU rank")
+    say(f"Proxy: {config.proxy.model}; scorer: {config.proxy.scorer}; learner: DeepSpeed ZeRO-3 on {ranks}")
     now_doing("starting the learner and the scorer")
     return dataset, schedule
 

@@ -80,7 +80,7 @@ async def test_a_cancelled_start_gives_everything_back(tiny_model):
 
 async def test_the_wait_for_nodes_ends_and_says_what_it_was_for(capsys):
     with pytest.raises(SseRayError, match=r"2 ranks of 1 CPU and 1 GPU in 0.2 s \(cluster.nodes_wait_s\)"):
-        async with reserved([Need("ranks", 2, 1, 1)], 0.2):
+        async with reserved([Need("rank", 2, 1, 1)], 0.2):
             pass
     assert "Waiting up to 0.2 s for nodes with room for 2 ranks" in capsys.readouterr().out
     wait_for(lambda: {group["state"] for group in ray.util.placement_group_table().values()} == {"REMOVED"}, 20)

@@ -62,7 +62,7 @@ def test_the_scorer_gets_a_gpu_where_the_cluster_has_or_can_add_one(job_on, head
     [
         (FIXED, {"learner.gpus": 1}, "at most 2 CPU and 0 GPU"),
         (growing((GPU_NODE, 7)), {"learner.gpus": 1, "learner.ranks": 6, "proxy.gpus": 2}, "at most 58 CPU and 7 GPU"),
-        (growing((GPU_NODE, 7)), {"learner.cpus": 9}, "1 learner ranks of 9 CPU"),
+        (growing((GPU_NODE, 7)), {"learner.cpus": 9}, "1 learner rank of 9 CPU"),
         (growing((GPU_NODE, 1)), {"learner.gpus": 1, "proxy.scorer": "vllm"}, "1 scorer of 0.25 CPU and 1 GPU"),
         (growing((GPU_NODE, 7)), {"learner.gpus": 0, "proxy.gpus": 2}, "the learner need GPUs"),
         (UNREADABLE, {"learner.gpus": 1, "cluster.autoscaling": False}, "set cluster.autoscaling=true"),
