@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sse_ray.errors import InputError, first_line
+from sse_ray.storage import content_digest
 
 Vectors = NDArray[np.float32]
 ONE_THREAD = Lock()
@@ -33,6 +34,11 @@ class Encoder:
     def encode_once(self, texts: Sequence[str]) -> Vectors:
         batch = 32 if self._model.device.type == "cpu" else 512  # On a CPU, larger batches fall out of its cache.
         return self._model.encode(list(texts), batch_size=batch, normalize_embeddings=True, show_progress_bar=False)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A model in a folder may be trained again and saved in the same place."""
+        return content_digest(Path(self.name)) if Path(self.name).is_dir() else self.name
 
     @cached_property
     def _model(self) -> Any:

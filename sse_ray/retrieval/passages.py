@@ -91,7 +91,7 @@ class Corpus:
         self._table = map_table(self._folder / "passages.arrow")
 
     def file(self, kind: int = PASSAGES) -> VectorFile:
-        return VectorFile.named((self.fingerprint, self._encoder.name), kind, range(len(self._table)))
+        return VectorFile.named((self.fingerprint, self._encoder.fingerprint), kind, range(len(self._table)))
 
     def encode(self, block: range) -> bytes:
         return self._encoder.encode_once([self._passage(row).whole for row in block]).astype(np.float32).tobytes()

@@ -111,7 +111,7 @@ class TripletVectors:
 
     def file(self, number: int) -> VectorFile:
         kind = self._graph.schema.groups[number]
-        made_from = (self._linker.fingerprint, self._encoder.name, kind, self.text(kind.start))
+        made_from = (self._linker.fingerprint, self._encoder.fingerprint, kind, self.text(kind.start))
         return VectorFile.named(made_from, number, range(kind.start, kind.stop))
 
     def encode(self, block: range) -> bytes:
@@ -124,5 +124,4 @@ class TripletVectors:
             f"{end.name} ({', '.join(known[:ALIASES_SHOWN])})" if (known := aliases[end.name]) else end.name
             for end in (triplet.head, triplet.tail)
         )
-        relation = self._graph.schema.vocabulary.relations[triplet.relation]
-        return f"{head} {(relation.subtypes.get(triplet.subtype, relation).forward or relation.forward)[0]} {tail}"
+        return f"{head} {self._graph.schema.vocabulary.relations[triplet.relation].phrase(triplet.subtype)} {tail}"
