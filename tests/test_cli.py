@@ -71,7 +71,7 @@ def test_ask_prints_evidence_and_imports_nothing_heavy(clinic):
     output = subprocess.check_output(
         [sys.executable, "-c", code, "ask", "Which drugs treat asthma?", "--graph", clinic["graph"]], text=True
     )
-    assert "Salbutamol -[indication]-> asthma (pmid 101; 102)" in output
+    assert "Salbutamol -[treats (indication)]-> asthma (pmid 101; 102)" in output
     assert "the policy is fixed at kg" in output
     assert output.endswith("Not for diagnosis or treatment.\nset()\n")
 

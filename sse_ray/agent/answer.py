@@ -20,6 +20,7 @@ from sse_ray.llm.calls import Usage
 Status = Literal["answered", "inferred", "not_found", "ambiguous", "declined"]
 MAX_PATHS, MAX_PATHS_EACH = 20_000, 1000
 INCOMPLETE = "A graph is incomplete, so what it does not record may still be true."
+OTHER_NAME = " It may be there under another name."
 DOUBTS: dict[Verdict, str] = {
     "accepted": "",
     "incomplete": " The Critic did not accept it, and wanted more evidence.",
@@ -52,6 +53,8 @@ class Edge(Frozen):
     relation: str
     tail: str
     subtype: str
+    label: str
+    """The relation in words, with the file's own name for it if that is another: `treats (CtD)`."""
     head_id: str
     tail_id: str
     attributes: dict[str, str]
@@ -199,7 +202,8 @@ def status_of(episode: Episode, linker: Linker) -> tuple[Status, str]:
         nothing = "this" if query.form == "holds" else f"any {wording.Wording(graph).phrase(query.entities)}"
         missing = f"{graph.name} does not record {nothing}. "
     if supports.intersection(BACKED):
-        reason = "Some answers are not backed by the evidence." if len(supports) > 1 else "Backed by the evidence."
+        is_all_backed = supports.issubset(BACKED)
+        reason = "Backed by the evidence." if is_all_backed else "Some answers are not backed by the evidence."
         if query and query.form == "count" and episode.draft.value is None:
             cause = "The search was cut" if own and own.reached.cut else "The query is not the whole question"
             reason = f"{cause}, so it gives no count. There are at least as many as are listed."
@@ -233,7 +237,7 @@ def _unlinked(episode: Episode, linker: Linker) -> tuple[Status, str] | None:
             kinds = dict.fromkeys(other.type for other in tried if other.link == named.link and other.type)
             what = " or ".join(wording.noun(graph.schema, kind) for kind in kinds) or "entity"
             known = (wording.with_article(wording.noun(graph.schema, kind)) for kind in linker.types_of(mention))
-            aside = f" It knows that name only as {others}." if (others := " and as ".join(known)) else ""
+            aside = f" It knows that name only as {others}." if (others := " and as ".join(known)) else OTHER_NAME
             return "not_found", f'Not recorded: {graph.name} has no {what} named "{mention}".{aside}'
     return None
 
@@ -280,6 +284,7 @@ def _edge(graph: Graph, number: int) -> Edge:
         relation=triplet.relation,
         tail=triplet.tail.name,
         subtype=triplet.subtype,
+        label=wording.label(graph.schema, triplet.relation, triplet.subtype),
         head_id=triplet.head.id,
         tail_id=triplet.tail.id,
         attributes=sources | triplet.attributes,
@@ -288,8 +293,12 @@ def _edge(graph: Graph, number: int) -> Edge:
 
 def _candidates(episode: Episode, linker: Linker) -> list[int]:
     """What an unknown or ambiguous name might stand for."""
-    names = [named for named in episode.reading.names if len(named.link.nodes) != 1]
-    if episode.reading.refusal and episode.reading.refusal.status == "ambiguous":
-        names += [named for query in episode.reading.alternatives for named in names_in(query.entities)]
+    reading = episode.reading
+    names = [named for named in reading.names if len(named.link.nodes) != 1]
+    rivals = [named for query in reading.alternatives for named in names_in(query.entities)]
+    if reading.refusal and reading.refusal.status == "ambiguous":
+        names += rivals
+    elif names:  # An unknown name may be of any type that the question allows.
+        names += [named for named in rivals if not named.link.nodes]
     others = [node for named in names if not named.link.nodes for node in linker.link(named.link.mention).nodes]
     return list(dict.fromkeys(others + [node for named in names for node in candidates(linker, named)]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sse_ray.agent.answer import Answer, Edge, Item
+from sse_ray.agent.answer import Answer, Edge, Entity, Item
 
 PASSAGE_SHOWN = 300
 MARKS = {"inferred": "  [inferred]", "model": "  [unsupported]"}
@@ -31,7 +31,7 @@ def prose(answer: Answer) -> Iterator[str]:
         text = f"{passage.title} {passage.text}".strip()
         yield f"[{passage.id}] {text[:PASSAGE_SHOWN]}{'...' if len(text) > PASSAGE_SHOWN else ''}"
     if answer.candidates:
-        yield "Did you mean: " + "; ".join(f"{near.name} ({near.type}, {near.id})" for near in answer.candidates)
+        yield "Did you mean: " + "; ".join(map(_candidate, answer.candidates))
     if answer.similar:
         yield "\nClosely named, and left out: " + "; ".join(f"{near.name} ({near.edges})" for near in answer.similar)
     if answer.suggestions:
@@ -52,6 +52,10 @@ def _item(item: Item) -> Iterator[str]:
         yield f"    Named in {', '.join(f'[{code}]' for code in item.passages)}"
 
 
+def _candidate(entity: Entity) -> str:
+    return f"{entity.name} ({entity.type}{'' if entity.id == entity.name else f', {entity.id}'})"
+
+
 def _extent(answer: Answer) -> str:
     last, noun = answer.offset + len(answer.answers), "answer" if answer.total == 1 else "answers"
     text = f"{answer.total:,} {noun}"
@@ -64,4 +68,4 @@ def _extent(answer: Answer) -> str:
 
 def _edge(edge: Edge) -> str:
     sources = ", ".join(f"{key} {value[:60]}" for key, value in edge.attributes.items() if not key.endswith("_source"))
-    return f"{edge.head} -[{edge.subtype or edge.relation}]-> {edge.tail}" + (f" ({sources})" if sources else "")
+    return f"{edge.head} -[{edge.label}]-> {edge.tail}" + (f" ({sources})" if sources else "")

@@ -41,13 +41,17 @@ def candidates(linker: Linker, named: Named) -> list[int]:
 
 def namesakes(episode: Episode, env: AgentEnv) -> list[tuple[Named, int, int]]:
     """For each name, closely named entities with edges of their own, which the answer leaves out, and how many."""
-    steps = [part for lookup in episode.reading.lookups for part in descend(lookup) if isinstance(part, Follow)]
     return [
-        (step.source, node, count)
-        for step in steps
-        if isinstance(step.source, Named) and len(step.source.link.nodes) == 1 and _may_walk(episode, env)
-        for node, count in _namesakes(env.linker, step.source.link.nodes[0], step.hop)
+        (named, node, count)
+        for named, hop in _first_steps(episode)
+        if len(named.link.nodes) == 1 and _may_walk(episode, env)
+        for node, count in _namesakes(env.linker, named.link.nodes[0], hop)
     ]
+
+
+def _first_steps(episode: Episode) -> list[tuple[Named, Hop]]:
+    steps = [part for lookup in episode.reading.lookups for part in descend(lookup) if isinstance(part, Follow)]
+    return [(step.source, step.hop) for step in steps if isinstance(step.source, Named)]
 
 
 def _may_walk(episode: Episode, env: AgentEnv) -> bool:
@@ -74,7 +78,9 @@ def _nearest_first(episode: Episode, env: AgentEnv) -> Iterator[list[Query]]:
     for named in (named_node(linker.graph, node) for node in dict.fromkeys(nodes)):
         nearby += [Query(Follow(named, hop)) for hop in linker.graph.schema.likeliest_hops(named.type)]
     yield [query for query in nearby if query != reading.query]
-    yield [_example(linker.graph, hop) for hop in islice(linker.graph.schema.hops, OFFERED) if not hop.subtype]
+    hops = [hop for named, hop in _first_steps(episode) if not named.link.nodes]
+    hops += [hop for hop in islice(linker.graph.schema.hops, OFFERED) if not hop.subtype]
+    yield [_example(linker.graph, hop) for hop in hops]
 
 
 def _disambiguated(query: Query, linker: Linker) -> Iterator[Query]:

@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -14,9 +15,9 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from sse_ray.knowledge.arrays import map_array, map_table, save_arrays, save_table
+from sse_ray.knowledge.arrays import Ints, map_array, map_table, save_arrays, save_table
 from sse_ray.knowledge.graph import Graph
-from sse_ray.knowledge.words import SUFFIX, common_key, fold, name_key, short_name
+from sse_ray.knowledge.words import GENERIC, SUFFIX, common_key, fold, name_key, short_name
 
 Match = Literal["name", "alias", "id", "common name", "model"]
 MATCHES: tuple[Match, ...] = ("name", "alias", "id", "common name")
@@ -60,6 +61,8 @@ def index_names(graph: Graph, alias_files: Iterable[Iterable[tuple[str, str, str
     others = [(node, alias) for node, alias in dict.fromkeys(others) if not PREFIXED_ID.fullmatch(alias)]
     entries = {(key, node, 0) for node, key in enumerate(keys)}
     entries |= {(name_key(alias), node, 1) for node, alias in others}
+    spelt_nodes, spellings = zip(*sorted({(node, _spelling(key.split())) for key, node, _ in entries}), strict=True)
+    save_table(folder / "spellings.arrow", pa.table({"node": spelt_nodes, "spelling": spellings}))
     entries |= {(common_key(key.split()), node, 3) for key, node, _ in entries}
     entries |= {(common_key(short), node, 4) for node, key in enumerate(keys) if (short := short_name(key.split()))}
     entries |= {(name_key(code), node, 2) for node, code in codes}
@@ -139,9 +142,14 @@ class Linker:
         return link._replace(nodes=(*link.nodes, *(node for node in others if sizes[node] >= sizes[link.nodes[0]])))
 
     def alike(self, mention: str, type_name: str | None, most: int) -> list[int]:
-        """The entities whose names are spelt most like an unknown one, or hold all its words."""
-        nodes = self.graph.types[type_name] if type_name else range(len(self.graph.nodes))
-        return self._closest(TUMOUR.sub("cancer", name_key(mention)), nodes, 70)[:most]
+        """The entities with a name or an alias that is spelt most like an unknown one, or holds all its words."""
+        wanted = self.graph.types[type_name] if type_name else range(len(self.graph.nodes))
+        nodes, spellings = self._spellings
+        start, stop = nodes.searchsorted([wanted.start, wanted.stop])
+        said = [next(iter(get_close_matches(word, GENERIC, 1, 0.85)), word) for word in name_key(mention).split()]
+        cutoff = 80 if len(mention) > 4 else 75  # One wrong letter is a larger share of a short name.
+        closest = _closest(_spelling(said), spellings[start:stop], cutoff)
+        return list(dict.fromkeys(nodes[start:stop][closest].tolist()))[:most]
 
     def namesakes(self, node: int) -> list[int]:
         """Entities of the same type with nearly the same name. Each shares one of its two rarest words."""
@@ -152,15 +160,8 @@ class Linker:
                 for word in self._keys[other].split():
                     self._by_word[type_name][word].append(other)
         rarest = sorted((self._by_word[type_name][word] for word in self._keys[node].split()), key=len)[:2]
-        return self._closest(self._keys[node], sorted(set(chain(*rarest)) - {node}), 90)
-
-    def _closest(self, key: str, nodes: Sequence[int], cutoff: int) -> list[int]:
-        from rapidfuzz import fuzz, process
-
-        keys = [self._keys[node] for node in nodes]
-        close = process.extract(key, keys, scorer=fuzz.token_set_ratio, score_cutoff=cutoff, limit=None)
-        close.sort(key=lambda hit: -hit[1] - fuzz.ratio(key, hit[0]))
-        return [nodes[int(position)] for _, _, position in close]
+        others = sorted(set(chain(*rarest)) - {node})
+        return [others[at] for at in _closest(self._keys[node], [self._keys[other] for other in others], 90)]
 
     @cached_property
     def aliases(self) -> dict[int, list[str]]:
@@ -172,6 +173,11 @@ class Linker:
     @cached_property
     def _keys(self) -> list[str]:
         return map_table(self._folder / "keys.arrow")["key"].to_pylist()
+
+    @cached_property
+    def _spellings(self) -> tuple[Ints, list[str]]:
+        table = map_table(self._folder / "spellings.arrow")
+        return table["node"].to_numpy(), table["spelling"].to_pylist()
 
     def _lookup(self, key: str) -> list[list[int]]:
         # "Seizures" names Seizure. A short word or one with a digit may be a symbol whose last letter matters.
@@ -185,6 +191,20 @@ class Linker:
         while stop < len(self._hashes) and self._hashes[stop] == hashed:
             stop += 1
         return self._entries[start:stop].tolist() if stop > start else []
+
+
+def _spelling(said: list[str]) -> str:
+    """A name's own words. That both end in "syndrome" does not make Bartter's like Rett's."""
+    return TUMOUR.sub("cancer", " ".join([word for word in said if word not in GENERIC] or said))
+
+
+def _closest(key: str, keys: list[str], cutoff: int) -> list[int]:
+    """The positions of the keys that are most like `key`, the closest first."""
+    from rapidfuzz import fuzz, process
+
+    close = process.extract(key, keys, scorer=fuzz.token_set_ratio, score_cutoff=cutoff, limit=None)
+    close.sort(key=lambda hit: -hit[1] - fuzz.ratio(key, hit[0]))
+    return [int(position) for _, _, position in close]
 
 
 def _hash(key: str) -> int:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from sse_ray.domain import Cardinality, Hop, Pattern
 from sse_ray.knowledge.graph import Graph
@@ -24,6 +25,7 @@ from sse_ray.knowledge.query import (
     parts_of,
 )
 from sse_ray.knowledge.schema import Schema
+from sse_ray.knowledge.words import is_participle, spoken, stem
 
 
 def noun(schema: Schema, entity_type: str) -> str:
@@ -32,11 +34,15 @@ def noun(schema: Schema, entity_type: str) -> str:
 
 def verb(schema: Schema, hop: Hop, from_source: bool = True) -> str:
     """The phrase for "SOURCE … TARGET", or for "TARGET … SOURCE"."""
-    relation = schema.vocabulary.relations[hop.relation]
-    phrases = relation.subtypes.get(hop.subtype, relation)
-    if schema.leads_to_head(hop) == from_source:
-        return (phrases.backward or relation.backward)[0]
-    return (phrases.forward or relation.forward)[0]
+    return schema.vocabulary.relations[hop.relation].phrase(hop.subtype, schema.leads_to_head(hop) == from_source)
+
+
+@lru_cache(1 << 12)
+def label(schema: Schema, relation: str, subtype: str) -> str:
+    """The file's own name for an edge's relation. One that does not say what it means, such as CtD, is explained."""
+    name, phrase = subtype or relation, schema.vocabulary.relations[relation].phrase(subtype)
+    named, said = ({stem(word) for word in spoken(text).split()} for text in (name, phrase))
+    return name if named & said else f"{phrase} ({name})"
 
 
 def question(schema: Schema, entity: str, pattern: Pattern, cardinality: Cardinality) -> str:
@@ -157,5 +163,7 @@ class Wording:
     def _verb(self, hop: Hop) -> str:
         """The verb with the answers as its subject, in the plural."""
         first, space, rest = verb(self.graph.schema, hop, False).partition(" ")
-        regular = re.sub(r"(?<=ss|sh|ch)es$|(?<!s)s$", "", re.sub(r"(?<=..[^lt])ies$", "y", first))
+        if is_participle(first):  # A relation's own name may be "regulated by".
+            return f"are {first}{space}{rest}"
+        regular = re.sub(r"(?<=ss|sh|ch)es$|(?<!s)s$", "", re.sub(r"(?<=..[^lt]|.pl)ies$", "y", first))
         return {"is": "are", "has": "have", "does": "do"}.get(first, regular) + space + rest

@@ -50,8 +50,9 @@ class PathModel:
     fitted_on: str = ""
 
     def __str__(self) -> str:
-        paths = "; ".join(f"{describe(path.pattern)} (right {path.precision:.0%} of the time)" for path in self.paths)
-        return f"{HEADING}, if {self.assumed_missing:.0%} of the edges are missing: {paths}."
+        paths = "; ".join(f"{describe(path.pattern)} ({path.precision:.0%} right by itself)" for path in self.paths)
+        missing = f"{self.assumed_missing:.0%} of the edges are taken to be missing"
+        return f"{HEADING}, and trust an answer more where several agree: {paths}. Here, {missing}."
 
 
 class PathLearner:

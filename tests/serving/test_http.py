@@ -72,7 +72,9 @@ def test_the_openai_client_gets_the_answer_whole_and_streamed(serve, clinic):
         "messages": [{"role": "system", "content": "Hi"}, {"role": "user", "content": ASK["question"]}],
     }
     text = client.chat.completions.create(**chat).choices[0].message.content
-    assert text.startswith("Read as: drugs that treat asthma\n") and "Salbutamol -[indication]-> asthma" in text
+    assert (
+        text.startswith("Read as: drugs that treat asthma\n") and "Salbutamol -[treats (indication)]-> asthma" in text
+    )
     assert (
         "".join(chunk.choices[0].delta.content or "" for chunk in client.chat.completions.create(**chat, stream=True))
         == text

@@ -23,7 +23,7 @@ def schema_menu(schema: Schema) -> str:
     for source in schema.vocabulary.types:
         steps = []
         for step, hop in schema.steps_from(source).items():
-            meaning = schema.vocabulary.relations[hop.relation].forward[0]
+            meaning = schema.vocabulary.relations[hop.relation].phrase()
             gloss = f" ({meaning})" if len(hop.relation) <= 4 and meaning != hop.relation else ""
             step += " (itself and all below it)" if step == ALL_SUBTYPES else ""
             steps.append(step if hop.subtype else f"{step}{gloss} = {hop.target}")

@@ -1,6 +1,5 @@
 // The first answers' paths, from the question's entities on the left to the answers on the right.
 import { $, number, svg } from "./dom.js";
-import { relation } from "./evidence.js";
 
 const DRAWN = 12, WIDTH = 960, ROW = 28, GAP = 110, LINE = 16;
 
@@ -10,7 +9,7 @@ function stepsOf(item, path) {
   return path.toReversed().map((edge, fromRight) => {
     const pointsRight = edge.tail_id === right.id && edge.tail === right.name;
     const left = pointsRight ? { id: edge.head_id, name: edge.head } : { id: edge.tail_id, name: edge.tail };
-    const label = pointsRight ? `${relation(edge)} →` : `← ${relation(edge)}`;
+    const label = pointsRight ? `${edge.label} →` : `← ${edge.label}`;
     const step = { left, right, pointsRight, label, fromRight, support: item.support };
     right = left;
     return step;

@@ -18,8 +18,7 @@ export function linked(id) {
   return site ? html("a", { href: site + id.match(form)[1], target: "_blank", rel: "noreferrer" }, id) : id;
 }
 
-export const relation = (edge) => edge.subtype || edge.relation;
-const edgeText = (edge) => `${edge.head} —${relation(edge)}→ ${edge.tail}`;
+const edgeText = (edge) => `${edge.head} —${edge.label}→ ${edge.tail}`;
 
 function sourcesOf(edge) {
   const columns = Object.entries(edge.attributes).filter(([column]) => !["head_source", "tail_source"].includes(column));
