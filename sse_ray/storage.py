@@ -101,9 +101,9 @@ def _stamp(file: Path) -> str:
     return f"{status.st_size} {status.st_mtime_ns}"
 
 
-def check_format(what: object, found: object, known: int) -> None:
-    if found != known:
-        raise InputError(f"{what} has format version {found}, and this release reads version {known}")
+def check_format(what: object, found: object, newest: int) -> None:
+    if found not in range(1, newest + 1):
+        raise InputError(f"{what} has format version {found}, and this release reads versions 1 to {newest}")
 
 
 @dataclass(frozen=True)
@@ -126,6 +126,10 @@ class StoragePath:
     @property
     def parent(self) -> "StoragePath":
         return StoragePath(self.uri.rstrip("/").rpartition("/")[0])
+
+    @property
+    def name(self) -> str:
+        return self.uri.rstrip("/").rpartition("/")[2]
 
     @property
     def is_remote(self) -> bool:

@@ -83,8 +83,7 @@ def open_folder(location: str | Path) -> AgentFolder:
         storage, path = _download(str(location)) if str(location).startswith(HUB) else _mirror(location)
         _check_links(path)
         text = (path / MANIFEST).read_bytes()
-        if (found := json.loads(text).get("format")) != 1:
-            check_format(storage, found, FORMAT)
+        check_format(storage, json.loads(text).get("format"), FORMAT)
         _check_model(path / MODEL)
         memory = Memory.from_json((path / TEMPLATES).read_bytes())
         return AgentFolder(storage, path, AgentManifest.model_validate_json(text), memory)

@@ -8,7 +8,7 @@ from sse_ray.agent.episode import BACKED, Claim, Draft, Episode, Selection, Supp
 from sse_ray.domain import Cardinality, Passage
 from sse_ray.knowledge.graph import Graph
 from sse_ray.knowledge.linking import Linker
-from sse_ray.knowledge.words import name_key
+from sse_ray.knowledge.words import is_wordlike_symbol, name_key
 
 STRONGEST_FIRST: tuple[Support, ...] = get_args(Support)
 
@@ -79,8 +79,8 @@ def citations(name: str, passages: list[Passage]) -> list[str]:
 
 
 def _is_named(name: str, passage: Passage) -> bool:
-    is_like_a_word = name.isupper() and name.isalpha() and len(name) <= 4  # The gene WAS is not the word "was".
-    return _padded_key(name) in _padded_key(passage.whole) and (name in passage.whole or not is_like_a_word)
+    is_mere_word = is_wordlike_symbol(name) and name not in passage.whole
+    return _padded_key(name) in _padded_key(passage.whole) and not is_mere_word
 
 
 @lru_cache(1 << 12)

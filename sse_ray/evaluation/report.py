@@ -74,7 +74,7 @@ def _summary(run: StoragePath, about: dict[str, Any], dataset: TreeDataset | Non
     return {
         # A failure's reason stays out, since a provider's message may name a server or an account.
         **{key: about[key] for key in ("setting", "graph", "roles", "matching_encoder", "reward", "growth")},
-        "name": run.uri.rstrip("/").rsplit("/", 1)[-1],
+        "name": run.name,
         "version": version.read().decode() if version.exists() else None,
         "settings": _settings(config_of(run, {}), dataset),
         "sizes": dataset and {part: len(split) for part, split in dataset.splits.items()},

@@ -13,7 +13,7 @@ from sse_ray.experiments.study_plan import Study, is_done, pending_runs, plan_st
 from sse_ray.llm.budget import SPEND, Budget
 from sse_ray.progress import say
 from sse_ray.storage import StoragePath
-from sse_ray.training.lease import leased
+from sse_ray.training.lease import LEASE, leased
 
 
 def run_study(file: Path, overrides: Layer, only: Sequence[str] | None, stop: Event) -> Comparison:
@@ -74,8 +74,8 @@ def _with_remaining_budget(config: Config) -> Config:
     """The cap is the study's, so a run may spend only what the others have not."""
     if config.budget.usd is None:
         return config
-    folder, own = config.run_dir.rsplit("/", 1)
-    others = [StoragePath(folder) / name for name in StoragePath(folder).names() if name not in (own, "lease.json")]
+    own = StoragePath(config.run_dir)
+    others = [own.parent / name for name in own.parent.names() if name not in (own.name, LEASE)]
     spent = sum(Budget(config.budget, run / SPEND).spent for run in others)
     budget = config.budget.model_copy(update={"usd": max(config.budget.usd - spent, 0)})
     return config.model_copy(update={"budget": budget})

@@ -34,6 +34,11 @@ def name_key(name: str) -> str:
     return " ".join(words(SUFFIX.sub("", name)))
 
 
+def is_wordlike_symbol(name: str) -> bool:
+    """The gene WAS is not the word "was", so such a name counts only in capitals."""
+    return name.isupper() and name.isalpha() and len(name) <= 4
+
+
 def common_key(said: list[str]) -> str:
     """What the everyday forms of one name share: "diabetes mellitus, type II" and "type 2 diabetes mellitus".
 

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from sse_ray.domain import TaskType
+from sse_ray.knowledge.words import is_wordlike_symbol
 from sse_ray.memory.settings import MemorySettings
 from sse_ray.memory.template import FIELDS, MAX_FIELD, Change, FieldName, Lesson, Proposal, Template
 from sse_ray.retrieval.encoder import Encoder
@@ -88,8 +89,7 @@ def anonymous(text: str, names: Iterable[str]) -> str:
     for name in sorted(
         {name for name in names if name and name.casefold() in folded}, key=lambda name: (-len(name), name)
     ):
-        # A symbol such as WAS or CAN must not take the ordinary word with it.
-        flags = re.NOFLAG if name.isupper() and name.isalpha() and len(name) <= 4 else re.IGNORECASE
+        flags = re.NOFLAG if is_wordlike_symbol(name) else re.IGNORECASE
         text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "<entity>", text, flags=flags)
     return text
 

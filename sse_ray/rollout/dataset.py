@@ -197,8 +197,7 @@ def read_manifest(folder: StoragePath) -> TreesManifest:
     if not (folder / MANIFEST).exists():
         raise InputError(f"trees: {folder} holds no finished collection of trees; name a run that has one")
     stored = (folder / MANIFEST).parsed(json.loads)
-    if stored.get("format") != 1:
-        check_format(folder, stored.get("format"), FORMAT)
+    check_format(folder, stored.get("format"), FORMAT)
     return TreesManifest(**stored)
 
 

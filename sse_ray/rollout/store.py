@@ -68,8 +68,7 @@ def read_table(
         about, table = json.loads(file.schema_arrow.metadata[b"sse_ray"]), file.read(columns, use_threads=False)
     except (pa.ArrowException, KeyError, TypeError) as error:
         raise InputError(f"{path} is not a file of trees: {error}") from None
-    if about["format"] != 1:
-        check_format(path, about["format"], FORMAT)
+    check_format(path, about["format"], FORMAT)
     if differences := [name for name, value in provenance.items() if about["provenance"].get(name) != value]:
         raise InputError(f"{path} was made with other {' and '.join(differences)} than the trees beside it")
     return table, about["failures"]

@@ -83,14 +83,13 @@ def _start_wandb(config: TrainStage, run: StoragePath) -> Any:
     import wandb
 
     entity, _, project = (config.wandb or "").rpartition("/")
-    name = run.uri.rstrip("/").rpartition("/")[2]
     try:
         board = wandb.init(
             entity or None,
             project,
             dir=cache_dir() if run.is_remote else run.uri,
-            name=name,
-            group=name,
+            name=run.name,
+            group=run.name,
             config=config.model_dump(mode="json"),
             reinit="create_new",
             settings=wandb.Settings(silent=True, console="off"),

@@ -14,16 +14,14 @@ import psutil
 from sse_ray.errors import InputError
 from sse_ray.storage import StoragePath
 
-LEASE_S = 30
+LEASE, LEASE_S = "lease.json", 30
 
 
 @contextmanager
 def leased(run: StoragePath) -> Iterator[None]:
     """Hold the folder by a lease that is renewed while the run lives. Object stores have no locks."""
-    lease, mine = (
-        run / "lease.json",
-        {"host": socket.gethostname(), "pid": os.getpid(), "born": psutil.Process().create_time()},
-    )
+    lease = run / LEASE
+    mine = {"host": socket.gethostname(), "pid": os.getpid(), "born": psutil.Process().create_time()}
     if (holder := _holder(lease)) and _is_alive(holder, lease):
         raise InputError(f"{run} is in use by another run (process {holder['pid']} on {holder['host']})")
     lease.write(json.dumps(mine | {"time": time.time()}))

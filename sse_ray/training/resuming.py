@@ -22,6 +22,7 @@ from sse_ray.rollout.dataset import MANIFEST, TreeDataset, read_manifest, trees_
 from sse_ray.rollout.settings import RewardSettings
 from sse_ray.settings import Settings, identity, input_files
 from sse_ray.storage import StoragePath, check_format, content_digest, digest, file_digest
+from sse_ray.training.lease import LEASE
 
 FORMAT = 2
 RECORD, SETTINGS = "run.json", "config.yaml"
@@ -90,8 +91,7 @@ def read_run(folder: StoragePath) -> StoredRun | None:
     if not (folder / RECORD).exists():
         return None
     record = (folder / RECORD).parsed(RunRecord.model_validate_json)
-    if record.format != 1:
-        check_format(folder, record.format, FORMAT)
+    check_format(folder, record.format, FORMAT)
     return StoredRun(folder, load_config(stored=yaml.safe_load((folder / SETTINGS).read())), record)
 
 
@@ -130,7 +130,7 @@ def check_same_release(stored: StoredRun, made_by: dict[str, str]) -> None:
 
 
 def check_unused(folder: StoragePath) -> None:
-    if others := set(folder.names()) - {"lease.json", SETTINGS}:
+    if others := set(folder.names()) - {LEASE, SETTINGS}:
         raise InputError(f"run_dir: {folder} is not a run, and holds other files, such as {min(others)}")
 
 

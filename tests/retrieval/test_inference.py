@@ -60,7 +60,7 @@ async def test_a_template_holds_the_path_that_explains_its_answers_and_shows_it(
     template = (await taught(env_of(graph=pharmacy))).memory.templates[0]
     assert {describe(path.pattern): path.precision for path in template.weighted_paths.paths}[BY_GENE] > 0.8
     assert BY_GENE in template.reasoning_flow == template.history[0].after
-    assert "if 10% of the edges are missing" in template.reasoning_flow
+    assert "10% of the edges are taken to be missing" in template.reasoning_flow
 
 
 async def test_a_pair_that_a_negated_row_denies_is_never_predicted(pharmacy, tmp_path):
