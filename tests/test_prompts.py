@@ -42,7 +42,7 @@ def test_a_prompt_of_ones_own_keeps_its_constant_lines_and_drops_a_line_whose_fi
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("critic.txt", "", "critic.txt is not named as a prompt is; the names are answer.txt"),
+        ("critic.txt", "", "critic.txt has no prompt's name; the names are answer.txt"),
         ("proxy.txt", "{gap}\nAction:", "names {gap}; the fields are {task_type}"),
         ("proxy.txt", "Choose.", "needs one of {task_type}"),
         ("proxy.txt", "Choose.\n{notes}", "a last line with none"),

@@ -16,7 +16,7 @@ INTRODUCTION = """\
 
 A job is a YAML file of these settings. Any of them can also follow a command as `key=value`, which wins over the file:
 
-    sse-ray train quickstart graph=kg.csv grpo.max_steps=50
+    sse-ray train quickstart graph=kg.csv grpo.max_steps=50 run_dir=runs/mine
 
 An unknown key is an error. Paths are relative to where the command is run. The defaults below are the program's; a \
 job such as the quickstart sets its own. A job file can have two more keys:

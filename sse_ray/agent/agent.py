@@ -50,7 +50,7 @@ class Agent:
             notes.append(f"{settings.hidden_edges:.0%} of the graph's edges are hidden.")
         both_plays_later = settings.later_rounds == "both" and settings.rounds > settings.branching_rounds
         if both_plays_later and settings.policy not in (None, Action.BOTH):
-            notes.append(f"The policy is fixed in the first {settings.branching_rounds} rounds; both plays the rest.")
+            notes.append(f"After round {settings.branching_rounds}, both sources are retrieved whatever the policy.")
         if settings.policy or not folder:
             return cls(env, FixedPolicy(settings.policy or Action.KG), notes)
         from sse_ray.proxy.scorer import local_policy

@@ -220,7 +220,7 @@ def status_of(episode: Episode, linker: Linker) -> tuple[Status, str]:
     if missing:
         return "not_found", f"Not recorded: {missing}{INCOMPLETE}{hidden}"
     if own and own.total and not own.answers:
-        return "not_found", f"There are {own.total:,} answers, and the offset passes them all."
+        return "not_found", f"There are {own.total:,} answers, and the offset is beyond the last."
     if own and own.truncated:
         return "not_found", "The search was cut before it could settle this, so the graph may hold an answer."
     return "not_found", "The evidence that was retrieved gives no answer."

@@ -110,7 +110,7 @@ def _download(location: str) -> tuple[StoragePath, Path]:
         return StoragePath(f"{HUB}{name}@{commit}"), Path(snapshot_download(name, revision=commit))
     except Exception as error:  # The hub's client raises many unrelated kinds.
         raise InputError(
-            f"{location} is not an agent that the hub will give you (a private one needs `hf auth login`): "
+            f"{location} is not an agent that can be downloaded (a private one needs `hf auth login`): "
             f"{first_line(error)}"
         ) from None
 

@@ -33,12 +33,12 @@ def prose(answer: Answer) -> Iterator[str]:
     if answer.candidates:
         yield "Did you mean: " + "; ".join(map(_candidate, answer.candidates))
     if answer.similar:
-        yield "\nClosely named, and left out: " + "; ".join(f"{near.name} ({near.edges})" for near in answer.similar)
+        yield "\nSimilar names left out (edges): " + "; ".join(f"{near.name} ({near.edges})" for near in answer.similar)
     if answer.suggestions:
         yield from ("\nYou could ask:", *(f"- {question}" for question in answer.suggestions))
     actions = ", ".join(played.action for played in answer.rounds) or "none"
     spent = f"; {answer.usage.calls} model calls, {answer.usage.tokens:,} tokens" if answer.roles != "graph" else ""
-    yield f"\nGraph {answer.graph}; {answer.roles} roles; policy {answer.policy}; rounds: {actions}{spent}"
+    yield f"\nGraph: {answer.graph}; roles: {answer.roles}; policy: {answer.policy}; actions: {actions}{spent}"
     yield from (*answer.notes, answer.notice)
 
 
@@ -62,7 +62,7 @@ def _extent(answer: Answer) -> str:
     if len(answer.answers) < answer.total:
         text = f"{f'{answer.offset + 1:,} to ' if answer.offset else ''}{last:,} of {text}"
     if answer.truncated:
-        text += ", cut by the budget" + (f"; for the rest, ask with the offset {last}" if last < answer.total else "")
+        text += ", cut at a limit" + (f"; for the rest, ask with the offset {last}" if last < answer.total else "")
     return text
 
 

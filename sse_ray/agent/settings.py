@@ -25,9 +25,9 @@ class RoundSettings(GraphSettings):
     """A folder of your own prompts, which replace the built-in ones of the same name."""
     retrieval: RetrievalSettings = RetrievalSettings()
     rounds: int = Field(4, ge=1, le=16)
-    """The most rounds of retrieving, answering and reviewing that a question gets."""
+    """The most rounds of retrieving, answering and reviewing that a question gets: 1 to 16."""
     branching_rounds: PositiveInt = Field(2, le=3)
-    """In how many of the first rounds training tries all four actions."""
+    """In how many of the first rounds training tries all four actions: 1 to 3."""
     later_rounds: Literal["both", "policy"] = "both"
     """What is retrieved after the branching rounds: always `both` sources, or what the `policy` chooses. Answering
     without an agent folder defaults to `policy`."""
@@ -46,4 +46,4 @@ class AgentSettings(RoundSettings):
 
     proxy: ProxySettings = ProxySettings()
     policy: Action | None = None
-    """An action to take in every round instead of asking the Proxy, for `ask`, `eval` and `serve`."""
+    """A fixed action to take wherever the Proxy would choose, for `ask`, `eval` and `serve`."""

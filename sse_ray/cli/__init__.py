@@ -108,14 +108,14 @@ def submit(job: Job, overrides: Overrides = None, dry_run: DryRun = False, rehea
 
 @app.command()
 def study(
-    file: Annotated[Path, typer.Argument(help="A YAML file that lists the variants, or a shipped study's name.")],
+    file: Annotated[Path, typer.Argument(help="A study's YAML file, or a shipped one such as studies/laptop.")],
     overrides: Overrides = None,
-    only: Annotated[list[str] | None, typer.Option(help="Run only the variant of this name. Repeat for more.")] = None,
-    run: Annotated[bool, typer.Option(help="Run the variants that have no result yet. --no-run only prints.")] = True,
+    only: Annotated[list[str] | None, typer.Option(help="Run only the row of this name. Repeat for more.")] = None,
+    run: Annotated[bool, typer.Option(help="Run the rows that have no result yet. --no-run only prints.")] = True,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """Run several variants of a job, and compare them in one table."""
+    """Run variants of a job, and compare them as rows of one table."""
     from sse_ray.config import shipped
     from sse_ray.experiments.study import estimate_study, run_study
 
@@ -129,7 +129,7 @@ def study(
 
 @app.command()
 def replay(
-    run: Annotated[str, typer.Argument(help="A run's folder, or its trees.")],
+    run: Annotated[str, typer.Argument(help="A run's folder, or its trees/ folder.")],
     overrides: Overrides = None,
     agent: Annotated[
         list[str] | None, typer.Option(help="An agent's folder. Repeat for more. By default, the run's own.")
@@ -197,7 +197,7 @@ def evaluate(
     allow_trained: AllowTrained = False,
     out: Annotated[Path | None, typer.Option(help="The folder for predictions. By default, one in the cache.")] = None,
     by: Annotated[list[str] | None, typer.Option(help="A column to group the scores by. Repeat for more.")] = None,
-    worst: Annotated[int, typer.Option(min=0, help="How many of the worst cases to show.")] = 5,
+    worst: Annotated[int, typer.Option(min=0, help="How many of the lowest-scoring questions to show.")] = 5,
     as_json: Json = False,
 ) -> None:
     """Score an agent, or a fixed policy, on a set of questions."""
@@ -218,8 +218,8 @@ def serve(
     overrides: Overrides = None,
     agent: AgentDir = None,
     graph: GraphName = None,
-    port: Annotated[int | None, typer.Option(help="By default, 8000.")] = None,
-    host: Annotated[str | None, typer.Option(help="By default, 127.0.0.1. Serving to others needs a key.")] = None,
+    port: Annotated[int | None, typer.Option(help="The port. By default, 8000.")] = None,
+    host: Annotated[str | None, typer.Option(help="By default, 127.0.0.1. Others need SSE_RAY_API_KEY.")] = None,
 ) -> None:
     """Serve an agent's web page and HTTP API, with Ray Serve."""
     from sse_ray.serving.deployment import run_server

@@ -15,7 +15,7 @@ Graph = Annotated[str, typer.Argument(help="A file of the graph's edges, or hpo 
 
 @data.command()
 def download(names: Annotated[list[str], typer.Argument(help="primekg (a graph) or biohopr (questions).")]) -> None:
-    """Fetch public data sets into the cache, checking their checksums."""
+    """Fetch public data sets into the cache. Their checksums are checked."""
     from sse_ray.knowledge.formats.datasets import DATA_SETS, locate
 
     if unknown := [name for name in names if name not in DATA_SETS]:

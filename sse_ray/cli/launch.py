@@ -135,7 +135,7 @@ def _introduce_machine(config: Config) -> None:
         raise InputErrors(*problems)
     with suppress(InputError):  # The job itself says that it does not fit, among its other problems.
         scorer = place_on_cluster(config).proxy.scorer
-        print(f"Back ends: roles {config.roles}, scorer {scorer}, learner DeepSpeed ZeRO-3")
+        print(f"Back ends: roles={config.roles}, proxy.scorer={scorer}, and DeepSpeed ZeRO-3 to train")
     memory = psutil.virtual_memory().total / 1e9
     print(f"Python {python_version()}, {os.cpu_count()} cores, {memory:.0f} GB, compiler {_compiler() or 'not needed'}")
 

@@ -12,16 +12,16 @@ if TYPE_CHECKING:
     from sse_ray.config import Config
 
 Job = Annotated[Path, typer.Argument(help="A YAML file of settings, or a shipped job's name such as quickstart.")]
-Overrides = Annotated[list[str] | None, typer.Argument(help="Settings, such as seed=1.", metavar="[KEY=VALUE]...")]
+Overrides = Annotated[list[str] | None, typer.Argument(help="Settings; see the manual.", metavar="[KEY=VALUE]...")]
 AgentDir = Annotated[
     str | None,
-    typer.Option("--agent", help="A trained agent's folder, or hf://OWNER/NAME. Without one, only the graph is used."),
+    typer.Option("--agent", help="A trained agent's folder, or hf://OWNER/NAME. Without one, the graph is searched."),
 ]
 GraphName = Annotated[str | None, typer.Option("--graph", help="A file of the graph's edges, or hpo or primekg.")]
 Split = Annotated[
-    Literal["all", "train", "validation", "held_out"] | None, typer.Option(help="The part of the questions to score.")
+    Literal["all", "train", "validation", "held_out"] | None, typer.Option(help="The split of questions to score.")
 ]
-AllowTrained = Annotated[bool, typer.Option("--allow-trained", help="Also score questions that it trained on.")]
+AllowTrained = Annotated[bool, typer.Option("--allow-trained", help="Score training questions too.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Estimate the job's cost and list its problems, for free.")]
 Rehearse = Annotated[bool, typer.Option("--rehearse", help="Try each stage briefly, then forecast time and cost.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]

@@ -59,7 +59,7 @@ def as_query(
     if not entity and not path:
         return query
     if query is not None or not entity:
-        raise InputError("give an entity with the path, and no other query")
+        raise InputError("a path needs an entity to start from, and neither can be given beside a query")
     return {"entity": entity, "type": entity_type, "path": [path] if isinstance(path, str) else path}
 
 

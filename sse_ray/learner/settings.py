@@ -30,7 +30,7 @@ class GrpoSettings(Settings):
     max_steps: PositiveInt | None = None
     """Ends GRPO after this many steps, if its epochs have more."""
     advantage: Literal["expected", "zscore"] = "expected"
-    """`expected` is an action's expected reward less its state's. `zscore` is the paper's: a path's reward,
+    """`expected` is an action's expected reward minus its state's. `zscore` is the paper's: a path's reward,
     standardised among its question's paths."""
     updates: PositiveInt = 2
     """Optimizer updates on each batch. With only one, `grpo.clip` has no effect."""

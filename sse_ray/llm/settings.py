@@ -18,7 +18,7 @@ class ModelSettings(Settings):
     temperature: NonNegativeFloat | None = None
     """If unset, the provider's default. A value that the model cannot take is refused before any call."""
     reasoning_effort: str | None = None
-    """How much a reasoning model thinks, such as `low`. It is defaulted and checked as the temperature is."""
+    """How much a reasoning model thinks, such as `low`. Defaults and refusals are as for `llm.temperature`."""
     max_tokens: Annotated[PositiveInt, OPERATIONAL] = 4096
     """The most tokens in a reply, thinking included."""
     usd_per_million: Annotated[tuple[NonNegativeFloat, NonNegativeFloat] | None, OPERATIONAL] = None
@@ -46,8 +46,8 @@ class LlmSettings(ModelSettings):
     patience_s: Annotated[NonNegativeFloat | None, OPERATIONAL] = None
     """For how many seconds a failing call is retried. If unset, 900 on Ray workers and 15 elsewhere."""
     cache: Annotated[str | None, OPERATIONAL] = None
-    """A folder or URI that keeps finished calls, so that none is paid for twice; runs can share one. If unset, your
-    cache folder. A run keeps a copy of its own in `calls/` too."""
+    """A folder or URI that keeps finished calls, so that none is paid for twice; runs can share one. If unset,
+    `calls/` in `SSE_RAY_CACHE`. A run keeps a copy of its own in `calls/` too."""
 
     def of(self, role: Role) -> ModelSettings:
         shared, own = self.model_dump(include=set(ModelSettings.model_fields)), getattr(self, role)

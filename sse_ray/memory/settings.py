@@ -14,7 +14,7 @@ class MemorySettings(Settings):
     """What happens to a template that the Critic faults: `edit` changes the fields that it named, and `rewrite` writes
     the template anew."""
     edit_threshold: float = Field(0.75, ge=0, le=1)
-    """A successful episode updates its nearest template if their match scores at least this. Otherwise it makes a new
-    template."""
+    """A successful episode updates the template of its task type if their fit is at least this. Otherwise it makes a
+    new template."""
     capacity: PositiveInt = 512
     """The most templates kept. Beyond it, the one with the fewest successes is dropped."""

@@ -17,7 +17,7 @@ def own_prompts(folders: Folders) -> dict[str, str]:
             raise InputError(f"prompts: {folder} is not a folder; `sse-ray prompts {folder}` makes one to edit")
         for file in sorted(folder.glob("[!.]*")):
             if file.name not in known:
-                raise InputError(f"prompts: {file} is not named as a prompt is; the names are {', '.join(known)}")
+                raise InputError(f"prompts: {file} has no prompt's name; the names are {', '.join(known)}")
             try:
                 text = file.read_text("utf-8-sig").strip()
             except UnicodeError:

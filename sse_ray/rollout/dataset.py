@@ -170,9 +170,9 @@ class TreeDataset:
         made, notes = self.manifest.settings, []
         if made["rounds"] > made["branching_rounds"]:
             who = "Only for PPO and the per-state best" if is_proxy_led else "For every policy"
-            notes.append(f"{who}, both plays the rounds after the first {made['branching_rounds']}.")
+            notes.append(f"{who}, both sources are retrieved after round {made['branching_rounds']}.")
         if not self.manifest.is_current:
-            notes.append("An earlier release made these trees, so the agent may act a little otherwise when asked.")
+            notes.append("An earlier release made these trees, so the agent may behave a little differently today.")
         if seen := count_seen(self.held_out.question_keys(), self.manifest.trained_on):
             notes.append(f"The split is by row, and {seen:,} held-out questions repeat one that was trained on.")
         return notes

@@ -51,8 +51,8 @@ def test_a_run_s_trees_keep_its_reward_and_a_damaged_file_is_named(trained, tmp_
 
 
 def test_results_say_that_both_played_the_last_round(trained):
-    assert "For every policy, both plays the rounds after the first 2." in trained[1]
-    assert "both plays the rest" in cli("eval", "--agent", trained[0], "policy=none").stdout
+    assert "For every policy, both sources are retrieved after round 2." in trained[1]
+    assert "whatever the policy" in cli("eval", "--agent", trained[0], "policy=none").stdout
 
 
 def test_replay_refuses_what_would_mislead(trained, tmp_path):
