@@ -24,10 +24,10 @@ def measure(scratch: Path) -> dict[str, Any]:
         run = sse_ray.open_run(RUN)
         questions = [drawn.request.text for drawn in draw_questions(run.agent.env.linker, PROXY_QUESTIONS, seed=11)]
         figures["quickstart"] = {
-            "results": _seconds(lambda: run.results),
-            "metrics": _seconds(lambda: run.metrics),
-            "trees()": _seconds(run.trees),
-            f"ask_many, {PROXY_QUESTIONS} questions": _seconds(lambda: run.agent.ask_many(questions)),
+            "results": seconds(lambda: run.results),
+            "metrics": seconds(lambda: run.metrics),
+            "trees()": seconds(run.trees),
+            f"ask_many, {PROXY_QUESTIONS} questions": seconds(lambda: run.agent.ask_many(questions)),
         }
     return figures
 
@@ -37,9 +37,9 @@ def _questions(count: int) -> dict[str, float]:
     drawn = draw_questions(agent.env.linker, count, seed=count)
     frame = pd.DataFrame({"question": one.request.text, "answers": one.answers, "hops": one.hops} for one in drawn)
     return {
-        "ask_many": _seconds(lambda: answers.extend(agent.ask_many(list(frame["question"])))),
-        "to_frame": _seconds(lambda: sse_ray.to_frame(answers)),
-        "evaluate": _seconds(lambda: sse_ray.evaluate(frame, by=["hops"])),
+        "ask_many": seconds(lambda: answers.extend(agent.ask_many(list(frame["question"])))),
+        "to_frame": seconds(lambda: sse_ray.to_frame(answers)),
+        "evaluate": seconds(lambda: sse_ray.evaluate(frame, by=["hops"])),
     }
 
 
@@ -67,10 +67,10 @@ def _layouts(folder: Path, rows: int) -> dict[str, float]:
     plain[:WORKBOOK_ROWS].to_excel(folder / "edges.xlsx", index=False)
     files = ("kgx_edges.tsv", "neo4j_edges.tsv", "drkg.tsv", "edges.jsonl", "edges.xlsx")
     graphs = {name: folder / name for name in files} | {"DataFrame": plain}
-    return {name: _seconds(lambda graph=graph: sse_ray.load(graph=graph)) for name, graph in graphs.items()}
+    return {name: seconds(lambda graph=graph: sse_ray.load(graph=graph)) for name, graph in graphs.items()}
 
 
-def _seconds(work: Callable[[], object]) -> float:
+def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start

@@ -1,4 +1,4 @@
-"""Writing and opening the report of a run with 400 and with 20,000 held-out questions."""
+"""A run with 400 and with 20,000 held-out questions: writing and opening its report, its frames, and `replay`."""
 
 import asyncio
 import re
@@ -13,6 +13,8 @@ from typing import Any
 
 from playwright.sync_api import Browser, expect, sync_playwright
 
+import sse_ray
+from benchmarks import commands, library
 from benchmarks.states import real_trees
 from sse_ray.rollout.tree import Tree
 from tests.runs import choosing, write_run
@@ -38,8 +40,19 @@ def measure(scratch: Path) -> dict[int, Any]:
         trees = [_copy(real[number % len(real)], number // len(real)) for number in range(size)]
         write_run(scratch / str(size), trees, policies)
     for size in SIZES:
-        figures[size] = measure_report(scratch / str(size), size)
+        figures[size] = measure_report(scratch / str(size), size) | _other_uses(scratch / str(size))
     return figures
+
+
+def _other_uses(folder: Path) -> dict[str, float]:
+    """The run has no agent, so `replay` compares the fixed actions and the per-state best."""
+    run = sse_ray.open_run(folder)
+    return {
+        "results_s": library.seconds(lambda: run.results),
+        "trees_s": library.seconds(run.trees),
+        "replay_s": commands.seconds("replay", folder),
+        "replay_with_function_s": commands.seconds("replay", folder, "reward.function=examples.token_reward:reward"),
+    }
 
 
 def measure_report(run: Path, size: int) -> dict[str, float]:
