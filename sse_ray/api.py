@@ -19,7 +19,7 @@ from sse_ray.agent.answer import Answer
 from sse_ray.concurrency import LoopThread
 from sse_ray.config import GRAPH_KEYS, flatten, load_config, nest_all, read_layer, shipped
 from sse_ray.errors import InputError
-from sse_ray.evaluation.results import StoredResults, compare_policies, config_of, read_path_rewards, trees_of_run
+from sse_ray.evaluation.results import StoredResults, compare_policies, config_of, trees_of_run, with_rewards
 from sse_ray.evaluation.run import run_evaluation
 from sse_ray.progress import heartbeat
 from sse_ray.questions.splits import Part
@@ -68,11 +68,7 @@ class Run:
         config, rows = config_of(self.folder, {}), []
         dataset = TreeDataset(trees_of_run(self.folder, config), config.reward, with_answers=True)
         for part, split in dataset.splits.items():
-            for batch in split.in_order():
-                if config.reward.function:
-                    rewards = read_path_rewards(self.folder, batch.ids)
-                else:
-                    rewards = batch.path_rewards(config.reward)
+            for batch, rewards in with_rewards(self.folder, split, config.reward):
                 rows += [row for tree in batch.trees for row in _branch_rows(part, tree, rewards.get(tree.id, ()))]
         return pd.DataFrame(rows)
 

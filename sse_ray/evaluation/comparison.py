@@ -44,14 +44,13 @@ class Comparison(BaseModel):
 
 def compare(policies: Iterable[tuple[str, BySeed]], baseline: tuple[str, BySeed], metric: Metric) -> list[ComparedRow]:
     """Seeds are pooled. A bridge is one cluster in all of them, so asking it again adds no certainty."""
-    against = _sample(_pooled(baseline[1]), metric)
+    against = _sample(baseline[1], metric)
     return [_row(name, by_seed, {} if name == baseline[0] else against, metric) for name, by_seed in policies]
 
 
 def _row(name: str, by_seed: BySeed, against: Sample, metric: Metric) -> ComparedRow:
-    gains = {seed: paired(_sample(_pooled({seed: own}), metric), against) for seed, own in by_seed.items()}
-    results = _pooled(by_seed)
-    sample = _sample(results, metric)
+    gains = {seed: paired(_sample({seed: own}, metric), against) for seed, own in by_seed.items()}
+    results, sample = _pooled(by_seed), _sample(by_seed, metric)
     return ComparedRow(
         name=name,
         seeds=list(by_seed),
@@ -64,7 +63,9 @@ def _row(name: str, by_seed: BySeed, against: Sample, metric: Metric) -> Compare
     )
 
 
-def _pooled(by_seed: BySeed) -> list[Result]:
+def _pooled(by_seed: BySeed) -> Sequence[Result]:
+    if len(by_seed) == 1:  # Its ids are already distinct, and copying results is slow.
+        return next(iter(by_seed.values()))
     return [
         replace(result, id=f"{seed}/{result.id}", partner=result.partner and f"{seed}/{result.partner}")
         for seed, results in by_seed.items()
@@ -72,10 +73,11 @@ def _pooled(by_seed: BySeed) -> list[Result]:
     ]
 
 
-def _sample(results: Sequence[Result], metric: Metric) -> Sample:
+def _sample(by_seed: BySeed, metric: Metric) -> Sample:
     if metric == "reward":
-        return {result.id: Observation(result.cluster, result.reward) for result in results}
+        return {f"{seed}/{one.id}": Observation(one.cluster, one.reward) for seed in by_seed for one in by_seed[seed]}
     return {
-        near.id: Observation(near.cluster, 100 * PAIR_METRICS["both_cor"](near, far))
+        f"{seed}/{near.id}": Observation(near.cluster, 100 * PAIR_METRICS["both_cor"](near, far))
+        for seed, results in by_seed.items()
         for near, far in pairs(results, Cardinality.ONE)
     }

@@ -6,6 +6,7 @@ All but the summary is compressed, in blocks that the page unpacks as it needs t
 import gzip
 import json
 from base64 import b64encode
+from functools import partial
 from math import exp
 from pathlib import Path
 from string import Template
@@ -30,8 +31,8 @@ from sse_ray.evaluation.results import (
     config_of,
     open_trees,
     read_about,
-    read_path_rewards,
     read_templates,
+    with_rewards,
 )
 from sse_ray.rollout.dataset import TreeDataset
 from sse_ray.rollout.replay import Result
@@ -51,25 +52,24 @@ def write_report(run: StoragePath) -> None:
     about, results = read_about(run), StoredResults(run)
     reward = RewardSettings(**about["reward"])
     dataset, blocks, questions = open_trees(run, reward), [], []
-    for number, batch in enumerate(dataset.held_out.in_order() if dataset else ()):
-        rewards = read_path_rewards(run, batch.ids) if reward.function else batch.path_rewards(reward)
+    for number, (batch, rewards) in enumerate(with_rewards(run, dataset.held_out, reward) if dataset else ()):
         blocks.append(_block(f"trees-{number}", _json({"trees": batch.trees, "rewards": rewards})))
         questions += [(tree.id, tree.question, number) for tree in batch.trees]
-    played = {policy: [_played(result, policy) for result in own] for policy, own in results.items()}
+    played = {policy: map(partial(_played, policy), own) for policy, own in results.items()}
     blocks.append(_block("questions-data", _json({"questions": questions, "played": played})))
     blocks.append(_block("plotly", get_plotlyjs().encode()))
     page = Template((PAGE / "report.html").read_text("utf-8")).substitute(
         css=(PAGE / "report.css").read_text("utf-8"),
         js="\n".join((PAGE / name).read_text("utf-8") for name in SCRIPTS),
         # With no "<" in it, the summary cannot end its script element, whatever a name says.
-        summary=_json(_summary(run, about, dataset)).decode().replace("<", "\\u003c"),
+        summary=_json(_summary(run, about, results, dataset)).decode().replace("<", "\\u003c"),
         blocks="\n".join(blocks),
     )
     (run / "report.html").write(page)
 
 
-def _summary(run: StoragePath, about: dict[str, Any], dataset: TreeDataset | None) -> dict[str, Any]:
-    results, metrics, version = StoredResults(run), run / "metrics.jsonl", run / "results" / VERSION
+def _summary(run: StoragePath, about: dict[str, Any], results: StoredResults, dataset: TreeDataset | None) -> dict[str, Any]:
+    metrics, version = run / "metrics.jsonl", run / "results" / VERSION
     rows = compare_policies(results)
     return {
         # A failure's reason stays out, since a provider's message may name a server or an account.
@@ -106,7 +106,7 @@ def _settings(config: Config, dataset: TreeDataset | None) -> dict[str, Any]:
     return {key: value for key, value in flatten(without_paths(settings)) if key not in addresses}
 
 
-def _played(result: Result, policy: str) -> tuple[object, ...]:
+def _played(policy: str, result: Result) -> tuple[object, ...]:
     """A row without names, since a large run has hundreds of thousands. `questions.js` names its items."""
     log_probabilities = result.action_scores if policy in (BEFORE, SFT, AFTER) else ()
     probabilities = [[round(exp(score), 3) for score in row] for row in log_probabilities]

@@ -1,7 +1,7 @@
 """A run's held-out results: each policy's on every question, and what made them."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
 from itertools import chain
@@ -18,13 +18,14 @@ from sse_ray.domain import ACTIONS
 from sse_ray.evaluation.comparison import ComparedRow, compare
 from sse_ray.evaluation.metrics import averages
 from sse_ray.memory.memory import Memory
-from sse_ray.rollout.dataset import MANIFEST, PathRewards, TreeDataset, trees_in
+from sse_ray.rollout.dataset import MANIFEST, PathRewards, TreeBatch, TreeDataset, TreeSplit, trees_in
 from sse_ray.rollout.replay import Result
 from sse_ray.rollout.settings import RewardSettings
 from sse_ray.storage import StoragePath
 
 BEFORE, SFT, AFTER, PPO, BEST = "untrained", "sft", "grpo", "ppo", "best"
 PATH_REWARDS, VERSION = "path_rewards.parquet", "version.txt"
+REWARDS_SCHEMA = pa.schema({"id": pa.string(), "rewards": pa.list_(pa.float64())})
 TITLES = {BEFORE: "Untrained Proxy", SFT: "SFT", AFTER: "GRPO", PPO: "PPO, no LLM"}
 TITLES |= {action.value: f"Fixed {action}" for action in ACTIONS} | {BEST: "Per-state best"}
 
@@ -35,14 +36,15 @@ def write_results(run: StoragePath, policy: str, results: list[Result]) -> None:
 
 
 class StoredResults(Mapping[str, list[Result]]):
-    """A run's results by policy. Each policy's are read when asked for, so that they are not all held at once."""
+    """A run's results by policy. Each policy's are read when they are first asked for."""
 
     def __init__(self, run: StoragePath) -> None:
         files = {policy: run / "results" / f"{policy}.json" for policy in TITLES}
         self._files = {policy: file for policy, file in files.items() if file.exists()}
+        self._read = cache(lambda file: file.parsed(_results().validate_json))
 
     def __getitem__(self, policy: str) -> list[Result]:
-        return self._files[policy].parsed(_results().validate_json)
+        return self._read(self._files[policy])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._files)
@@ -53,20 +55,20 @@ class StoredResults(Mapping[str, list[Result]]):
 
 def write_path_rewards(run: StoragePath, dataset: TreeDataset, reward: RewardSettings) -> None:
     """What the user's function gives every path, so that the run can be read later without running that function."""
-    schema = pa.schema({"id": pa.string(), "rewards": pa.list_(pa.float64())})
-    with (run / "results" / PATH_REWARDS).writing() as file, pq.ParquetWriter(file, schema) as writer:
+    with (run / "results" / PATH_REWARDS).writing() as file, pq.ParquetWriter(file, REWARDS_SCHEMA) as writer:
         for batch in chain.from_iterable(split.in_order() for split in dataset.splits.values()):
             rewards = batch.path_rewards(reward)
-            writer.write_table(pa.table([list(rewards), list(rewards.values())], schema=schema))
+            writer.write_table(pa.table([list(rewards), list(rewards.values())], schema=REWARDS_SCHEMA))
 
 
-def read_path_rewards(run: StoragePath, ids: Iterable[str]) -> PathRewards:
-    """There are none if the function has failed."""
-    if not (stored := run / "results" / PATH_REWARDS).exists():
-        return {}
-    with stored.reading() as file:
-        table = pq.read_table(file, filters=pc.field("id").isin(pa.array(ids, pa.string())))
-    return dict(zip(*table.to_pydict().values(), strict=True))
+def with_rewards(run: StoragePath, split: TreeSplit, reward: RewardSettings) -> Iterator[tuple[TreeBatch, PathRewards]]:
+    """A few at a time. A user's function is not run: its rewards are those stored, and none if it has failed."""
+    file, stored = run / "results" / PATH_REWARDS, REWARDS_SCHEMA.empty_table()
+    if reward.function and file.exists():
+        stored = pq.read_table(pa.BufferReader(file.read())).combine_chunks()
+    for batch in split.in_order():
+        own = stored.filter(pc.field("id").isin(batch.ids)).to_pydict().values()
+        yield batch, dict(zip(*own, strict=True)) if reward.function else batch.path_rewards(reward)
 
 
 def read_about(run: StoragePath) -> dict[str, Any]:
