@@ -93,7 +93,8 @@ def _from_other_sources(scratch: Path, rows: int) -> dict[str, float]:
         edges.to_sql("edges", connection, index=False)
         connection.executescript("CREATE INDEX heads ON edges (head); CREATE INDEX tails ON edges (tail)")
     ask = "ask", f"Which drugs treat {tails[0]}?", "--graph", graph
-    evaluate, retriever = ("eval", f"graph={graph}", "split.drawn=100"), "retrieval.retriever=examples.sqlite_retriever:edges"
+    evaluate = "eval", f"graph={graph}", "split.drawn=100"
+    retriever = "retrieval.retriever=examples.sqlite_retriever:edges"
     return {
         "data describe, first time": seconds("data", "describe", graph),
         "data describe": seconds("data", "describe", graph),

@@ -22,12 +22,15 @@ def measure(scratch: Path) -> dict[str, Any]:
     figures |= {f"{count:,} questions": _questions(count) for count in (10, 2000)}
     if RUN.exists():
         run = sse_ray.open_run(RUN)
-        questions = [drawn.request.text for drawn in draw_questions(run.agent.env.linker, PROXY_QUESTIONS, seed=11)]
+        drawn = draw_questions(run.agent.env.linker, 2 * PROXY_QUESTIONS, seed=11)
+        texts = [one.request.text for one in drawn]
+        first, later = texts[:PROXY_QUESTIONS], texts[PROXY_QUESTIONS:]
         figures["quickstart"] = {
             "results": seconds(lambda: run.results),
             "metrics": seconds(lambda: run.metrics),
             "trees()": seconds(run.trees),
-            f"ask_many, {PROXY_QUESTIONS} questions": seconds(lambda: run.agent.ask_many(questions)),
+            f"ask_many, {PROXY_QUESTIONS} questions": seconds(lambda: run.agent.ask_many(first)),
+            f"ask_many, {PROXY_QUESTIONS} more": seconds(lambda: run.agent.ask_many(later)),
         }
     return figures
 

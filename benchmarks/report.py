@@ -21,13 +21,10 @@ from tests.runs import choosing, write_run
 
 SIZES = (400, 20_000)
 OPENINGS = 3
-WRITE = """
-import sys, time
-from sse_ray.evaluation.report import write_report
-from sse_ray.storage import StoragePath
-start = time.perf_counter()
-write_report(StoragePath(sys.argv[1]))
-print("Seconds:", time.perf_counter() - start, open("/proc/self/status").read())
+WITH_PEAK_MEMORY = """
+import atexit, runpy
+atexit.register(lambda: print(open("/proc/self/status").read()))
+runpy.run_module("sse_ray", run_name="__main__")
 """
 
 
@@ -56,8 +53,9 @@ def _other_uses(folder: Path) -> dict[str, float]:
 
 
 def measure_report(run: Path, size: int) -> dict[str, float]:
-    written = subprocess.check_output([sys.executable, "-c", WRITE, str(run)], text=True)
-    seconds, peak_kb = map(float, re.findall(r"(?:Seconds|VmHWM):\s*([\d.]+)", written))
+    start = time.perf_counter()
+    printed = subprocess.check_output([sys.executable, "-c", WITH_PEAK_MEMORY, "report", str(run)], text=True)
+    seconds, peak_kb = time.perf_counter() - start, float(re.findall(r"VmHWM:\s*(\d+)", printed)[0])
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium") or shutil.which("google-chrome"))
         openings = [_open(browser, run / "report.html", size) for _ in range(OPENINGS)]
