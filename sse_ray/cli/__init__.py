@@ -1,5 +1,6 @@
 """The command line: a thin shell, which imports only what its command uses."""
 
+import gc
 import json
 import os
 import signal
@@ -277,6 +278,7 @@ def _fail(*messages: str, status: int = 1) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # At Python's default, looking for garbage takes half the time of reading trees.
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", str(int(not sys.stderr.isatty())))
     try:
         sys.exit(app(prog_name="sse-ray", standalone_mode=False))

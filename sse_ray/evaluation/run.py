@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import starmap
 from pathlib import Path
@@ -49,7 +49,7 @@ WORST = 5
 class Evaluation:
     summary: dict[str, Any]
     """What `sse-ray eval --json` prints."""
-    predictions: list[dict[str, Any]]
+    predictions: list[dict[str, Any]] = field(repr=False)
     """The lines of predictions.jsonl, in the questions' order."""
 
 
