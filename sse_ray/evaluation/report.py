@@ -49,8 +49,7 @@ COLLECTION_KEYS = (*dict(flatten(stored_settings(Config()))), "hidden_edges", "o
 def write_report(run: StoragePath) -> None:
     if not (run / "results" / "about.json").exists():
         raise InputError(f"{run} is not a run, or has no results yet")
-    about, results = read_about(run), StoredResults(run)
-    reward = RewardSettings(**about["reward"])
+    results, reward = StoredResults(run), RewardSettings(**read_about(run)["reward"])
     dataset, blocks, questions = open_trees(run, reward), [], []
     for number, (batch, rewards) in enumerate(with_rewards(run, dataset.held_out, reward) if dataset else ()):
         blocks.append(_block(f"trees-{number}", _json({"trees": batch.trees, "rewards": rewards})))
@@ -62,15 +61,15 @@ def write_report(run: StoragePath) -> None:
         css=(PAGE / "report.css").read_text("utf-8"),
         js="\n".join((PAGE / name).read_text("utf-8") for name in SCRIPTS),
         # With no "<" in it, the summary cannot end its script element, whatever a name says.
-        summary=_json(_summary(run, about, results, dataset)).decode().replace("<", "\\u003c"),
+        summary=_json(_summary(run, results, dataset)).decode().replace("<", "\\u003c"),
         blocks="\n".join(blocks),
     )
     (run / "report.html").write(page)
 
 
-def _summary(run: StoragePath, about: dict[str, Any], results: StoredResults, dataset: TreeDataset | None) -> dict[str, Any]:
+def _summary(run: StoragePath, results: StoredResults, dataset: TreeDataset | None) -> dict[str, Any]:
     metrics, version = run / "metrics.jsonl", run / "results" / VERSION
-    rows = compare_policies(results)
+    about, rows = read_about(run), compare_policies(results)
     return {
         # A failure's reason stays out, since a provider's message may name a server or an account.
         **{key: about[key] for key in ("setting", "graph", "roles", "matching_encoder", "reward", "growth")},

@@ -8,7 +8,6 @@ from itertools import chain
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import yaml
 from pydantic import ConfigDict, TypeAdapter
@@ -63,12 +62,14 @@ def write_path_rewards(run: StoragePath, dataset: TreeDataset, reward: RewardSet
 
 def with_rewards(run: StoragePath, split: TreeSplit, reward: RewardSettings) -> Iterator[tuple[TreeBatch, PathRewards]]:
     """A few at a time. A user's function is not run: its rewards are those stored, and none if it has failed."""
-    file, stored = run / "results" / PATH_REWARDS, REWARDS_SCHEMA.empty_table()
-    if reward.function and file.exists():
-        stored = pq.read_table(pa.BufferReader(file.read())).combine_chunks()
+    if not reward.function:
+        yield from ((batch, batch.path_rewards(reward)) for batch in split.in_order())
+        return
+    file = run / "results" / PATH_REWARDS
+    stored = pq.read_table(pa.BufferReader(file.read())) if file.exists() else REWARDS_SCHEMA.empty_table()
+    rewards = dict(zip(stored["id"].to_pylist(), stored["rewards"], strict=True))
     for batch in split.in_order():
-        own = stored.filter(pc.field("id").isin(batch.ids)).to_pydict().values()
-        yield batch, dict(zip(*own, strict=True)) if reward.function else batch.path_rewards(reward)
+        yield batch, {tree.id: rewards[tree.id].as_py() for tree in batch.trees if tree.id in rewards}
 
 
 def read_about(run: StoragePath) -> dict[str, Any]:

@@ -4,21 +4,20 @@ import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from pathlib import Path
 
 from sse_ray.agent.folder import open_folder
 from sse_ray.config import Config, Layer, flatten, load_config, nest_all
 from sse_ray.config.agents import brought_settings
-from sse_ray.domain import ACTIONS, Scores, State
+from sse_ray.domain import ACTIONS
 from sse_ray.errors import InputError
 from sse_ray.evaluation.comparison import Comparison
 from sse_ray.evaluation.results import BEST, TITLES, about_line, best_fixed, compare_policies, config_of, trees_of_run
 from sse_ray.proxy.models import model_folder
 from sse_ray.proxy.prompt import Prompter
-from sse_ray.proxy.scorer import local_policy
+from sse_ray.proxy.scorer import ProxyPolicy, Scorer, local_policy
 from sse_ray.questions.splits import Part, check_unseen
 from sse_ray.rollout.dataset import MANIFEST, TreeBatch, TreeDataset, off_the_loop, read_manifest, replay_all
-from sse_ray.rollout.replay import ScoreStates, fixed
+from sse_ray.rollout.replay import Result, fixed
 from sse_ray.storage import StoragePath
 from sse_ray.training.checkpoints import PROGRESS
 
@@ -47,15 +46,14 @@ def replay_run(
         check_unseen(keys, [] if allow_trained else trained_on, held_out_from)
 
     # Each is loaded when its turn comes: two models may not fit, and Transformers cannot load two at once.
-    policies: dict[str, Callable[[], ScoreStates]] = {action.value: partial(fixed, action) for action in ACTIONS}
-    notes = _notes(config, dataset, part)
+    policies, notes = dict[str, Callable[[], ProxyPolicy]](), _notes(config, dataset, part)
     for name in agents:
         folder = open_folder(name)
         settings = load_config(overrides, stored=nest_all(brought_settings(folder)[0]))
         check(folder.manifest.trained_on)
         if folder.memory.fingerprint != dataset.memory.fingerprint:
             notes.append(f"{name} has other templates. This is its Proxy with the templates that made these trees.")
-        policies[str(folder.storage)] = partial(_agent_policy, folder.model, settings)
+        policies[str(folder.storage)] = partial(local_policy, folder.model, settings.proxy, settings.prompts)
     for checkpoint in map(StoragePath.named, checkpoints):
         if not (checkpoint / PROGRESS).exists():
             raise InputError(f"{checkpoint} is not a checkpoint; name a step's folder in a run's checkpoints/")
@@ -67,10 +65,14 @@ def replay_run(
     def batches() -> Iterator[TreeBatch]:
         return chain.from_iterable(split.in_order() for split in splits)
 
-    results = {
-        name: asyncio.run(replay_all(off_the_loop(batches()), load(), config.reward)) for name, load in policies.items()
-    }
-    rows = compare_policies(results | {BEST: [row for batch in batches() for row in batch.best_paths(config.reward)]})
+    results = {name: list[Result]() for name in (*map(str, ACTIONS), *policies, BEST)}
+    for batch in batches():  # Reading the trees is most of the work, so all that needs no model shares one reading.
+        results[BEST] += batch.best_paths(config.reward)
+        for action in ACTIONS:
+            results[action] += asyncio.run(batch.replay(fixed(action), config.reward))
+    for name, load in policies.items():
+        results[name] = asyncio.run(replay_all(off_the_loop(batches()), load().score_states, config.reward))
+    rows = compare_policies(results)
     for row in rows.values():
         row.failed = len(dataset.failures) + len(keys) - row.questions
     baseline = TITLES[best_fixed(results)]
@@ -84,11 +86,7 @@ def _notes(config: Config, dataset: TreeDataset, part: Part) -> list[str]:
     return [f"{about_line(dataset.about)}; split: {part}", f"Reward: {reward}", *dataset.caveats(False), *own]
 
 
-def _agent_policy(model: Path, config: Config) -> ScoreStates:
-    return local_policy(model, config.proxy, config.prompts).score_states
-
-
-def _checkpoint_policy(checkpoint: StoragePath, config: Config) -> ScoreStates:
+def _checkpoint_policy(checkpoint: StoragePath, config: Config) -> ProxyPolicy:
     from sse_ray.learner.checkpoint import read_weights
     from sse_ray.proxy.engines import TransformersEngine
     from sse_ray.proxy.lora import add_lora
@@ -98,8 +96,4 @@ def _checkpoint_policy(checkpoint: StoragePath, config: Config) -> ScoreStates:
     engine = TransformersEngine(folder, prompter.labels, config.proxy)
     add_lora(engine.model, config.learner.lora_rank)
     engine.load(read_weights(checkpoint))
-
-    async def score(states: Sequence[State]) -> list[Scores]:
-        return engine.score([prompter(state) for state in states])
-
-    return score
+    return ProxyPolicy(prompter, Scorer(lambda: engine).score)

@@ -6,13 +6,14 @@ from threading import Event
 
 import pytest
 
+import sse_ray
 from sse_ray.config import load_config
 from sse_ray.domain import Action, FixedPolicy
 from sse_ray.errors import InputError, PluginError
 from sse_ray.evaluation.report import write_report
 from sse_ray.experiments.replay import replay_run
 from sse_ray.questions.settings import MatchingSettings
-from sse_ray.rollout.dataset import TreeDataset
+from sse_ray.rollout.dataset import CHUNK, TreeDataset
 from sse_ray.rollout.growing import Branching, grow_tree
 from sse_ray.rollout.reward import default_reward, groups
 from sse_ray.rollout.settings import RewardSettings
@@ -21,7 +22,7 @@ from sse_ray.training.preflight import check_job
 from sse_ray.training.resuming import RunRecord, StoredRun, read_run, resume
 from sse_ray.training.run import TrainingRun
 from sse_ray.training.train import train
-from tests.runs import report_block
+from tests.runs import report_block, write_run
 from tests.samples import env_of, question
 from tests.trees import SHARED, leaf, to, tree, write_dataset
 
@@ -103,3 +104,13 @@ def test_a_run_is_tied_to_its_reward_s_code_and_is_read_without_running_it(tmp_p
     (folder / "checkpoints" / "step-000001").write("")
     with pytest.raises(InputError, match=r"reward.function was by_rounds:reward@\w+ and is now by_rounds:reward@\w+"):
         resume(StoredRun(folder, config, RunRecord()), load_config(given, {"reward": {"function": "by_rounds:reward"}}))
+
+
+def test_each_tree_keeps_its_own_reward_when_they_are_read_in_several_batches(tmp_path):
+    settings = {"reward": {"function": lambda path: int(path.question) - path.sources}}
+    count = CHUNK + 3
+    run = write_run(tmp_path, [tree([leaf(1.0)] * 4, id=str(number)) for number in range(count)], {}, settings)
+    branches = sse_ray.open_run(tmp_path).trees()
+    assert branches[branches.action == "both"].reward.tolist() == [number - 2 for number in range(count)]
+    rows = replay_run(run, (), (), "held_out", False, settings).rows
+    assert [row.value.mean for row in rows] == [(count - 1) / 2 - sources for sources in (0, 1, 1, 2, 0)]
