@@ -1,5 +1,6 @@
 """The failures that are reported to people in one line, with no traceback."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,10 @@ class SseRayError(Exception):
 
 class InputError(SseRayError):
     """A setting, file or question that cannot be used."""
+
+    def __str__(self) -> str:
+        """A DataFrame is read from its copy in the cache, but is known to the user as an argument, such as `graph`."""
+        return re.sub(r"^.*/tables/[0-9a-f]{32}/(\w+)\.parquet", r"\1", super().__str__())
 
 
 class InputErrors(InputError):

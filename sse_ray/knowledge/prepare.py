@@ -13,10 +13,11 @@ import pyarrow.compute as pc
 from sse_ray.errors import InputError
 from sse_ray.knowledge.arrays import Ints, save_arrays, save_table
 from sse_ray.knowledge.edges import EdgeGroup
-from sse_ray.knowledge.formats.labels import NEGATED, Spellings, relation_of, types_of
+from sse_ray.knowledge.formats.labels import LAYOUTS, NEGATED, Spellings, relation_of, types_of
 from sse_ray.knowledge.formats.readers import JOIN_FILES, LABEL_FIELDS, NODE_FIELDS, UNTYPED, EdgeBatch
 from sse_ray.knowledge.formats.tables import ROW
 from sse_ray.knowledge.vocabulary import has_fixed_ends
+from sse_ray.knowledge.words import spoken
 
 NEARLY_ALL = 0.9
 """PrimeKG merges diseases, which leaves a few of its hierarchy's edges running both ways."""
@@ -57,7 +58,9 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
 
     types, renumbered = _save_nodes(folder, node_numbers.rows(), batch.synonyms)
     type_names, type_of = types.dictionary.to_pylist(), types.indices.to_numpy()
-    relations, relation_of_label = _relations(label_numbers.rows())
+    relations, relation_of_label, is_inverse = _relations(label_numbers.rows())
+    turned = is_inverse[labels]
+    heads[turned], tails[turned] = tails[turned], heads[turned]
     heads, tails, labels = renumbered[heads], renumbered[tails], relation_of_label[labels]
     negated = np.array([relation == NEGATED for relation in relations])[labels]
     if negated.all():
@@ -98,15 +101,16 @@ def prepare(batches: Iterable[EdgeBatch], source: Path, folder: Path) -> None:
 def _save_nodes(folder: Path, found: pa.Table, synonyms: pa.Array | None) -> tuple[pa.DictionaryArray, Ints]:
     """Merge the rows that are one node, and keep their other names. Return each node's type, and each row's node."""
     found = found.set_column(0, "type", types_of(found["type"]))
-    # Without types, a head and a tail can have one id and be different things.
-    merged = Numbering(("name" if found["type"][0].as_py() == UNTYPED else "type", "id"))
+    # An id alone can mean two things: in a table of nodes, whose keys decide, and in a graph without types.
+    is_listed = ROW in found.column_names
+    merged = Numbering(("type", "id", "name") if is_listed or found["type"][0].as_py() == UNTYPED else ("type", "id"))
     numbers = merged.number(found)
     # Sorted nodes make each type one range, and make results independent of the order of rows.
     order = pc.sort_indices(merged.rows(), [(field, "ascending") for field in ("type", "name", "id")])
     nodes, renumbered = merged.rows().take(order), np.argsort(order.to_numpy()).astype(np.int32)[numbers]
     others = pa.table({"node": renumbered, "name": found["name"]})
     others = others.filter(pc.not_equal(found["name"], nodes["name"].take(renumbered)))
-    if ROW in found.column_names and synonyms:
+    if is_listed and synonyms:
         lists = synonyms.take(found[ROW].combine_chunks())
         listed = pa.table({"node": renumbered[lists.value_parent_indices().to_numpy()], "name": lists.flatten()})
         others = pa.concat_tables([others, listed], promote_options="permissive")
@@ -115,13 +119,14 @@ def _save_nodes(folder: Path, found: pa.Table, synonyms: pa.Array | None) -> tup
     return nodes["type"].combine_chunks().dictionary_encode(), renumbered
 
 
-def _relations(labels: pa.Table) -> tuple[list[tuple[str, str]], Ints]:
-    """The distinct relations with their subtypes, and which each label is."""
-    spellings, numbers, found = Spellings(), dict[tuple[str, str], int](), []
-    for cells in labels.to_pylist():
-        relation, subtype = map(spellings.first, relation_of(cells))
-        found.append(numbers.setdefault((relation, subtype), len(numbers)))
-    return list(numbers), np.array(found, np.int32)
+def _relations(labels: pa.Table) -> tuple[list[tuple[str, str]], Ints, Ints]:
+    """The distinct relations with their subtypes, which each label is, and whether it is that one's inverse."""
+    names, subtypes, numbers = Spellings(), Spellings(), dict[tuple[str, str], int]()
+    pairs = [(names.first(name), subtypes.first(subtype)) for name, subtype in map(relation_of, labels.to_pylist())]
+    present = {spoken(name): name for name, _ in pairs}
+    kept = [(present.get(LAYOUTS["inverses"].get(spoken(name).removeprefix("is ")), name), sub) for name, sub in pairs]
+    found = [numbers.setdefault(pair, len(numbers)) for pair in kept]
+    return list(numbers), np.array(found, np.int32), (np.array(kept) != np.array(pairs)).any(axis=1)
 
 
 def _rows_by_group(labels: Ints, head_types: Ints, tail_types: Ints, types: int) -> list[Ints]:

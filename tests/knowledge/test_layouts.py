@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import subprocess
 
 import pandas as pd
 import pytest
@@ -13,6 +14,7 @@ from sse_ray.cli.data import data
 from sse_ray.errors import InputError
 from sse_ray.evaluation.coverage import check_coverage
 from sse_ray.knowledge.formats import tables
+from sse_ray.knowledge.formats.readers import JOIN_FILES
 from sse_ray.knowledge.wording import Wording
 from sse_ray.questions.drawing import draw_questions
 from sse_ray.roles.llm.replies import Lookup, Task, query_of
@@ -59,9 +61,13 @@ def treatments(column, first, second, relation="treats"):
         treatments("qualifier", "not specified", "NOT|enables"),
         treatments("frequency_qualifier", "HP:0040281", "HP:0040285"),
         treatments("has_percentage", "0.5", "0.0"),
+        treatments("negated", "FALSCH", "WAHR"),
+        treatments("Association", "associated", "not associated"),
+        treatments("classification", "Definitive", "Refuted"),
+        treatments("excluded", "", "True"),
         *(treatments("note", "", "", name) for name in ("NOT_treats", "NEG_TREATS", "doesNotTreat", "doesn't treat")),
     ],
-    ids=range(16),
+    ids=range(20),
 )
 def test_a_negated_row_is_no_evidence(load, table):
     agent = load(g_csv=table)
@@ -154,6 +160,54 @@ def test_kgx_in_one_json_file_and_with_a_quotation_mark_that_quotes_nothing(load
         assert names(load(**files), "Which drugs treat alpha syndrome?") == ["examplamide", "testafil"]
 
 
+def test_rtx_kg2_as_gzipped_json_and_as_quoted_tsv(load, tmp_path):
+    (lite := tmp_path / "lite.json.gz").write_bytes(
+        gzip.compress(json.dumps({"nodes": NODES, "edges": EDGES}).encode())
+    )
+    assert names(sse_ray.load(graph=lite), "Which drugs treat alpha syndrome?") == ["examplamide", "testafil"]
+    agent = load(
+        edges_c_tsv="subject\tobject\tpredicate\t:START_ID\t:END_ID\t:TYPE\r\n"
+        "C:1\tM:1\tbiolink:treats\tC:1\tM:1\tbiolink:treats\r\n",
+        nodes_c_tsv="id:ID\tname\tcategory\tdescription\tall_names:string[]\r\n"
+        'C:1\t"compound ""X"""\tbiolink:Drug\t"two\nlines"\t\r\nM:1\tgout\tbiolink:Disease\t\tpodagraǂchiragra\r\n',
+    )
+    assert names(agent, "Which drugs treat chiragra?") == ['compound "X"']
+
+
+def test_kgx_as_r_writes_it(load):
+    agent = load(
+        edges_csv="subject,predicate,object,negated,object_aspect_qualifier\nC:1,biolink:treats,M:1,NA,NA",
+        nodes_csv='id,name,category\nC:1,examplamide,"c(""biolink:NamedThing"", ""biolink:Drug"")"\n'
+        'M:1,gout,"biolink:Disease,biolink:NamedThing"',
+    )
+    assert names(agent, "Which drugs treat gout?") == ["examplamide"]
+
+
+@pytest.mark.parametrize(
+    ("relation", "inverse"), [("biolink:treats", "biolink:treated_by"), ("TREATS", "IS_TREATED_BY")]
+)
+def test_a_relation_and_its_inverse_both_count(load, relation, inverse):
+    rows = [f"gout,Disease,{inverse},{drug},Drug,{drug == 'placebrol'}" for drug in ("testafil", "placebrol", "bothol")]
+    rows += [f"{drug},Drug,{relation},gout,Disease," for drug in ("examplamide", "bothol")]
+    agent = load(g_csv="\n".join(["head,head_type,relation,tail,tail_type,negated", *rows]))
+    assert names(agent, "Which drugs treat gout?") == ["bothol", "examplamide", "testafil"]
+    assert names(agent, "Which diseases are treated by testafil?") == ["gout"]
+    assert len(agent.env.linker.graph.ends) == 3
+
+
+def test_an_inverse_within_one_type_is_turned_round_and_one_that_stands_alone_is_not(load):
+    agent = load(g_csv="head,relation,tail\nA1,regulates,B1\nB1,regulated_by,C1\nA1,caused_by,D1")
+    assert [names(agent, f"What regulates {gene}?") for gene in ("B1", "C1")] == [["A1", "C1"], []]
+    assert names(agent, entity="A1", path=["caused_by"]) == ["D1"]
+
+
+def test_a_relation_is_one_however_it_is_spelt_but_a_sign_counts(load):
+    rows = ["A1,may_treat,B1", "C1,May treat,B1", "D1,biolink:may-treat,B1", "B1,E+,A1", "B1,E-,C1", "B1,E,D1"]
+    agent = load(g_csv="\n".join(["head,relation,tail", *rows]))
+    assert names(agent, entity="B1", path=["~may_treat"]) == ["A1", "C1", "D1"]
+    assert names(agent, entity="B1", path=["E-"]) == ["C1"]
+
+
 def test_drkg_as_a_frame_takes_aliases_by_short_id_and_as_pandas_lists_them(tmp_path):
     frame = pd.DataFrame([["Compound::DB1", "DRUGBANK::treats::Compound:Disease", "Disease::MESH:D1"]])
     pd.DataFrame({"name": ["MESH:D1"], "alias": [["gout", "podagra"]]}).to_csv(file := tmp_path / "aliases.csv")
@@ -187,6 +241,21 @@ NEO4J = {
         "Rels_v2_csv": ":START_ID,:IGNORE,:END_ID,:IGNORE,:TYPE\nexamplamide,,gout,,TREATS\nplacebrol,,gout,,TREATS",
         "Nodes_v2_csv": ":ID,:LABEL\nexamplamide,Drug\nplacebrol,Drug\ngout,Disease",
     },
+    "import, with the id last": {
+        "rels_csv": ":START_ID,:END_ID,:TYPE\n1,3,TREATS\n2,3,TREATS",
+        "nodes_csv": "name,:LABEL,:ID\nexamplamide,Drug,1\nplacebrol,Drug,2\ngout,Disease,3",
+    },
+    "import, by biocypher": {
+        "edges_csv": ":START_ID;id;:END_ID;:TYPE\nd1;;m1;'Treats'\nd2;;m1;'Treats'",
+        "nodes_csv": ":ID;name;:LABEL\nd1;'examplamide';'Drug|Entity'\nd2;'placebrol';'Drug|Entity'\n"
+        "m1;'gout';'Disease|Entity'",
+    },
+    "browser, with columns renamed": {
+        "export_csv": "head,head_type,relation,tail,tail_type\n"
+        + "".join(
+            f'"""{drug}""","""Drug""","""TREATS""","""gout""","""Disease"""\n' for drug in ("examplamide", "placebrol")
+        )
+    },
     "cypher": {
         "export_csv": "a.name,labels(a),type(r),b.name,labels(b)\nexamplamide,[Drug],TREATS,gout,[Disease]\n"
         'placebrol,"[Drug,Compound]",TREATS,gout,[Disease]'
@@ -214,6 +283,33 @@ def test_each_id_space_has_its_own_keys_and_without_one_a_shared_key_is_refused(
     assert names(load(nodes, **files), "Which drugs treat podagra?") == ["examplamide"]
     with pytest.raises(InputError, match="diseases.csv, row 2: .* the key of another node"):
         load(nodes, **{name: text.replace("(Drug)", "").replace("(Disease)", "") for name, text in files.items()})
+
+
+def test_the_advice_joins_neo4js_files_whatever_their_columns_and_id_spaces(tmp_path):
+    """Every node has the id 1, and no file ends its last line."""
+    command = JOIN_FILES.partition(": ")[2].removesuffix("all.csv")
+    for joined, texts in {
+        "edges.csv": [
+            ":START_ID(D),:END_ID(H),:TYPE",
+            "1,1,TARGETS",
+            ":END_ID(H),n:int,:START_ID(M),:TYPE",
+            "1,7,1,MODELS",
+        ],
+        "genes.csv": ["id:ID(H),name,:LABEL", "1,XDH,Gene", ":LABEL,name,:ID(M)", "Gene,Xor,1"],
+        "drugs.csv": [":ID(D),name,:LABEL", "1,examplamide,Drug", "", ""],
+    }.items():
+        for name, text in zip(command.split()[2:6], texts, strict=True):
+            (tmp_path / name).write_text(text)
+        subprocess.run(command + joined, shell=True, cwd=tmp_path, check=True)
+    files = {"graph": tmp_path / "edges.csv", "nodes": [tmp_path / "genes.csv", tmp_path / "drugs.csv"]}
+    graph = sse_ray.load(**files).env.linker.graph
+    assert {str(graph.triplet(edge)): graph.triplet(edge).attributes for edge in range(len(graph.ends))} == {
+        "examplamide | TARGETS | XDH": {},
+        "Xor | MODELS | XDH": {"n": "7"},
+    }
+    files["graph"].write_text(files["graph"].read_text() + "2,7,1,MODELS")
+    with pytest.raises(InputError, match=r"row 5: :end_id\(h\) '2' is not in the table of nodes"):
+        sse_ray.load(**files)
 
 
 def test_drkg_has_no_header_and_one_question_finds_every_source(load):

@@ -37,6 +37,7 @@ def write(path, content):
         ("titled.csv", "My graph,,,\n\nexported today\n" + CLEAN + "\n,,,,,,,,\n\n  \n"),
         ("spaced.csv", "\n".join([HEADER.upper().replace("_", " "), *(row.replace(",", " , ") for row in ROWS)])),
         ("joined.csv", "\n".join([HEADER, *ROWS[:5], HEADER, *ROWS[5:]])),
+        ("joined_boms.csv", "\n".join(["\ufeff" + HEADER, *ROWS[:5], "\ufeff" + HEADER, *ROWS[5:]])),
         ("unnamed.csv", CLEAN.replace("\n", ",,\n") + ",,"),
         ("packed.tsv.gz", gzip.compress(CLEAN.replace(",", "\t").encode())),
     ],
@@ -87,6 +88,43 @@ def test_frames_and_arrow_tables_stand_for_files():
     assert load_config({"graph": edges.copy()}).graph == agent.env.settings.graph
 
 
+def test_an_error_about_a_frame_names_its_argument():
+    edges = pd.DataFrame({"head": ["Aspirin", None], "relation": "treats", "tail": "gout"})
+    with pytest.raises(InputError, match="^graph, row 2: head '' is empty$"):
+        sse_ray.load(graph=edges)
+    with pytest.raises(InputError, match="^aliases: its columns are head"):
+        sse_ray.load(graph=edges[:1], aliases=edges)
+    with pytest.raises(InputError, match="^questions, row 1: no answer is given$"):
+        sse_ray.evaluate(pd.DataFrame({"question": ["What treats gout?"], "answers": ""}), graph=edges[:1])
+
+
+@pytest.mark.parametrize("missing", ["NA", "NULL", "null", "nan", "None", "#N/A", "\\N", "-"])
+def test_entities_that_lack_an_id_do_not_become_one(tmp_path, missing):
+    rows = [f"{gene},gene,{missing},binds,{ligand},drug" for gene, ligand in (("HA", "Arbidol"), ("NA", "Zanamivir"))]
+    table = write(tmp_path / "g.csv", "\n".join(["head,head_type,head_id,relation,tail,tail_type", *rows]))
+    assert list(map(str, triplets(table))) == ["HA | binds | Arbidol", "NA | binds | Zanamivir"]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "head,head.id,head.type,relation,tail,tail.id,tail.type",
+        "source,sourceId,sourceType,relation,target,targetId,targetType",
+        "head_name,head,head_type,relation,tail_name,tail,tail_type",
+        "source_name,source_id,source_type,relation,target_name,target_id,target_type",
+    ],
+)
+def test_names_ids_and_types_are_found_as_programs_name_their_columns(tmp_path, header):
+    (triplet,) = triplets(write(tmp_path / "g.csv", f"{header}\nAspirin,DB9,drug,treats,gout,D5,disease"))
+    assert (str(triplet), triplet.head.id, triplet.tail.type) == ("Aspirin | treats | gout", "DB9", "disease")
+
+
+def test_where_a_row_came_from_is_no_name_or_id_of_its_source(tmp_path):
+    rows = [f"{drug},drug,treats,gout,DrugBank,7" for drug in ("Aspirin", "Naproxen")]
+    table = write(tmp_path / "g.csv", "\n".join(["source,source_type,relation,target,source_name,source_id", *rows]))
+    assert [triplet.head.name for triplet in triplets(table)] == ["Aspirin", "Naproxen"]
+
+
 @pytest.mark.parametrize("damage", [lambda content: b"", lambda content: bytes(len(content)), None])
 def test_a_damaged_cache_entry_is_prepared_again(clinic, tmp_path, monkeypatch, damage):
     monkeypatch.setenv("SSE_RAY_CACHE", str(tmp_path))
@@ -108,11 +146,17 @@ def test_a_damaged_cache_entry_is_prepared_again(clinic, tmp_path, monkeypatch, 
         (CLEAN.replace("Metformin", "Met,formin"), "Row #9"),
         (CLEAN.replace("Metformin", '"Metformin').replace("Tamoxifen", 'Tamoxifen"'), "row 9: .* quote"),
         (CLEAN.replace(",101", ',"101'), "row 2: the quote before"),
+        ("head,relation,tail\nA,binds,B\ntail,relation,head\nC,binds,D", "row 3: head 'tail' begins another header"),
+        ('head\trelation\ttail\tnote\nA\tbinds\tB\t"a\nC\tbinds\tD\t5"', "row 2: the quote before"),
+        ("head,relation,tail\nA,binds,\"['B', 'C']\"", "row 2: tail .* is a list"),
+        ("head,relation,tail\nA,binds,#N/A", "row 2: tail '#N/A' is empty"),
+        ("head,head_type,relation,tail\nA,NA,binds,B", "row 2: head_type 'NA' is empty, or no type"),
+        *((CLEAN.replace("ERBB2", date), "row 17: .* spreadsheet") for date in ("01. Mrz", "02-sept", "9月2日")),
         ("a,b,c\n1,2,3", "columns.head="),
         ("", "is empty"),
-        (HEADER, "no edges.* cat header.csv"),
+        (HEADER, "no edges.* awk 1 a_header.csv"),
     ],
-    ids=range(9),
+    ids=range(17),
 )
 def test_a_faulty_file_is_refused_with_its_cause_and_row(tmp_path, content, message):
     with pytest.raises(InputError, match=message):

@@ -12,14 +12,18 @@ BARS = re.compile("[|ǂ\x1f\n]")
 SEMICOLON = re.compile(r";(?![^(]{0,100}\))")
 """One that is outside brackets: t(9;22) is one name."""
 QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
-PRINTED_LIST = re.compile(r"""(?:array\(|c)?[\[({]\s*(?:np\.str_\()?['"]|set\(\)""")
-AROUND_ITEMS = re.compile(r"(?:[\s,\[\](){}c]|array|set|np\.str_|dtype=\w*|None|nan)*[\])}]")
+PRINTED_LIST = re.compile(r"""(?:array\(|frozenset\(|list|c)?[\[({]\s*(?:np\.str_\()?['"]|set\(\)""")
+AROUND_ITEMS = re.compile(r"(?:[\s,\[\](){}c]|array|frozen|set|list|np\.str_|dtype=\w*|None|nan|NA)*[\])}]")
+ARRAY_TYPES = re.compile(r"^<\w+Array>\n|\n(?:Length: \d+, dtype: |Categories \(\d).*|np\.\w+\(([\d.]+)\)")
+"""What pandas and NumPy print around an array and its numbers."""
+MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "None", "null", "NULL", "\\N", "#N/A", "#NV", "-", ".", "?")
+"""How R, pandas, databases, spreadsheets and people write "no value". NA is also a gene, so names are left alone."""
 
 
 def text_of(value: object) -> str:
     """A whole number loses the ".0" that spreadsheets and pandas give it. A list becomes JSON, and a date ISO 8601."""
-    if isinstance(value, np.ndarray | np.generic | set):
-        value = sorted(value, key=str) if isinstance(value, set) else value.tolist()
+    value = value.tolist() if hasattr(value, "tolist") else value
+    value = sorted(value, key=str) if isinstance(value, set | frozenset) else value
     if isinstance(value, list | tuple | dict):
         return json.dumps(value, default=str, ensure_ascii=False) if value else ""
     if isinstance(value, float):
@@ -28,8 +32,8 @@ def text_of(value: object) -> str:
 
 
 def printed_list(text: str) -> list[object] | None:
-    """The items, if the text is a list as JSON, Python, NumPy or R print it."""
-    if text.startswith("["):
+    """The items, if the text is a list as JSON, Python, NumPy, pandas or R print it."""
+    if (text := ARRAY_TYPES.sub(r"\1", text)).startswith("["):
         with suppress(json.JSONDecodeError):
             return json.loads(text)
     if not PRINTED_LIST.match(text):

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import yaml
 
+from sse_ray.knowledge.formats.cells import MISSING
 from sse_ray.knowledge.formats.tables import map_distinct, refuse_rows
 from sse_ray.knowledge.vocabulary import drkg_relations, is_known_type
 from sse_ray.knowledge.words import fold, spoken
@@ -22,10 +23,10 @@ NEGATED = ("", "")
 
 
 class Spellings(dict[str, str]):
-    """ "Drug" and "drug" are one label, spelt as it first was."""
+    """MAY_TREAT and "may treat" are one label, spelt as it first was."""
 
     def first(self, label: str) -> str:
-        return self.setdefault(fold(label).rstrip("."), label)
+        return self.setdefault(re.sub(r"^biolink:|[\s_]|\b-\b|\.$", "", fold(label)), label)
 
 
 def negated_rows(path: Path, table: pa.Table) -> pa.Array:
@@ -40,6 +41,7 @@ def negated_rows(path: Path, table: pa.Table) -> pa.Array:
 
 def relation_of(cells: Mapping[str, str]) -> tuple[str, str]:
     """An edge's relation and subtype. A qualifier never leaves an edge stating what the file does not."""
+    cells = {role: "" if role in LAYOUTS["qualifiers"] and cell in MISSING else cell for role, cell in cells.items()}
     relation, subtype, direction, aspect = (cells[role] for role in ("relation", "subtype", "direction", "aspect"))
     is_denied = any(re.search(LAYOUTS["negated_relation"], spoken(label)) for label in (relation, subtype))
     if cells["negated"] == "true" or is_denied or relation.startswith(("!", "¬")):
@@ -90,6 +92,6 @@ def _is_denial(rule: Mapping[str, str], cell: str) -> bool | None:
 
 
 def _labels(cell: str) -> list[str]:
-    text = cell.replace("biolink:", "")
-    pieces = re.split(r"""[][,:"']""" if text.startswith(("[", ":")) else "[|;ǂ\x1f]", text)
+    separator = r"""[][,:"']""" if cell.startswith(("[", ":")) else "[|;ǂ\x1f]"
+    pieces = re.findall(r"biolink:([A-Za-z_ ]+)", cell) or re.split(separator, cell)
     return [piece.strip() for piece in pieces if piece.strip()] or ["entity"]

@@ -11,18 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sse_ray.errors import InputError
-from sse_ray.knowledge.formats.cells import split_list
+from sse_ray.knowledge.formats.cells import MISSING, split_list
 from sse_ray.knowledge.formats.labels import LAYOUTS, negated_rows
 from sse_ray.knowledge.formats.tables import ROW, column_key, map_distinct, read_table, read_text, refuse_rows
 from sse_ray.knowledge.settings import Columns
 
 UNTYPED = "entity"
-JOIN_FILES = "A header in a file of its own, or several files, must first be joined: cat header.csv part*.csv > all.csv"
+JOIN_FILES = "Join several files first, each after its header: awk 1 a_header.csv a.csv b_header.csv b.csv > all.csv"
 NODE_FIELDS = ("type", "name", "id", "source")
 LABEL_FIELDS = ("relation", "subtype", *LAYOUTS["qualifiers"])
 ENDS = ("head", "tail")
-MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-DATE = rf"(?i)^(\d\d?[-. ]{MONTH}(-\d+)?|{MONTH}-\d\d|\d{{4}}-\d\d-\d\d( 00:00:00)?|\d\d?/\d\d?/\d{{4}})$"
 
 Patterns = Mapping[str, Sequence[str]]
 """For each role, such as `head_name`, regular expressions for its column's name."""
@@ -72,7 +70,7 @@ class NodeTable:
         cells["id"] = _or_else(cells.get("id", cells["key"]), cells["key"])
         if not is_kgx:  # Its publishers' own files hold genes such as dec-10.
             _check_names(path, table.filter(pc.not_equal(cells["name"], "")), layout["name"])
-        cells["name"] = _or_else(cells["name"], cells["id"])
+        cells["name"] = pc.if_else(pc.equal(cells["name"], ""), cells["id"], cells["name"])
         cells["type"] = _or_else(cells.get("type", pa.repeat("", len(table))), space or UNTYPED)
         rows, names, first = self.rows.setdefault(space, {}), cells["name"].to_pylist(), len(self._names)
         self._names += names
@@ -89,14 +87,14 @@ def read_edges(path: Path, columns: Columns, node_files: Sequence[Path]) -> Iter
     asked = {column_key(column) for role, column in columns if column_key(column) != role}
     wanted = ", ".join(sorted({*map(column_key, (columns.head, columns.relation, columns.tail)), *asked}))
     advice = "" if asked else " (or those of PrimeKG, Hetionet, KGX or Neo4j); name yours with columns.head= and so on"
-    if not node_files and path.suffix == ".json" and re.search(r'"nodes"\s*:\s*\[', read_text(path)):
+    if not node_files and ".json" in path.suffixes and re.search(r'"nodes"\s*:\s*\[', read_text(path)):
         node_files = [path]
     layout_of, nodes = partial(_edge_layout, columns, asked), NodeTable(node_files) if node_files else None
     for table in read_table(path, layout_of, f"the columns {wanted}{advice}. {JOIN_FILES}"):
         layout = layout_of(table.column_names)
         if layout["relation"] == "_type":
             nodes, table = nodes or NodeTable([path]), table.filter(pc.equal(table["_id"], ""))
-        if layout["relation"].startswith("type("):  # Neo4j's Browser and shell put quotes inside a cell's quotes.
+        if pc.any(pc.starts_with(table[layout["relation"]], '"')).as_py():  # Neo4j's Browser quotes text twice.
             for position, name in enumerate(table.column_names[1:], 1):
                 table = table.set_column(position, name, pc.replace_substring_regex(table[name], '^"(.*)"$', r"\1"))
         _check_names(path, table, layout["relation"])
@@ -111,8 +109,7 @@ def read_edges(path: Path, columns: Columns, node_files: Sequence[Path]) -> Iter
 
 def read_aliases(path: Path) -> Iterator[tuple[str, str, str]]:
     """Yield each row's type (empty for any), name and alias."""
-    patterns = {"type": ["type"], "name": ["name"], "alias": ["alias", "aliases", "synonyms?"]}
-    wanted = "the columns name and alias"
+    patterns, wanted = LAYOUTS["aliases"], "the columns name and alias"
     for table in read_table(path, lambda headers: {"name", "alias"} <= _find(patterns, headers).keys(), wanted):
         layout = _find(patterns, table.column_names)
         for row in table.select(list(layout.values())).rename_columns(list(layout)).to_pylist():
@@ -129,14 +126,12 @@ def _find(patterns: Patterns, headers: Collection[str]) -> Layout:
 
 def _node_layout(headers: Collection[str]) -> Layout:
     layout = _find(LAYOUTS["nodes"], headers)
-    if ":id" in layout.get("key", ""):  # Neo4j's nodes need no name.
-        layout.setdefault("name", layout["key"])
     return layout if {"key", "name"} <= layout.keys() else {}
 
 
 def _edge_layout(columns: Columns, asked: set[str], headers: Collection[str]) -> Layout:
     """The layout that `columns` describes, or if that names no column, the first known one that fits."""
-    candidates = [_named_patterns(columns), *([] if asked else map(_patterns, LAYOUTS["edges"]))]
+    candidates = [_named_patterns(columns)] if asked else map(_patterns, LAYOUTS["edges"])
     for patterns in candidates if asked.issubset(headers) else ():
         layout = _find(patterns, headers)
         has_ends = all({f"{end}_name", f"{end}_key"} & layout.keys() for end in ENDS)
@@ -159,7 +154,7 @@ def _named_patterns(columns: Columns) -> Patterns:
         patterns[f"{end}_name"] = patterns[f"{end}_key"] = patterns.pop(end)
         stem = re.escape(re.sub(r"[._]name$", "", column_key(getattr(columns, end))))
         # Beside a column `source`, look for `source_type`, and beside `a.name` for `labels(a)`.
-        for role, beside in ((f"{end}_type", rf"{stem}_type|labels\({stem}\)"), (f"{end}_id", rf"{stem}[._]id")):
+        for role, beside in ((f"{end}_type", rf"{stem}[._]?type|labels\({stem}\)"), (f"{end}_id", rf"{stem}[._]?id")):
             patterns[role] = [beside] if patterns[role] == [role] else patterns[role]
     return patterns
 
@@ -170,11 +165,12 @@ def _end(path: Path, table: pa.Table, layout: Layout, end: str, nodes: NodeTable
         return nodes.take(path, table, column["key"])
     if "name" not in column:
         raise InputError(f"{path}: its edges refer to nodes by key; give the table of nodes as nodes=FILE")
-    for role in column.keys() & {"name", "type"}:
-        _check_names(path, table, column[role])
+    _check_names(path, table, column["name"])
     cells = {role: table[name] for role, name in column.items()}
     ids = _or_else(cells["id"], cells["name"]) if "id" in cells else cells["name"]
-    if "type" not in cells:  # Hetionet's and DRKG's ids carry it: Compound::DB00014.
+    if "type" in cells:
+        refuse_rows(path, table, column["type"], pc.is_in(cells["type"], pa.array(MISSING)), "is empty, or no type")
+    else:  # Hetionet's and DRKG's ids carry it: Compound::DB00014.
         typed = pc.match_substring(ids, "::")
         cells["type"] = pc.if_else(typed, pc.replace_substring_regex(ids, "::.*", ""), UNTYPED)
     return pa.table({"source": pa.repeat("", len(table)), **cells, "id": ids}).select(NODE_FIELDS)
@@ -185,15 +181,11 @@ def _id_space(column: str) -> str:
 
 
 def _or_else(cells: pa.ChunkedArray, others: pa.ChunkedArray | str) -> pa.ChunkedArray:
-    return pc.if_else(pc.equal(cells, ""), others, cells)
+    return pc.if_else(pc.is_in(cells, pa.array(MISSING)), others, cells)
 
 
 def _check_names(path: Path, table: pa.Table, column: str) -> None:
     distinct = pc.unique(table[column])
-    for pattern, fault in (
-        ("^$", "is empty"),
-        ("[\r\n]", "runs over several lines; is a quote left open?"),
-        (DATE, "looks like a name that a spreadsheet turned into a date; restore it and import the column as text"),
-    ):
+    for fault, pattern in LAYOUTS["not_names"].items():
         if pc.any(pc.match_substring_regex(distinct, pattern)).as_py():
             refuse_rows(path, table, column, pc.match_substring_regex(table[column], pattern), fault)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cache, reduce
-from itertools import chain, islice, product
+from itertools import chain, islice, pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -30,13 +30,15 @@ DECORATION = re.compile(r"^biolink:|:(string|boolean|int|long|float|double|date|
 DRKG_ROW = re.compile(r"[\w ]+::.*\t\w+::.+:.+\t[\w ]+::.*")
 DRKG_HEADER = ["head", "relation", "tail"]
 QUOTED_CELL = re.compile(r'(?<![^,\t;|\r\n])"((?:[^"]++|"")*+)("(?![^,\t;|\r\n]))?')
+SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff\u200b"
+NEO4J_HEADER = re.compile(rb'(?m)^[^ \n]*:(START_)?ID[({",;|\t\r\n]')
 NOT_SPACE = re.compile(r"[^\s\x1a\ufeff]")
 
 Fits = Callable[[Collection[str]], object]
 """Whether a table with these columns is the one that is wanted."""
 Record = dict[str, Any]
 Batches = Iterator[tuple[list[str], int, pa.RecordBatch]]
-"""Each with its headers and the number of its first row."""
+"""Each with its headers, and how many rows were passed over before it."""
 
 
 @cache
@@ -59,12 +61,14 @@ def read_table(path: Path, fits: Fits, wanted: str) -> Iterator[pa.Table]:
         elif path.suffix.lower() in (".xlsx", ".xlsm", ".xls"):
             batches = _workbook_batches(path, fits, wanted)
         else:
-            batches = _text_batches(path, fits, wanted)
-        for headers, first_row, batch in batches:
+            batches = chain.from_iterable(_text_batches(path, part, fits, wanted) for part in _parts(path))
+        row = 1
+        for headers, skipped, batch in batches:
             if not fits(list(map(column_key, headers))):
                 raise InputError(f"{path}: its columns are {', '.join(headers)[:200]}; expected {wanted}")
-            if len(table := _tidied(path, headers, first_row, batch)):
+            if len(table := _tidied(path, headers, row + skipped, batch)):
                 yield table
+            row += skipped + len(batch)
 
 
 def read_records(path: Path, fits: Fits, wanted: str) -> Iterator[tuple[int, Record]]:
@@ -119,9 +123,9 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}{advice}") from None
 
 
-def _open_text(path: Path, errors: str = "strict") -> io.TextIOWrapper:
+def _open_text(source: Path | pa.Buffer, errors: str = "strict") -> io.TextIOWrapper:
     """Open plain or compressed text, in the Unicode encoding that its first bytes show."""
-    stream = io.BufferedReader(pa.input_stream(path))
+    stream = io.BufferedReader(pa.input_stream(source))
     return io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), errors, newline="")
 
 
@@ -133,12 +137,16 @@ def _tidied(path: Path, headers: list[str], first_row: int, batch: pa.RecordBatc
         if key in cells and "_type" not in keys:
             raise InputError(f"{path}: two columns are named {key!r}")
         text = pa.array(map(text_of, column.to_pylist()), TEXT) if pa.types.is_nested(column.type) else column
-        text = pc.utf8_trim_whitespace(pc.fill_null(text.cast(TEXT), ""))
+        text = pc.utf8_trim(pc.fill_null(text.cast(TEXT), ""), SPACES)
         blank.append(pc.equal(text, ""))
         repeat.append(pc.equal(text, header.strip()))
         # In APOC's export, a property of both nodes and edges has two columns, and a row fills one.
         cells[key] = pc.binary_join_element_wise(cells[key], text, "") if key in cells else text
-    return pa.table(cells).filter(pc.invert(pc.or_(reduce(pc.and_, blank), reduce(pc.and_, repeat))))
+    table = pa.table(cells).filter(pc.invert(pc.or_(reduce(pc.and_, blank), reduce(pc.and_, repeat))))
+    names = pa.array(filter(None, map(str.strip, headers)))
+    is_header = sum(pc.is_in(column, names).to_numpy() for column in table.columns[1:4]) > 1
+    refuse_rows(path, table, list(cells)[1], is_header, "begins another header; joined files need the same columns")
+    return table
 
 
 def _workbook_batches(path: Path, fits: Fits, wanted: str) -> Batches:
@@ -159,7 +167,7 @@ def _workbook_batches(path: Path, fits: Fits, wanted: str) -> Batches:
                 row[left : left + 1] = rows[top][left : left + 1]
         for above, row in enumerate(rows[:TITLE_LINES]):
             if fits(list(map(column_key, row))):
-                tables[name] = row, above + 1, pa.record_batch(list(zip(*rows[above:], strict=True)), row)
+                tables[name] = row, above, pa.record_batch(list(zip(*rows[above:], strict=True)), row)
                 break
     if not tables:
         raise InputError(f"{path}: none of its sheets ({', '.join(names)}) has {wanted}")
@@ -169,15 +177,20 @@ def _workbook_batches(path: Path, fits: Fits, wanted: str) -> Batches:
 
 
 def _parquet_batches(path: Path) -> Batches:
-    file, row = pyarrow.parquet.ParquetFile(path), 1
+    file = pyarrow.parquet.ParquetFile(path)
     headers = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-    for batch in file.iter_batches(200_000, columns=headers):
-        yield headers, row, batch
-        row += len(batch)
+    return ((headers, 0, batch) for batch in file.iter_batches(200_000, columns=headers))
 
 
-def _text_batches(path: Path, fits: Fits, wanted: str) -> Batches:
-    with _open_text(path, errors="replace") as text:
+def _parts(path: Path) -> list[Path | pa.Buffer]:
+    """Each of Neo4j's import files, once joined, keeps its own header."""
+    content = pa.memory_map(str(path)).read_buffer()
+    starts = [header.start() for header in NEO4J_HEADER.finditer(content)] if NEO4J_HEADER.match(content) else []
+    return [content[start:stop] for start, stop in pairwise([*starts, len(content)])] or [path]
+
+
+def _text_batches(path: Path, part: Path | pa.Buffer, fits: Fits, wanted: str) -> Batches:
+    with _open_text(part, errors="replace") as text:
         lines, encoding = list(islice(iter(lambda: text.readline(1 << 16), ""), TITLE_LINES)), text.encoding
     for (above, line), delimiter in product(enumerate(lines), DELIMITERS):  # noqa: B007
         headers = next(csv.reader([line], delimiter=delimiter), [])
@@ -195,21 +208,22 @@ def _text_batches(path: Path, fits: Fits, wanted: str) -> Batches:
     read.encoding = encoding.removesuffix("-sig")
     parse = pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False)
     parse.invalid_row_handler = lambda row: "error" if row.text.strip(DELIMITERS + " \x1a") else "skip"
-    if delimiter == "\t" and '"' not in line and "biolink:" in "".join(lines):
+    if delimiter == ";" and re.search(":(START_)?ID", line) and ";'" in "".join(lines):
+        parse.quote_char = "'"  # As BioCypher writes for Neo4j.
+    elif delimiter == "\t" and not re.search('"|:(START_)?ID', line) and "biolink:" in "".join(lines):
         parse.quote_char = False  # KGX quotes nothing, and a description may begin with a quotation mark.
     convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT))
-    row, is_checked = above + 1, False
-    for batch in pyarrow.csv.open_csv(path, read, parse, convert):
+    is_checked = False
+    for number, batch in enumerate(pyarrow.csv.open_csv(part, read, parse, convert)):
         if not is_checked and (is_checked := any(b"\n" in bytes(column.buffers()[2]) for column in batch.columns)):
-            _check_quotes(path)
-        yield headers, row, batch
-        row += len(batch)
+            _check_quotes(path, len(headers))
+        yield headers, 0 if number else above, batch
 
 
-def _check_quotes(path: Path) -> None:
-    """A quote that is left open takes in the rows after it."""
+def _check_quotes(path: Path, width: int) -> None:
+    """A quote that is left open takes in the rows after it, even if a later one closes it by chance."""
     for cell in QUOTED_CELL.finditer(text := read_text(path)):
-        if "\n" in cell[1] and not cell[2]:
+        if "\n" in cell[1] and (not cell[2] or cell[1].count("\t") >= max(width - 1, 2)):
             row = text.count("\n", 0, cell.start()) + 1
             raise InputError(f"{path}, row {row}: the quote before {cell[1][:30]!r} is not closed")
 
@@ -220,13 +234,9 @@ def _is_json(path: Path) -> bool:
 
 def _json_batches(path: Path, fits: Fits, wanted: str) -> Batches:
     records = _json_records(path, fits, wanted)
-    while block := dict(islice(records, JSON_BATCH)):
-        keys = list(dict.fromkeys(chain(*block.values())))
-        yield (
-            keys,
-            min(block),
-            pa.record_batch({key: [text_of(row.get(key)) for row in block.values()] for key in keys}),
-        )
+    while block := [record for _, record in islice(records, JSON_BATCH)]:
+        keys = list(dict.fromkeys(chain(*block)))
+        yield keys, 0, pa.record_batch({key: [text_of(record.get(key)) for record in block] for key in keys})
 
 
 def _json_records(path: Path, fits: Fits, wanted: str) -> Iterator[tuple[int, Record]]:
@@ -254,12 +264,12 @@ def _json_values(path: Path) -> Iterator[object]:
 
 
 def _rows_in(value: object, has_columns: Callable[..., object]) -> list[Any]:
-    """A record; a list of them, which may stand under a key; or a frame in any of the ways that pandas writes one."""
+    """A record; lists of them, which may stand under keys; or a frame in any of the ways that pandas writes one."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else [value]
     parts = list(value.values())
     if has_columns(*value):
-        if not all(isinstance(part, list | dict) for part in parts):
+        if not all(isinstance(part, dict) or (isinstance(part, list) and len(part) == len(parts[0])) for part in parts):
             return [value]
         columns = [part if isinstance(part, dict) else dict(enumerate(part)) for part in parts]
         return [{name: column.get(row) for name, column in zip(value, columns, strict=True)} for row in columns[0]]
@@ -267,4 +277,4 @@ def _rows_in(value: object, has_columns: Callable[..., object]) -> list[Any]:
         names = list(map(str, value["columns"]))
         return [dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in value["data"]]
     lists = (part for part in (*parts, parts) if isinstance(part, list) and part and isinstance(part[0], dict))
-    return next((rows for rows in lists if has_columns(*rows[0])), [value])
+    return [row for rows in lists if has_columns(*rows[0]) for row in rows] or [value]
