@@ -8,10 +8,12 @@ from sse_ray.knowledge.formats.cells import BARS, printed_list, split_list, text
 
 IsName = Callable[[str], bool]
 """Whether a text names an entity of the graph."""
-BARE_LIST = re.compile(r"[\[{]([^\[\]{}]*)[\]}]")
-"""As Spark and PostgreSQL print texts, and NumPy numbers."""
-BARE_SEPARATOR = re.compile(r", |(?<=\w\w),(?=[^\W\d]\w)|(?<=\d)\s+(?=\d)")
-COMMA = re.compile(r"(,\s*(?:and )?| and | & )")
+BARE_LIST = re.compile(r"(?:[\[{]|c\()([^\[\]{}]*)(?:[\]}]|(?<=\d)\))")
+"""As Spark and PostgreSQL print texts, and NumPy and R numbers."""
+BARE_SEPARATOR = re.compile(r"[,;] |\||(?<=\w\w),(?=[^\W\d]\w)|(?<=\d)\.?\s+(?=\d)")
+COMMA = re.compile(r"(,?\s(?:and|or|&|/)\s|,\s+|(?<!\b\w)(?<!'),|[\t\uff0c、])")
+"""Or another separator that names may hold. The commas of 1,2-diol and N,N-dimethyl are none."""
+ITEM_MARK = re.compile(r"^(?:\d+[.)]|and|or) ")
 MAX_CELL = 1_000_000
 MOST_COMMAS = 8
 """In one name."""
@@ -37,18 +39,20 @@ def _cut(text: str, is_name: IsName) -> object:
         return items
     if bare := BARE_LIST.fullmatch(text):
         return _cut_at_commas(bare[1], is_name) or BARE_SEPARATOR.split(bare[1])
-    if BARS.search(text) or (";" in text and not is_name(text)):
-        return split_list(text)
-    return (COMMA.search(text) and not is_name(text) and _cut_at_commas(text, is_name)) or [text]
+    if "|" in text or (";" in text and is_name(text)):
+        return BARS.split(text)
+    pieces = (ITEM_MARK.sub("", piece) for piece in split_list(text))
+    return [name for piece in pieces for name in _cut_at_commas(piece, is_name) or [piece]]
 
 
 def _cut_at_commas(text: str, is_name: IsName) -> list[str]:
-    """Names hold commas, so take the longest name each time. If any piece is no name, nothing is cut."""
+    """Names hold commas, so take the longest name each time. Nothing is cut unless two or more are found."""
+    if not COMMA.search(text) or is_name(text):
+        return []
     pieces, names, start = COMMA.split(text), list[str](), 0  # Each separator is a piece too.
     while start < len(pieces):
         ends = reversed(range(start + 1, min(start + 2 * MOST_COMMAS, len(pieces)) + 1, 2))
-        if not (end := next((end for end in ends if is_name("".join(pieces[start:end]))), None)):
-            return []
+        end = next((end for end in ends if is_name("".join(pieces[start:end]))), start + 1)
         names.append("".join(pieces[start:end]))
         start = end + 1
-    return names
+    return names if sum(map(is_name, names)) > 1 else []

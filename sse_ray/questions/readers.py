@@ -12,7 +12,7 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from sse_ray.domain import MAX_QUESTION, Cardinality, Request
 from sse_ray.errors import InputError
-from sse_ray.knowledge.formats.cells import text_of
+from sse_ray.knowledge.formats.cells import MISSING, text_of
 from sse_ray.knowledge.formats.tables import Record, read_records
 from sse_ray.knowledge.words import NUMBERS, name_key
 from sse_ray.questions.cells import IsName, answers_in
@@ -24,7 +24,7 @@ ANSWERS = ("answers", "answer", "gold", "gold_answers", "gold_answer", "expected
 COMMAND = r"(?:please |(?:can|could) you )*(?:list|name|give|show|find|identify|suggest|provide|state|tell)(?: me| us)?"
 SO_MANY = re.compile(rf"{COMMAND}(?: any)? ([1-9]\d*|{'|'.join(NUMBERS)}) ")
 JUST_ONE = re.compile(rf"(?:{COMMAND}|which|what)(?:'s| is| just| only| any)? (?:an?|one) (?!(?:\w+ )?list |few )")
-ASKS_A_NUMBER = re.compile(r"\b(how|number|count|total)\b", re.IGNORECASE)
+ASKS_A_NUMBER = re.compile(r"(?i)\bhow\b|^(?!(which|name|list|what \w{3,}s) ).*\b(number|count|total)\b")
 HLE_CATEGORY = "Biology/Medicine"
 
 
@@ -45,7 +45,7 @@ def read_questions(path: Path, is_name: IsName = lambda text: False) -> list[Que
         questions += [replace(question, columns=record) for question in found]
     if not questions:
         raise InputError(f"{path}: no questions")
-    return _with_own_ids(_merge_repeats(questions))
+    return _with_own_ids(list(_merge_repeats(questions)))
 
 
 def _fits(headers: Collection[str]) -> bool:
@@ -81,15 +81,16 @@ def _questions(row: str, record: Record, is_name: IsName) -> Iterator[Question]:
 
 
 def _plain_question(row: str, text: str, answers: tuple[str, ...], record: Record) -> Question:
-    wanted = (text_of(record.get("cardinality")) or _how_many(text)).casefold().removesuffix(".0")
+    given = {name: cell for name, value in record.items() if (cell := text_of(value)) not in MISSING}
+    wanted = (given.get("cardinality") or _how_many(text)).casefold().removesuffix(".0")
     if wanted not in ("one", "all") and not (wanted.isdecimal() and int(wanted)):
         raise ValueError(f"cardinality must be one, all or a number, not {wanted[:40]!r}")
     limit = int(wanted) if wanted.isdecimal() and int(wanted) > 1 else None
     cardinality = Cardinality.ONE if wanted in ("one", "1") else Cardinality.ALL
-    count = ASKS_A_NUMBER.search(text) and re.fullmatch(r"(\d+|\d{1,3}(?:,\d{3})+)(?:\.0+)?", ",".join(answers))
+    count = ASKS_A_NUMBER.search(text) and re.fullmatch(r"(\d+|\d{1,3}(?:,\d{3})+)(?:[.,]0+)?", ",".join(answers))
     answers = (count[1].replace(",", ""),) if count else answers
     literal = bool(count) or (len(answers) == 1 and answers[0].casefold().rstrip(".") in YES_OR_NO)
-    cluster, pattern = text_of(record.get("bridge")) or name_key(text), text_of(record.get("pattern"))
+    cluster, pattern = given.get("bridge") or name_key(text), given.get("pattern", "")
     return Question(row, Request(text), answers, cardinality, row, cluster, pattern, literal=literal, limit=limit)
 
 
@@ -103,17 +104,14 @@ def _how_many(text: str) -> str:
     return "one" if JUST_ONE.match(text.casefold()) else "all"
 
 
-def _merge_repeats(questions: list[Question]) -> list[Question]:
+def _merge_repeats(questions: list[Question]) -> Iterator[Question]:
     """A plain table may give a question one row for each answer."""
     rows = defaultdict[object, list[Question]](list)
     for question in questions:
         rows[question.id if question.partner else (question.request, question.cardinality)].append(question)
-    return [
-        replace(first, answers=tuple(dict.fromkeys(chain(first.answers, *(other.answers for other in others)))))
-        if others
-        else first
-        for first, *others in rows.values()
-    ]
+    for first, *repeats in rows.values():
+        answers = dict.fromkeys(chain(first.answers, *(repeat.answers for repeat in repeats)))
+        yield replace(first, answers=tuple(answers)) if repeats else first
 
 
 def _with_own_ids(questions: list[Question]) -> list[Question]:

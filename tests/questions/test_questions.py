@@ -215,6 +215,7 @@ def read(tmp_path, linker, text, name="q.csv"):
         ),
         lambda names: repr(np.array(names, dtype=object)),
         lambda names: f"c({json.dumps(names)[1:-1]})",
+        lambda names: f"list({json.dumps(names)[1:-1]}, NA)",
     ],
 )
 @given(names=st.lists(st.text("abé1 ,;|'\"\\[]()", min_size=1).map(lambda name: f"x{name}x"), min_size=1, max_size=12))
@@ -229,6 +230,13 @@ def test_a_list_is_read_however_it_was_printed(form, names):
         ("INS, diabetes mellitus, type 2, and Lapatinib", ("INS", "diabetes mellitus, type 2", "Lapatinib")),
         ("diabetes mellitus, type 2", ("diabetes mellitus, type 2",)),
         ("INS, congenital", ("INS, congenital",)),
+        ("INS, Foo, 1,2-diol or NEU1", ("INS", "Foo", "1,2-diol", "NEU1")),
+        ("INS, NEU1; and Foo", ("INS", "NEU1", "Foo")),
+        ("INS, NEU1|HER2", ("INS, NEU1", "HER2")),
+        ("1. INS\n2. NEU1 / HER2", ("INS", "NEU1", "HER2")),
+        ("[Foo; Bar]", ("Foo", "Bar")),
+        ("c(2064, 3630)", ("2064", "3630")),
+        (repr(list(np.array([2064, 3630]))), ("2064", "3630")),
         ("[INS, NEU1]", ("INS", "NEU1")),
         ("{INS,NEU1}", ("INS", "NEU1")),
         ("[Foo,Bar, 1,2-diol]", ("Foo", "Bar", "1,2-diol")),
@@ -248,6 +256,34 @@ def test_a_plain_file_keeps_its_ids_and_columns_whatever_they_are_called(tmp_pat
     ]
     shared_id = read(tmp_path, linker, "id,question,answer\n1,A?,x\n1,B?,y\n")
     assert [(each.id, each.columns) for each in shared_id] == [("2", {"id": "1"}), ("3", {"id": "1"})]
+
+
+@pytest.mark.parametrize("dtype", ["str", "object", "category"])
+@pytest.mark.parametrize("gather", ["unique", frozenset])
+def test_answers_that_pandas_gathered_are_a_list(tmp_path, dtype, gather):
+    answers = pd.Series(["INS", "a, b"], dtype=dtype)
+    cell = answers.unique() if gather == "unique" else gather(answers)
+    frame = pd.DataFrame([{"question": "Which?", "answers": cell}])
+    frame.to_csv(tmp_path / "q.csv")
+    for source in (frame, tmp_path / "q.csv"):
+        (asked,) = read_questions(Path(load_config({"questions": source}).questions))
+        assert sorted(asked.answers) == ["INS", "a, b"]
+
+
+def test_no_list_of_a_json_file_is_dropped(tmp_path, linker):
+    splits = read(tmp_path, linker, json.dumps({"train": RECORDS[:1], "test": RECORDS[1:]}), "q.json")
+    (boxed,) = read(tmp_path, linker, json.dumps({"question": ["Which?"], "answers": ["INS", "NEU1"]}), "q.json")
+    assert [asked.answers for asked in (*splits, boxed)] == [("1,2-diol", "t(9;22)"), ("NA",), ("INS", "NEU1")]
+
+
+def test_rs_missing_values_are_empty_cells(tmp_path, linker):
+    first, second = read(tmp_path, linker, "question,answer,cardinality,bridge\nName a gene,NA,NA,NA\nB?,x,NA,NA")
+    assert (first.answers, first.cardinality, first.cluster == second.cluster) == (("NA",), "one", False)
+
+
+def test_an_id_is_no_count_because_a_name_holds_that_word(tmp_path, linker):
+    text = "question,answer\nWhich genes raise platelet count?,2064\nWhat is the number of genes?,2064"
+    assert [score_answers(["ERBB2"], asked, EXACT, linker).f1 for asked in read(tmp_path, linker, text)] == [1, 0]
 
 
 def test_only_a_question_that_asks_for_one_answer_is_scored_on_one(tmp_path, linker):
