@@ -182,7 +182,7 @@ def _stored(key: str, value: object) -> object:
     if key in ("nodes", "aliases") and isinstance(value, list | tuple):
         return [_stored(key, table) for table in value]
     if key == "graph" and isinstance(value, list | tuple):
-        raise InputError("graph: give one table; files with the same columns can be joined: cat a.csv b.csv > all.csv")
+        raise InputError("graph: give one table; several files can be joined: awk 1 a.csv b.csv > all.csv")
     if key not in (*TABLE_KEYS, "passages") or not hasattr(value, "__arrow_c_stream__"):
         return value
     from sse_ray.knowledge.formats.tables import store_frame
