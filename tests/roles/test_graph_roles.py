@@ -68,6 +68,24 @@ def names(answer):
         ("What are the parents of asthma?", set()),
         ("Which proteins do drugs that treat asthma target?", {"ADRB2"}),
         ("What are the side effects of drugs that target proteins associated with bronchitis?", {"Tremor"}),
+        ("Asthma is treated by which drugs?", ASTHMA),
+        ("Salbutamol targets what?", {"ADRB2"}),
+        ("Which drugs are commonly used for asthma?", ASTHMA),
+        ("ok, drugs to avoid in asthma", {"Propranolol"}),
+        ("Which hypertension drugs aren't recommended in asthma?", {"Propranolol"}),
+        ("Which asthma drugs are not indicated in allergic asthma?", {"Salbutamol"}),
+        ("Which drugs are used for asthma but not for allergic asthma?", {"Salbutamol"}),
+        ("When is propranolol contraindicated?", {"asthma", "bronchitis"}),
+        ("Contraindications to propranolol", {"asthma", "bronchitis"}),
+        ("Alternatives to salbutamol for asthma", {"Budesonide"}),
+        ("treatments other than salbutamol for asthma", {"Budesonide"}),
+        ("ADRB2-targeting treatments for asthma", {"Salbutamol"}),
+        ("shared targets between salbutamol and propranolol", {"ADRB2"}),
+        ("Which targets of salbutamol are seen with propranolol?", {"ADRB2"}),
+        ("Which diseases are linked to NAN mutations?", {"leukemia (disease)"}),
+        ("salbutamol ADRs", {"Tremor"}),
+        ("asthma drugs w/o the side effect tremor", {"Budesonide"}),
+        ("Which drugs treat asthma and !allergic asthma?", {"Salbutamol"}),
     ],
 )
 def test_everyday_wordings_are_read(agent, text, expected):
@@ -111,7 +129,7 @@ def test_everyday_wordings_are_read(agent, text, expected):
         ("Which drugs treat multiple myeloma?", "not_found", 'named "multiple myeloma"'),
         ("Which drugs target ADRB2, 25 or CYP2C9?", "not_found", 'named "25"'),
         ("What is imatinib metabolised to?", "declined", "do not name relations"),
-        ("What are the different targets between salbutamol and propranolol?", "declined", "do not name relations"),
+        ("What are the different targets between salbutamol and propranolol?", "declined", '"between"'),
         ("Does salbutamol have the same targets as propranolol?", "declined", "do not name relations"),
         ("Which genes do all asthma drugs target?", "declined", "do not name relations"),
         ("How many targets does each asthma drug have?", "declined", "do not name relations"),
@@ -135,6 +153,99 @@ def test_a_question_with_no_answer_gets_the_reason_and_suggestions_that_work(age
     assert (answer.status, answer.answers, answer.value) == (status, [], None)
     assert reason in answer.reason
     assert {agent.ask(suggestion).status for suggestion in answer.suggestions} == {"answered"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        # A circumstance is no second condition.
+        "Treatments for asthma in patients with allergic asthma",
+        "asthma treatments with allergic asthma",
+        "treatments for asthma without allergic asthma",
+        "What are the targets of salbutamol with propranolol?",
+        "What are the targets of salbutamol together with propranolol?",
+        "Does propranolol hit targets in patients on salbutamol?",
+        "Which drugs have side effects in tremor?",
+        # What is not used in a disease is not all that fails to treat it.
+        "Which hypertension drugs are not used in asthma?",
+        "Which hypertension drugs are not for people with asthma?",
+        "Which drugs treat hypertension but not in patients with asthma?",
+        # People are no entities.
+        "Which drugs treat a child with asthma?",
+        "What can I give to a child for asthma?",
+        "How many people have ADRB2 mutations?",
+        # A yes or a count would say more than the graph does.
+        "Is there only one drug for asthma?",
+        "Is there exactly one drug for asthma?",
+        "Does salbutamol usually cause tremor?",
+        "Is salbutamol for asthma ok?",
+        "Does propranolol hit the targets of imatinib or salbutamol?",
+        "Does allergic asthma have a subtype of asthma?",
+        "How many enzymes does salbutamol target?",
+        "How many drugs treat asthma and allergic asthma in total?",
+        # No word or sign is dropped.
+        "Which drugs commonly cause tremor?",
+        "What are the first two side effects of salbutamol?",
+        "Which drugs target ADRB2 mutations?",
+        "Which drugs cause ↓ tremor?",
+        "Which diseases are seen with salbutamol?",
+    ],
+)
+def test_a_question_that_is_close_to_one_with_an_answer_is_not_given_that_answer(agent, text):
+    answer = agent.ask(text)
+    assert (answer.answers, answer.value) == ([], None)
+
+
+@pytest.fixture(scope="module")
+def pharmacy(tmp_path_factory):
+    rows = """\
+relation,display_relation,x_type,x_name,y_type,y_name
+drug_drug,,drug,Warfarin,drug,Aspirin
+drug_drug,,drug,Warfarin,drug,Ibuprofen
+drug_protein,enzyme,drug,Warfarin,gene/protein,CYP2C9
+drug_protein,transporter,drug,Warfarin,gene/protein,ABCB1
+drug_protein,target,drug,Aspirin,gene/protein,PTGS1
+drug_protein,target,drug,Aspirin,gene/protein,PTGS2
+drug_protein,target,drug,Ibuprofen,gene/protein,PTGS2
+anatomy_protein_present,,anatomy,liver,gene/protein,CYP2C9
+contraindication,,drug,Aspirin,disease,liver cancer
+contraindication,,drug,Ibuprofen,disease,kidney cancer
+disease_phenotype_positive,,disease,liver cancer,effect/phenotype,Jaundice
+disease_protein,,disease,kidney cancer,gene/protein,VHL
+"""
+    (path := tmp_path_factory.mktemp("pharmacy") / "pharmacy.csv").write_text(rows)
+    return sse_ray.load(graph=path)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Is there an interaction between {} and {}?",
+        "What are the interactions between {} and {}?",
+        "Does {} have any interactions with {}?",
+        "Do {} and {} interact?",
+    ],
+)
+def test_an_interaction_between_two_drugs_is_no_third_drug_that_interacts_with_both(pharmacy, form):
+    assert pharmacy.ask(form.format("aspirin", "warfarin")).value is True
+    assert pharmacy.ask(form.format("aspirin", "ibuprofen")).status == "not_found"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("How many interactions are there between aspirin and ibuprofen?", set()),
+        ("Which drugs have interactions with warfarin?", {"Aspirin", "Ibuprofen"}),
+        ("Which transporters is warfarin a substrate of?", {"ABCB1"}),
+        ("Which drugs target PTGS1 and PTGS2 but not ABCB1?", {"Aspirin"}),
+        ("Which drugs are contraindicated in liver or kidney cancer?", {"Aspirin", "Ibuprofen"}),
+        ("Which genes are in liver or kidney cancer?", set()),
+        ("Where is CYP2C9 expressed?", {"liver"}),
+        ("How does liver cancer present?", {"Jaundice"}),
+    ],
+)
+def test_wordings_for_interactions_subtypes_and_tissues(pharmacy, text, expected):
+    assert names(pharmacy.ask(text)) == expected
 
 
 @pytest.mark.parametrize(
@@ -190,6 +301,10 @@ def test_the_only_relation_between_two_types_is_offered_and_never_assumed(tmp_pa
         ("target", "What are the targets of Alphol?", {"Beta"}),
         ("target", "What are the targets of Beta?", set()),
         ("inhibitor", "Which drugs are inhibitors of Beta?", {"Alphol"}),
+        ("inhibits", "Beta inhibitors", {"Alphol"}),
+        ("induces", "Is Alphol an inducer of Beta?", {"Alphol"}),
+        ("metabolized_by", "What metabolises Alphol?", {"Beta"}),
+        ("metabolised_by", "Beta substrates", {"Alphol"}),
         ("antidote_for", "Which drug is an antidote for Beta?", {"Alphol"}),
         ("antidote_for", "What are the antidotes of Alphol?", set()),
         ("contraindicated", "Which drugs are contraindicated in Beta?", {"Alphol"}),

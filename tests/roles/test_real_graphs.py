@@ -119,6 +119,7 @@ def test_a_relation_is_used_when_the_words_name_it_in_that_direction_and_never_o
         ("hpo", "Which diseases have seizures?", "answered", 2295, "with the offset 2000"),
         ("hpo", "Which diseases have absence of seizures?", "declined", 0, "absence"),
         ("primekg", "Which epilepsy drugs have 25 targets?", "declined", 0, '"25"'),
+        ("hetionet", "How many people have nausea?", "declined", 0, "do not name relations"),
         ("hpo", "Marfan syndrome", "ambiguous", 0, "Which genes underlie Marfan syndrome?"),
     ],
 )

@@ -18,7 +18,7 @@ relations:
     default: true
     forward: [treats, is indicated for, is used for, is prescribed for, is approved for, is given for, is taken for,
       is recommended for, helps with, works against, works for, manages, is effective against, is effective for,
-      treatment of, management of]
+      treatment of, management of, is indicated in]
     backward: [is treated by, is treatable with]
     heads: [treatment, therapy, treatment option, remedy]
     tails: [indication, use, therapeutic use]
@@ -151,3 +151,12 @@ relations:
   biolink:child_of: *child_first
   biolink:has_subtype: *parent_first
   biolink:parent_of: *parent_first
+  # Not Biolink's either.
+  biolink:metabolized_by:
+    forward: [is metabolized by, is metabolised by, is broken down by]
+    backward: [metabolizes, metabolism of]
+    heads: [substrate]
+  biolink:metabolised_by:
+    forward: [is metabolised by, is metabolized by, is broken down by]
+    backward: [metabolises, metabolism of]
+    heads: [substrate]

@@ -4,7 +4,8 @@ types:
   Disease: [disease, disorder, condition, illness, syndrome, medical condition, disease or condition,
     disease or disorder, disease and condition]
   Gene: [gene, protein, gene/protein, gene or protein, gene and protein, molecule, gene product]
-  Side Effect: &effects [side effect, adverse effect, adverse reaction, adverse event, adverse drug reaction, unwanted effect]
+  Side Effect: &effects [side effect, adverse effect, adverse reaction, adverse event, adverse drug reaction, unwanted effect,
+    undesirable effect, adverse drug event, adr]
   Symptom: [symptom, sign, phenotype, sign and symptom, sign or symptom, clinical feature, manifestation]
   Anatomy: [tissue, anatomy, organ]
   Pathway: [pathway]
@@ -18,7 +19,7 @@ relations:
     default: true
     forward: [treats, is indicated for, is used for, is prescribed for, is approved for, is given for, is taken for,
       is recommended for, is licensed for, is administered for, helps with, helps, works against, works for, manages,
-      is effective against, is effective for, is effective in, treatment of, management of]
+      is effective against, is effective for, is effective in, treatment of, management of, is indicated in]
     backward: [is treated by, is treatable with]
     heads: [treatment, therapy, treatment option, remedy]
     tails: [indication, use, therapeutic use]
@@ -52,6 +53,7 @@ relations:
     forward: [is associated with, involves]
     backward: [is associated with, is implicated in, plays a role in, causes, underlies, contributes to, is responsible for,
       is behind]
+    tails: [genetic cause, genetic basis, disease gene]
   DuG: {head: Disease, forward: *up, backward: *upped}
   DdG: {head: Disease, forward: *down, backward: *downed}
   DpS:

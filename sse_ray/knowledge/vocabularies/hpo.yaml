@@ -28,3 +28,4 @@ relations:
     forward: [contributes to, causes, underlies, is responsible for, leads to, results in, gives rise to, is behind,
       plays a role in, produces, is annotated with]
     backward: [is linked to, involves, results from, is due to, is annotated to]
+    heads: [genetic cause, causal gene, causative gene]

@@ -18,7 +18,7 @@ relations:
     default: true
     forward: [treats, is indicated for, is used for, is prescribed for, is approved for, is given for, is taken for,
       is recommended for, is licensed for, is administered for, helps with, helps, works against, works for, manages,
-      is effective against, is effective for, is effective in, treatment of, management of]
+      is effective against, is effective for, is effective in, treatment of, management of, is indicated in]
     backward: [is treated by, is treatable with]
     heads: [treatment, therapy, treatment option, remedy]
     tails: [indication, use, approved indication, approved use, therapeutic use]
@@ -61,7 +61,8 @@ relations:
     head: drug
     forward: [has the side effect, causes, induces, leads to, produces, triggers, results in, is associated with]
     backward: [is a side effect of]
-    tails: [side effect, adverse effect, adverse reaction, adverse event, adverse drug reaction, unwanted effect]
+    tails: [side effect, adverse effect, adverse reaction, adverse event, adverse drug reaction, unwanted effect,
+      undesirable effect, adverse drug event, adr]
   drug_drug:
     symmetric: true
     forward: [interacts with]
@@ -73,6 +74,7 @@ relations:
     forward: [is related to, involves]
     backward: [is associated with, is implicated in, plays a role in, causes, underlies, contributes to, is responsible for,
       is behind]
+    tails: [genetic cause, genetic basis, disease gene]
   disease_phenotype_positive:
     head: disease
     default: true

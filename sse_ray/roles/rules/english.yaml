@@ -1,11 +1,11 @@
 # The words that shape a question, by what they do. Words for types and relations are in a graph's vocabulary.
 
 # Openings and closings
-polite: [please, kindly, hi, hello, hey, ok, okay, so, thanks, thank you, many thanks, thanks in advance, quick question,
+polite: [please, kindly, hi, hello, hey, so, thanks, thank you, many thanks, thanks in advance, quick question,
   can you, could you, would you, will you, do you know, do we know, i wonder, i was wondering, i'm wondering,
-  i am wondering, i'm curious, i am curious, for me, if you can, if possible, in total, altogether, overall, exactly,
+  i am wondering, i'm curious, i am curious, for me, if you can, if possible, exactly,
   help me, let me know, i'd like to know, i would like to know, i want to know, i need to know, tell me, tell us, check]
-which: [which, what, whats, which of, which one of]
+which: [which, wich, whcih, what, wat, waht, whats, which of, which one of]
 list: [name, list, give, show, find, get, identify, return, enumerate, provide, display, fetch, retrieve, look up,
   pull up, search for, suggest, me, us, i need, i want, i'd like, i would like, i'd like to see, i want to see,
   i'm looking for, i am looking for, looking for, i'm interested in, i am interested in, a list of, the list of, list of,
@@ -22,12 +22,13 @@ whether: [whether, if, is it true that, is it the case that, confirm that, is th
 # Before a noun
 article: [a, an, the]
 one: [a, an, one, one of, a single, just one, only one, an example of, one example of]
+just one: [one, a single, just one, only one]
 every: [all, every, each, all of, each of, all three of]
 determiner: [a, an, the, any, some, some of, any of, at least one, at least one of, one or more, one of, among, those,
   examples of, known, recorded, reported, listed, documented, available, possible, specific, human, current,
   existing]
 various: [different, distinct]
-up to: [up to, first, just, only]
+up to: [up to, just, only]
 other: [other, additional, further]
 else: [else]
 shared: [shared, common, overlapping, in common, share, shares, sharing, mutual]
@@ -41,10 +42,14 @@ called: [called, named, known as]
 # Around a name
 person with: [patient with, patients with, people with, a person with, someone with, somebody with, individuals with,
   those with, a patient who has, patients who have, people who have, someone who has, patients suffering from,
-  people suffering from, patients diagnosed with, patients taking, people taking, patients on, if i have, if you have]
-person: [patient, patients, sufferers]
+  people suffering from, patients diagnosed with, patients taking, people taking, patients on, if i have, if you have,
+  my patient with, pt with, pts with, patient on, patient taking, someone on, someone taking]
+person: [patient, patients, pts, sufferers]
+# Here "child" and "parent" are people, and no places in a hierarchy.
+relative: [child with, child for, child who, child that has, child having, child in, child against, parent with,
+  parents with, parent for, parents for, parent who, parents who]
 variant of: [mutations in, mutation in, mutations of, mutation of, variants in, variant in, variants of, defects in,
-  pathogenic variants in, taking]
+  pathogenic variants in, pathogenic variant in, taking]
 with subtypes: [and its subtypes, or its subtypes, with its subtypes, including its subtypes, including subtypes,
   and subtypes, with subtypes, and all its subtypes, and all of its subtypes, with all its subtypes, with all of its subtypes,
   including all its subtypes, including all of its subtypes, including all subtypes, or any of its subtypes,
@@ -65,7 +70,7 @@ not: [not, never, neither, nor, without, isn't, aren't, isnt, arent, wasn't, wer
   haven't, hasn't, cannot, can't, cant, couldn't, shouldn't, mustn't]
 doer: [i, you, we, one, doctors, a doctor, clinicians, physicians, people]
 both: [both, all]
-adverb: [also, too, as well, additionally, still, currently, usually, typically, commonly, generally, normally, actually,
+adverb: [also, too, as well, additionally, still, currently, actually,
   there, known, recorded, reported, listed, documented, available, exist, exists, simultaneously, at the same time,
   at once, either, of those, when mutated, to, in the graph, in this graph, in the knowledge graph, in the database,
   in the data, in your data, according to the graph, in hpo, in primekg, in hetionet, according to hpo,
@@ -86,7 +91,7 @@ have: [have, has, having, had, get, develop]
 lists: [list, lists, listing, report, reports, carry, carries]
 lack: [lack, lacks, lacking, without, with no, have no, has no, having no, don't have, do not have]
 between: [shared by, shared between, shared among, shared across, shared with, common to, common between, common in,
-  in common between, in common to, in common for, overlap between, overlapping between, between]
+  in common between, in common to, in common for, overlap between, overlapping between]
 preposition: [in, for, to, with, by, against, on, of, from, at, as]
 by: [by, with, using, via, through]
 
@@ -105,4 +110,5 @@ pronouns: [it, no]
 
 # Words that ask for more than a graph can say. They are never taken for part of an unknown name.
 beyond: [fewest, least, less, fewer, more, most, than, top, best, worst, better, safe, safer, safest, safely, main, major,
-  two, three, four, five, only, just, first, nothing, they, them, their, its, these, this, why, whose, unique, absence of]
+  two, three, four, five, only, just, first, nothing, they, them, their, its, these, this, why, whose, unique, absence of,
+  between, usually, typically, commonly, generally, normally, ok, okay, in total, altogether, overall]

@@ -6,14 +6,14 @@
     objects      a name or a description, alone or in a list    "both A and B", "A but not B"
 
 Besides the kinds of grammar word, a clause can have these tags: `first` after its noun, `joined` to another by "and",
-with the noun `unsaid` ("What treats A?"), or `verbal`, where a verb and no mere preposition ties it to the noun.
+with its noun `unsaid` ("What treats A?") or `inner` (not the one asked for), or `verbal` (no mere preposition ties it).
 """
 
 from collections.abc import Iterator
 from itertools import product
 from typing import Literal
 
-from sse_ray.knowledge.query import And, Every, Most, Named, Or, Query, joined, names_in, parts_of
+from sse_ray.knowledge.query import And, Every, Most, Or, Query, joined, names_in, parts_of
 from sse_ray.knowledge.words import NUMBERS, is_participle
 from sse_ray.roles.rules.lexicon import Noun, RelationEnd
 from sse_ray.roles.rules.meaning import Condition, Conditions, Meaning, Objects, Phrase, Tie, is_named
@@ -25,7 +25,7 @@ WHOLE_TYPE = 50
 """The cost of a noun with no condition, so that a condition goes to the nearest noun that needs one."""
 OPENINGS = tags("polite", "which", "list", "count", "exists", "whether", "be", "adverb", "else")
 CLOSINGS = tags("polite", "be", "adverb")
-ADJECTIVES = tags("determiner", "various", "one", "every", "other", "shared", "most", "commonest")
+ADJECTIVES = tags("determiner", "various", "one", "just one", "every", "other", "shared", "most", "commonest")
 FIRST = tags("first")
 Asked = tuple[Query, frozenset[RelationEnd]]
 """A query, and the roles that its noun names but no relation bears out."""
@@ -54,17 +54,18 @@ class Grammar:
             for phrase, stop, cost in self._description(start, True):
                 is_most = isinstance(phrase.entities, Most)
                 limit = number or (1 if "one" in phrase.tags and not is_most and form != "count" else None)
-                if not (number and (is_most or form != "list")):
+                is_exact_count = form != "list" and (number or "just one" in phrase.tags)  # "Is there only one …?"
+                if not is_exact_count and not (number and is_most):
                     yield (Query(phrase.entities, form, limit), phrase.roles), stop, cost
         for name, stop, cost in self._names.name(at):
             yield (Query(name.entities), frozenset()), stop, cost + AWKWARD
         for family, stop, cost in self._names.family(at, True):
             yield (Query(family.entities, form), frozenset()), stop, cost
-        if opening & {"which", "count"}:
+        if opening & {"which", "count"} and not self._after("doer", at):  # "How many people …" counts no entities.
             unsaid = FIRST | {"unsaid"} | opening & {"else"}
             heads = [(Noun(name), Conditions(), unsaid, at, 1) for name in self._meaning.types]
             for choices, start, cost in self._list(at):  # "Which of A and B …"
-                names = [part.entities for part in choices.parts if isinstance(part.entities, Named)]
+                names = [part.entities for part in choices.parts if is_named(part) and not part.roles]
                 if len(names) == len(choices.parts) > 1 and len({name.type for name in names}) == 1:
                     among = (Condition(joined(Or, names)),)
                     heads.append((Noun(names[0].type), among, FIRST | {"unsaid"}, start, cost))
@@ -93,14 +94,12 @@ class Grammar:
     def _description(self, at: int, is_asked: bool) -> Parses[Phrase]:
         for said, start, _ in self._run(ADJECTIVES, at):
             # "Targeted by all drugs that …" and "have just one target" ask for more than a path.
-            is_just_one = "one" in said and "determiner" not in said
-            if "most" in said if is_asked else (is_just_one or said & {"every", "various"}):
+            if said & ({"most"} if is_asked else {"just one", "every", "various"}):
                 continue
             for (noun, given), middle, cost in self._head(start):
-                if "various" in said and self._after("between", middle):  # They are not the shared ones.
-                    continue
-                kept = said & ({"most"} if self._sentence.is_plural(middle - 1) else {"one", "most"})
-                opening = said & {"shared", "commonest", "other"} | (NO_TAGS if given else FIRST)
+                kept = said & ({"most"} if self._sentence.is_plural(middle - 1) else {"one", "just one", "most"})
+                is_first = not given or self._meaning.phrases(noun, given)[0].roles  # "liver targets of A"
+                opening = said & {"shared", "commonest", "other"} | (FIRST if is_first else NO_TAGS)
                 for phrase, stop, extra in self._completed(noun, given, middle, is_asked, opening):
                     if "commonest" not in said or isinstance(phrase.entities, Most):
                         is_whole = isinstance(phrase.entities, Every) and "most" not in said
@@ -109,7 +108,7 @@ class Grammar:
     @rule
     def _head(self, at: int) -> Parses[tuple[Noun, Conditions]]:
         sentence, nouns = self._sentence, self._sentence.nouns
-        yield from (((noun, ()), stop, 0) for noun, stop in nouns[at])
+        yield from (((noun, ()), stop, 0) for noun, stop in nouns[at] if not self._after("relative", at))
         yield from (((Noun(name), ()), stop, 1) for stop in self._after("pronoun", at) for name in self._meaning.types)
         for verbs, middle in sentence.verbs[at] if is_participle(sentence.word(at)) else ():  # "contraindicated drugs"
             if roles := frozenset(verb.agent.other for verb in verbs if not verb.forbids):
@@ -122,7 +121,7 @@ class Grammar:
                         yield (noun, given), stop, cost
 
     def _completed(self, noun: Noun, given: Conditions, at: int, is_asked: bool, opening: Tags) -> Parses[Phrase]:
-        for conditions, stop, cost in self._clauses(noun, at, is_asked, opening):
+        for conditions, stop, cost in self._clauses(noun, at, is_asked, opening if is_asked else opening | {"inner"}):
             for phrase in self._meaning.phrases(noun, given + conditions):
                 has_other = any(name.type == noun.type for name in names_in(phrase.entities))
                 is_complete = conditions or not opening & {"unsaid", "shared"}
@@ -133,12 +132,13 @@ class Grammar:
     def _object(self, at: int) -> Parses[Phrase]:
         yield from self._description(at, False)
         yield from self._names.family(at, False)
-        for kind, said in (("person with", tags("person")), ("variant of", NO_TAGS)):
+        for kind, said in (("person with", tags("person")), ("variant of", tags("variant"))):
             for start in self._after(kind, *self._maybe("article", at)):
                 yield from ((found._replace(tags=said), stop, cost) for found, stop, cost in self._object(start))
         for name, stop, cost in self._names.name(at):
-            yield from ((name, end, cost) for end in self._maybe("variant", stop))
-            yield from ((name._replace(tags=tags("person")), end, cost) for end in self._after("person", stop))
+            yield name, stop, cost
+            for kind in ("person", "variant"):
+                yield from ((name._replace(tags=tags(kind)), end, cost) for end in self._after(kind, stop))
         for start in self._after("either", at):  # "A and either B or C"
             for (parts, joiner, _), stop, cost in self._list(start):
                 if joiner == "or" and len({part.entities.type for part in parts}) == 1 and not parts[0].roles:
@@ -148,7 +148,8 @@ class Grammar:
     def _objects(self, at: int) -> Parses[Objects]:
         lists = list(self._list(at))
         for objects, stop, cost in self._list(at):
-            for start in self._maybe("preposition", *self._after("but not", stop)):
+            for joint in self._after("but not", stop):  # "For A but not for B". With another preposition, B is no peer.
+                start = joint + (self._sentence.word(joint) == self._sentence.word(at - 1))
                 for others, end, extra in self._list(start):
                     is_alike = {part.entities.type for part in others.parts} == {objects.parts[-1].entities.type}
                     said = tags("no remedy") if self._sentence.word(stop) == "without" else NO_TAGS
@@ -169,7 +170,7 @@ class Grammar:
         if self._sentence.word(at) == "no":
             for part, stop, cost in self._description(at + 1, False):
                 yield Objects((part,), "neither"), stop, cost
-        openings = [(at, "and", "and"), (at, "as well as", "both"), (at, "or", "or")]
+        openings = [(at, "and", "and"), (at, "as well as", "and"), (at, "or", "or")]
         joiner = "and" if self._sentence.word(at) == "each" else "both"  # "Targets of each of" are not the shared ones.
         openings += [(stop, "and", joiner) for stop in self._after("both", at) + self._after("every", at)]
         openings += [(stop, word, "or") for stop in self._after("either", at) for word in ("or", "and")]
@@ -198,8 +199,9 @@ class Grammar:
     def _clauses(self, noun: Noun, at: int, is_asked: bool, opening: Tags) -> Parses[Conditions]:
         """Any number of conditions in a row, all of which must hold."""
         yield (), at, 0
+        carried = opening & {"first", "inner"} if self._after("except", at) else NO_TAGS  # "drugs other than A for B"
         for conditions, middle, cost in self._coordinated(noun, at, is_asked, opening):
-            for rest, stop, extra in self._clauses(noun, middle, is_asked, NO_TAGS):
+            for rest, stop, extra in self._clauses(noun, middle, is_asked, carried):
                 yield conditions + rest, stop, cost + extra
 
     def _coordinated(self, noun: Noun, at: int, is_asked: bool, opening: Tags) -> Parses[Conditions]:
@@ -276,7 +278,7 @@ class Grammar:
 
     def _being(self, noun: Noun, at: int, lead: Tags) -> Parses[Conditions]:
         """As in "are also targets of A"."""
-        is_being = lead & {"be", "as"} or self._after("determiner", at)
+        is_being = lead & {"be", "as"} or ("do" not in lead and self._after("determiner", at))
         if is_being and not is_forbidding(lead) and not lead & {"unsaid", "commonest", "shared"}:
             for (entities, roles, said), stop, cost in self._description(at, False):
                 if entities.type == noun.type and parts_of(entities) and not roles and "most" not in said:

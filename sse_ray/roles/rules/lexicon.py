@@ -90,10 +90,11 @@ class Lexicon:
                 self.hops[hop.source, hop.target, "any"].append(hop)
                 if relation.default:
                     self.hops[hop.source, hop.target, "default"].append(hop)
+            agents = [stem(verb) + end for verb in its_phrases.forward[:1] if verb.isalpha() for end in ("or", "er")]
             for is_head in (True, False) if schema.is_symmetric(hop) else (schema.leads_to_head(hop),):
                 role = RelationEnd(hop.relation, hop.subtype, is_head)
                 self.hops[hop.source, hop.target, role].append(hop)
-                for noun in its_phrases.heads if is_head else its_phrases.tails:
+                for noun in (its_phrases.heads or agents) if is_head else its_phrases.tails:  # "inhibitor"
                     roles[noun_key(words(noun)), hop.target].add(role)
         for (key, type_name), named in roles.items():
             self.nouns[key].append(Noun(type_name, frozenset(named)))

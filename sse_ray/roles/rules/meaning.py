@@ -102,10 +102,13 @@ class Meaning:
 
     def _steps(self, noun: Noun, tie: Tie, part: Phrase) -> list[Entities]:
         """The ways from one object to the noun. More than one makes the question ambiguous."""
-        ends = part.entities.type, noun.type
-        by_object, by_noun = self._hops(ends, [role.other for role in part.roles]), self._hops(ends, noun.roles)
+        ends, relations = (part.entities.type, noun.type), self._schema.vocabulary.relations
+        if "variant" in part.tags and "drug" in self._schema.vocabulary.types[noun.type]:
+            return []  # A drug that targets a gene need not target its mutants.
+        by_object = self._hops(ends, [role.other for role in part.roles])
+        by_noun = [] if _is_circumstance(tie, part) else self._hops(ends, noun.roles)
         if tie.kind == "verb":
-            hops = self._hops(ends, tie.roles)
+            hops = self._hops(ends, tie.roles & noun.roles or tie.roles)  # "Which transporters is it a substrate of?"
         elif tie.kind == "loose":
             hops = (by_noun if "first" in tie.tags else []) or self._hops(ends, ["loose"])
             if not hops:
@@ -119,15 +122,17 @@ class Meaning:
             hops = [hop for hop in hops if hop in by_object]
         if "reworded" in tie.tags:  # Within one type, "converted from" is the reverse of "converted to".
             hops = [hop for hop in hops if hop.source != hop.target or not self._schema.is_directed(hop)]
+        if "has role" in tie.tags:  # A drug that "has side effects in asthma" need not cause asthma.
+            hops = [hop for hop in hops if "side effect" not in relations[hop.relation].tails]
         if not (by_object or by_noun) or tie.kind == "verb":
             hops = [hop for hop in hops if not self._mistakes_for_remedy(hop, tie, part)]
-        if ("person" in part.tags or {"modal", "reworded"} <= tie.tags) and "first" not in tie.tags:
-            # "Which drugs for A can be given to patients with B?" asks what is safe in B, not what treats it.
-            hops = [hop for hop in hops if not (self._is_default(hop) and tie.tags & {"modal", "passive"})]
+        advising = {"modal", "not", "passive"} if "person" in part.tags else {"modal", "not"}
+        if "first" not in tie.tags and tie.tags & advising and ("person" in part.tags or "reworded" in tie.tags):
+            # "Which drugs for A are not used in B?" asks what is safe in B, not what treats it.
+            hops = [hop for hop in hops if not relations[hop.relation].default]
         steps = [Follow(part.entities, hop) for hop in hops]
-        if len({hop.relation for hop in hops}) == 1 and all(hop.subtype for hop in hops):
-            return [joined(Or, steps)]  # A "substrate" is one of an enzyme or of a transporter.
-        return list(steps)
+        are_subtypes = len({hop.relation for hop in hops}) == 1 and all(hop.subtype for hop in hops)
+        return [joined(Or, steps)] if are_subtypes else [*steps]  # A "substrate" is an enzyme's or a transporter's.
 
     def phrases(self, noun: Noun, conditions: Conditions) -> list[Phrase]:
         """The one phrase that the conditions make, or none if they ask for the most of two things."""
@@ -158,13 +163,16 @@ class Meaning:
         return sorted({hop for role in roles for hop in self._lexicon.hops.get((*ends, role), ())})
 
     def _mistakes_for_remedy(self, hop: Hop, tie: Tie, part: Phrase) -> bool:
-        """A disease has its drugs. But a drug that has a disease, or that one gets it from, does not treat it."""
-        is_had = "having" in tie.tags and self._schema.leads_to_head(hop) != ("gap" in tie.tags)
+        """A disease has its drugs. But "a drug has a disease" and "diseases seen with A" name no treatment."""
+        is_had = self._schema.leads_to_head(hop) != ("gap" in tie.tags) or (is_named(part) and tie.kind == "have")
         is_remedy = "treatment" in self._schema.vocabulary.relations[hop.relation].heads
-        return is_remedy and (is_had or "no remedy" in tie.tags | part.tags)
+        return is_remedy and (("having" in tie.tags and is_had) or "no remedy" in tie.tags | part.tags)
 
-    def _is_default(self, hop: Hop) -> bool:
-        return self._schema.vocabulary.relations[hop.relation].default
+
+def _is_circumstance(tie: Tie, part: Phrase) -> bool:
+    """In "side effects of A with B" and "A has side effects in patients on B", they are not B's side effects."""
+    is_later = "first" not in tie.tags or ("inner" in tie.tags and (tie.kind == "have" or "person" in part.tags))
+    return "no remedy" in part.tags or (is_later and not tie.tags & {"verbal", "be"})
 
 
 def is_named(part: Phrase) -> bool:

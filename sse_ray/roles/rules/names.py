@@ -104,9 +104,8 @@ class Names:
         if not (joint := next((position for position in near if sentence.tokens[position] in ("and", "or")), 0)):
             return
         stop = next(position for position in near if position == joint or "," in sentence.gap(position))
-        if self._linker.knows(" ".join(sentence.tokens[at:stop])):
-            return
-        for last, end, _ in self.known(joint + 1):
+        own_types = {name.type for name, end, _ in self.known(at) if end == stop and name.link.match != "common name"}
+        for last, end, _ in (parse for parse in self.known(joint + 1) if parse[0].type not in own_types):
             for split in range(joint + 2, end):
                 link = self._linker.link(f"{sentence.quote(at, stop)} {sentence.quote(split, end)}", last.type)
                 if link.nodes and not sentence.explained.issuperset(range(at, stop)):

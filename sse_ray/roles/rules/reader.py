@@ -114,18 +114,17 @@ def _choices(query: Query) -> list[Query]:
     """The questions inside "Is it indicated or contraindicated in gout?", if that is the query's form."""
     if query.form != "holds" or not isinstance(either := parts_of(query.entities)[1], Or):
         return []
-    if len({step.hop.relation for step in last_steps(either)}) == 1:
-        return []
-    return [replace(query, entities=And((parts_of(query.entities)[0], part))) for part in either.parts]
+    is_mixed = len({step.hop.relation for step in last_steps(either)}) != 1
+    return [replace(query, entities=And((parts_of(query.entities)[0], part))) for part in either.parts if is_mixed]
 
 
 def _is_whole(asked: Asked) -> bool:
     """Whether the query says where to start, and bears out its noun.
 
-    In "Which enzyme does it target?", "enzyme" is a loose word for a protein, since the verb names another subtype.
+    In "Which enzyme does it target?", "enzyme" is a loose word for a protein. A count or a yes cannot be so loose.
     """
     query, roles = asked
-    narrowed = {step.hop.relation for step in last_steps(query.entities) if step.hop.subtype}
+    narrowed = {step.hop.relation for step in last_steps(query.entities) if step.hop.subtype and query.form == "list"}
     is_borne_out = not roles or any(role.subtype and role.relation in narrowed for role in roles)
     entities = parts_of(query.entities)[1] if query.form == "holds" else query.entities
     return is_borne_out and is_bounded(entities) and _depth(entities) <= MAX_HOPS

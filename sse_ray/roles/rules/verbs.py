@@ -48,8 +48,9 @@ class Verbs:
         for start in sentence.after("article", at) if "be" in lead else ():  # "is a biomarker for"
             yield from (parse for parse in self.verbs(lead, start, False) if sentence.after("of", parse[1] - 1))
         for start in sentence.maybe("article", at):  # "is a target of"
+            is_being = "be" in lead or (start > at and "do" not in lead)
             for noun, middle in sentence.nouns[start]:
-                if noun.roles and (is_gap or ("unsaid" not in lead and (start > at or "be" in lead))):
+                if noun.roles and (is_gap or ("unsaid" not in lead and is_being)):
                     yield from ((_tie(lead, noun.roles), stop, 0) for stop in sentence.after("of", middle))
 
         harm = tags("no remedy") if sentence.word(at) in ("from", "get", "develop") else NO_TAGS
@@ -59,15 +60,15 @@ class Verbs:
             said = verbal if "joined" in lead or sentence.word(at) != "without" else lead
             havings += [(said | {"not"}, stop, 1) for stop in sentence.after("lack", at)]
         if "in order to" not in lead and ("unsaid" not in lead or is_gap):
-            havings += [(lead, stop, 0) for stop in sentence.after("with", at) if not is_gap]
+            havings += [(verbal if end > at + 1 else lead, end, 0) for end in sentence.after("with", at) if not is_gap]
             said = verbal if "be" in lead and sentence.word(at) == "for" else lead
             yield from ((Tie("of", said | harm), stop, 0) for stop in sentence.after("of", at))
         for said, middle, cost in havings:
             yield Tie("of" if is_gap else "have", said | harm | {"having"}), middle, cost
             for _, start, _ in sentence.run(tags("determiner"), middle):  # "has a contraindication in"
                 for noun, end in sentence.nouns[start]:
-                    if noun.roles and sentence.word(end) in ("in", "for", "to"):
-                        yield _tie(said, frozenset(role.other for role in noun.roles)), end + 1, cost
+                    if noun.roles and sentence.word(end) in ("in", "for", "to", "with"):
+                        yield _tie(said | {"has role"}, frozenset(role.other for role in noun.roles)), end + 1, cost
 
     @rule
     def verbs(self, lead: Tags, at: int, may_end: bool) -> Parses[Tie]:
