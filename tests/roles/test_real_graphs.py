@@ -99,7 +99,7 @@ def test_a_relation_is_used_when_the_words_name_it_in_that_direction_and_never_o
         ("primekg", "Which proteins are associated with GLEEVEC?", "answered", 18, "Imatinib"),
         ("primekg", "Which drugs treat breast cancer?", "answered", 2, "breast carcinoma (7)"),
         ("primekg", "What causes Alzheimer disease?", "answered", 101, "- APP"),
-        ("primekg", "Which drugs are substrates of ABCB1?", "answered", 337, "[enzyme]"),
+        ("primekg", "Which drugs are substrates of ABCB1?", "answered", 337, "(enzyme)]"),
         ("primekg", "Which transporter does fluoxetine bind?", "declined", 0, "are targeted by Fluoxetine?"),
         ("primekg", "Which enzyme is targeted by celecoxib?", "answered", 3, "does not sort"),
         ("primekg", "Which molecule does nivolumab target?", "answered", 1, "PDCD1"),
