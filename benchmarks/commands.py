@@ -56,6 +56,7 @@ def _on_hpo(scratch: Path) -> dict[str, float]:
 def _on_primekg_like(scratch: Path, scale: float, questions: int) -> dict[str, float]:
     write_primekg_like(graph := scratch / f"kg-{scale}.csv", scale)
     drawn = f"graph={graph}", f"split.drawn={questions}"
+    dry_run = "quickstart", *drawn, f"run_dir={scratch / 'run'}", "--dry-run"
     three_hops = "--path=drug_drug", "--path=drug_protein", "--path=protein_protein"
     return {
         "data describe, first time": seconds("data", "describe", graph),
@@ -63,8 +64,8 @@ def _on_primekg_like(scratch: Path, scale: float, questions: int) -> dict[str, f
         "ask": seconds("ask", f"Which drugs treat {name('disease', 3)}?", "--graph", graph),
         "ask, three hops from a hub": seconds("ask", "--entity", name("drug", 0), *three_hops, "--graph", graph),
         "eval": seconds("eval", *drawn),
-        "train --dry-run": seconds("train", "quickstart", *drawn, "--dry-run"),
-        "submit --dry-run": seconds("submit", "quickstart", *drawn, "--dry-run"),
+        "train --dry-run": seconds("train", *dry_run),
+        "submit --dry-run": seconds("submit", *dry_run),
     }
 
 
