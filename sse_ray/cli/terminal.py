@@ -8,6 +8,7 @@ from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 from sse_ray.domain import ACTIONS
+from sse_ray.progress import counted
 from sse_ray.storage import StoragePath
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def show_evaluation(summary: dict[str, Any]) -> None:
         show_table(headers, ([value, *figures.values()] for value, figures in groups.items()))
     _show_failures(summary)
     show(
-        f"{summary['questions']:,} questions: "
+        f"{counted(summary['questions'], 'question')}: "
         + ", ".join(f"{count:,} {status}" for status, count in summary["statuses"].items())
     )
     for fault, line in COVERAGE.items():

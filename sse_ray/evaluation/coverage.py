@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from sse_ray.agent.settings import RoundSettings
 from sse_ray.knowledge.sources import open_graph
+from sse_ray.progress import counted
 from sse_ray.questions.matching import names_entity
 from sse_ray.questions.question import Question
 from sse_ray.roles.rules.reader import Reader
@@ -42,7 +43,7 @@ class Coverage:
             yield f"Hidden edges: {settings.hidden_edges:.0%} of the graph's; hidden_edges=0 keeps it whole"
         if not self.questions or settings.roles == "direct":
             return
-        among = f"{self.sampled:,} questions"
+        among = counted(self.sampled, "question")
         if self.sampled < self.questions:
             among += f", sampled from {self.questions:,}"
         fate = "They will get no answer." if settings.roles == "graph" else "A model will read those."
@@ -53,7 +54,8 @@ class Coverage:
         for question, reason in self.unreadable_examples.items():
             yield "".join(letter if letter.isprintable() else " " for letter in f'  "{question[:200]}": {reason}')
         if self.unlinked:
-            yield f"In {self.unlinked:,} others a name fits no entity, or several: {_listed(self.unlinked_examples)}"
+            others = counted(self.unlinked, "other")
+            yield f"In {others} a name fits no entity, or several: {_listed(self.unlinked_examples)}"
         if not self.absent:
             yield f"The graph has all {self.gold:,} different gold answers."
         else:

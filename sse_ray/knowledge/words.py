@@ -3,11 +3,14 @@
 import re
 import unicodedata
 from functools import lru_cache
+from pathlib import Path
 
 # Signs tell stereoisomers and cell types apart, so they are words. A possessive's ending is not.
 WORD = re.compile(r"(\([-+±]\)|\+|(?<=\w)[-\u2212](?![^\s.,;?!])|[^\W_]+)(?:['\u2019]s\b)?", re.IGNORECASE)
 SUFFIX = re.compile(r"\s*\(disease\)\s*$", re.IGNORECASE)
 GENERIC = frozenset(("disease", "disorder", "syndrome", "mellitus"))
+BODY = frozenset(Path(__file__).with_name("body_words.txt").read_text("utf-8").split())
+"""Parts and workings of a healthy body. "Migraine" is short for migraine disorder, but "liver" is no liver disease."""
 ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4"}
 NUMBERS = {"two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "nine": 9, "ten": 10}
 IRREGULAR = {
@@ -57,7 +60,8 @@ def short_name(said: list[str]) -> list[str]:
     """ "Migraine disorder" as people say it, "migraine", or nothing if the name has no such word to drop."""
     short = [word for word in said if word not in GENERIC]
     is_adjective = len(short) == 1 and short[0].endswith(("ic", "al", "ar", "ry", "ous", "ive", "une"))
-    return short if len(short) == len(said) - 1 and len("".join(short)) > 3 and not is_adjective else []
+    names_an_illness = len("".join(short)) > 3 and not is_adjective and not BODY.issuperset(short)
+    return short if len(short) == len(said) - 1 and names_an_illness else []
 
 
 @lru_cache(1 << 16)
@@ -71,6 +75,7 @@ def _plain(word: str) -> str:
 def stem(word: str) -> str:
     """Drop an English inflection: treats, treated and treating are one word, and treatment another."""
     word = re.sub(r"(?<=..)ie[sd]?$", "y", IRREGULAR.get(word, word))
+    word = re.sub(r"(?<=...i)z(?=e[sd]?$|ing$)", "s", word)  # Oxidize is oxidise.
     return re.sub(r"([lprt])\1$", r"\1", re.sub(r"(?<=..)(ing|ed|es|(?<!s)s|e)$", "", word))
 
 

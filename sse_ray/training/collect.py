@@ -15,7 +15,7 @@ from sse_ray.errors import CallError, OutageError
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.llm.calls import Purpose, calls_for
 from sse_ray.memory.memory import Memory
-from sse_ray.progress import Countdown, now_doing, say
+from sse_ray.progress import Countdown, counted, now_doing, say
 from sse_ray.prompts import own_prompts
 from sse_ray.questions.question import Question
 from sse_ray.questions.splits import Splits
@@ -121,7 +121,8 @@ async def _evolve(
         growth.append((start + len(lessons), len(memory.templates), sum(memory.edit_sizes)))
         draft.write(json.dumps([growth, memory.to_json()]))
         left = countdown.advance(len(lessons))
-        say(f"Memory: {start + len(lessons):,}/{len(questions):,} questions, {len(memory.templates)} templates{left}")
+        templates = counted(len(memory.templates), "template")
+        say(f"Memory: {start + len(lessons):,}/{len(questions):,} questions, {templates}{left}")
     (folder / TEMPLATES).write(memory.to_json())
     await pool.set_memory(memory)
     return memory, growth

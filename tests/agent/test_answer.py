@@ -45,6 +45,24 @@ def test_an_unknown_name_of_either_of_two_types_is_sought_among_both():
         assert [near.name for near in agent_for(rows).ask(f"Which genes cause {typed}?").candidates] == [offered]
 
 
+@pytest.mark.parametrize(
+    ("typed", "linked"),
+    [("liver", []), ("thyroid gland", []), ("hearing", []), ("fatty liver", ["fatty liver disease"])],
+)
+def test_a_part_of_the_body_is_never_taken_for_its_disease(typed, linked):
+    diseases = ["liver disease", "thyroid gland disease", "hearing disorder", "fatty liver disease"]
+    answer = agent_for([("ALB", "gene", "associated with", name, "disease") for name in diseases]).ask(
+        f"Which genes are associated with {typed}?"
+    )
+    assert [link.name for link in answer.linked] == linked
+
+
+@pytest.mark.parametrize(("relation", "verb"), [("oxidizes", "oxidised"), ("oxidises", "oxidized")])
+def test_a_relation_is_read_in_british_and_american_spelling(relation, verb):
+    answer = agent_for([("ADH1B", "gene", relation, "ethanol", "drug")]).ask(f"Which drugs are {verb} by ADH1B?")
+    assert [item.name for item in answer.answers] == ["ethanol"]
+
+
 def test_with_no_near_name_the_first_suggestion_is_the_same_question_about_another_entity(agent):
     answer = agent.ask("Which drugs treat high blood pressure?")
     assert (answer.suggestions[0], "under another name" in answer.reason) == ("Which drugs treat gout?", True)

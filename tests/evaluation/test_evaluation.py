@@ -188,7 +188,7 @@ async def test_an_evaluation_says_what_cannot_be_learnt_from_and_its_failures_ca
     show_evaluation(summary)
     shown, before = capsys.readouterr()
     assert "cannot read 1 of 4 questions" in before
-    assert "In 1 others a name fits no entity, or several: 'hypertensoin'" in before
+    assert "In 1 other a name fits no entity, or several: 'hypertensoin'" in before
     assert "lacks 2 of 5 different gold answers.\n  Among them: 'B2AR', 'Scattering'" in before
     assert ("extra 1: ADRB2" in shown, "\x1b" in shown + before) == (True, False)
 
