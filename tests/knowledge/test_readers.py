@@ -119,6 +119,26 @@ def test_names_ids_and_types_are_found_as_programs_name_their_columns(tmp_path, 
     assert (str(triplet), triplet.head.id, triplet.tail.type) == ("Aspirin | treats | gout", "DB9", "disease")
 
 
+@pytest.mark.parametrize(
+    ("ends", "entities"),
+    [
+        (["XDH,gene,7498", "XDH,gene,"], 1),
+        (["XDH,gene,NA", "XDH,gene,7498"], 1),
+        (["XDH,gene,7498.0", "XDH,gene,7498"], 1),
+        (["Acute Gout,disease,", "acute \xa0gout,disease,"], 1),
+        (["Kras,gene,", "kras,gene,", "KRAS,gene,"], 3),
+        (["ALB,gene,213", "ALB,gene,280717", "ALB,gene,"], 3),
+        (["diabetes,disease,250", "uncomplicated diabetes,disease,250.0", "ketoacidosis,disease,250.1"], 3),
+    ],
+)
+def test_a_row_without_an_id_joins_the_one_entity_of_its_name(tmp_path, ends, entities):
+    rows = [f"{end},binds,B,drug" for end in ends]
+    table = write(tmp_path / "g.csv", "\n".join(["head,head_type,head_id,relation,tail,tail_type", *rows]))
+    found = [triplet.head for triplet in triplets(table)]
+    assert len(found) == entities
+    assert all(entity.id == "7498" for entity in found if entity.name == "XDH")
+
+
 def test_where_a_row_came_from_is_no_name_or_id_of_its_source(tmp_path):
     rows = [f"{drug},drug,treats,gout,DrugBank,7" for drug in ("Aspirin", "Naproxen")]
     table = write(tmp_path / "g.csv", "\n".join(["source,source_type,relation,target,source_name,source_id", *rows]))
