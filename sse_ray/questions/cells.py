@@ -10,6 +10,7 @@ IsName = Callable[[str], bool]
 """Whether a text names an entity of the graph."""
 BARE_LIST = re.compile(r"(?:[\[{]|c\()([^\[\]{}]*)(?:[\]}]|(?<=\d)\))")
 """As Spark and PostgreSQL print texts, and NumPy and R numbers."""
+POSTGRES_LIST = re.compile(r"""\{(?:(?:"[^"]*"|[^\s",'{}]+)[,}])+(?<=\})""")
 BARE_SEPARATOR = re.compile(r"[,;] |\||(?<=\w\w),(?=[^\W\d]\w)|(?<=\d)\.?\s+(?=\d)")
 COMMA = re.compile(r"(,?\s(?:and|or|&|/)\s|,\s+|(?<!\b\w)(?<!'),|[\t\uff0c、])")
 """Or another separator that names may hold. The commas of 1,2-diol and N,N-dimethyl are none."""
@@ -35,6 +36,8 @@ def answers_in(cell: object, is_name: IsName) -> tuple[str, ...]:
 def _cut(text: str, is_name: IsName) -> object:
     if len(text) > MAX_CELL:
         raise ValueError(f"a cell of answers has at most {MAX_CELL:,} characters")
+    if POSTGRES_LIST.fullmatch(text):
+        return re.findall(r'(?<=")[^",][^"]*(?=")|[^",{}]+', text)
     if (items := printed_list(text)) is not None:
         return items
     if bare := BARE_LIST.fullmatch(text):

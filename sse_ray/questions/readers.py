@@ -25,6 +25,8 @@ COMMAND = r"(?:please |(?:can|could) you )*(?:list|name|give|show|find|identify|
 SO_MANY = re.compile(rf"{COMMAND}(?: any)? ([1-9]\d*|{'|'.join(NUMBERS)}) ")
 JUST_ONE = re.compile(rf"(?:{COMMAND}|which|what)(?:'s| is| just| only| any)? (?:an?|one) (?!(?:\w+ )?list |few )")
 ASKS_A_NUMBER = re.compile(r"(?i)\bhow\b|^(?!(which|name|list|what \w{3,}s) ).*\b(number|count|total)\b")
+ASKS_YES_OR_NO = re.compile(r"(?i)(is|are|was|were|do|does|did|can|has|have) ")
+SAYS_YES_OR_NO = re.compile(r"(?is)(y|1(\.0)?|wahr|vrai|yes[,.].*)|n|0(\.0)?|falsch|faux|no[,.].*")
 HLE_CATEGORY = "Biology/Medicine"
 
 
@@ -87,6 +89,8 @@ def _plain_question(row: str, text: str, answers: tuple[str, ...], record: Recor
         raise ValueError(f"cardinality must be one, all or a number, not {wanted[:40]!r}")
     limit = int(wanted) if wanted.isdecimal() and int(wanted) > 1 else None
     cardinality = Cardinality.ONE if wanted in ("one", "1") else Cardinality.ALL
+    if said := ASKS_YES_OR_NO.match(text) and SAYS_YES_OR_NO.fullmatch(",".join(answers)):
+        answers = ("yes" if said[1] else "no",)
     count = ASKS_A_NUMBER.search(text) and re.fullmatch(r"(\d+|\d{1,3}(?:,\d{3})+)(?:[.,]0+)?", ",".join(answers))
     answers = (count[1].replace(",", ""),) if count else answers
     literal = bool(count) or (len(answers) == 1 and answers[0].casefold().rstrip(".") in YES_OR_NO)

@@ -256,6 +256,13 @@ NEO4J = {
             f'"""{drug}""","""Drug""","""TREATS""","""gout""","""Disease"""\n' for drug in ("examplamide", "placebrol")
         )
     },
+    "shell": {
+        "export_csv": "a.name, a.id, labels(a), type(r), b.name, labels(b), properties(r)\n"
+        '"examplamide", NULL, ["Drug"], "TREATS", "gout", ["Disease"], {}\n'
+        '"placebrol", NULL, ["Compound", "Drug"], "TREATS", "gout", ["Disease"], {n: 1, negated: FALSE}\n'
+        '"testafil", "T1", ["Drug"], "TREATS", "gout", ["Disease"], {n: 1, negated: TRUE}\n'
+        '"testafil", "T1", ["Drug"], "TREATS", "diabetes, \\"type 2\\"", ["Disease"], {}\n'
+    },
     "cypher": {
         "export_csv": "a.name,labels(a),type(r),b.name,labels(b)\nexamplamide,[Drug],TREATS,gout,[Disease]\n"
         'placebrol,"[Drug,Compound]",TREATS,gout,[Disease]'

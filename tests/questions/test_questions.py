@@ -238,6 +238,7 @@ def test_a_list_is_read_however_it_was_printed(form, names):
         ("c(2064, 3630)", ("2064", "3630")),
         (repr(list(np.array([2064, 3630]))), ("2064", "3630")),
         ("[INS, NEU1]", ("INS", "NEU1")),
+        ('{"diabetes mellitus, type 2",INS,"a b"}', ("diabetes mellitus, type 2", "INS", "a b")),
         ("{INS,NEU1}", ("INS", "NEU1")),
         ("[Foo,Bar, 1,2-diol]", ("Foo", "Bar", "1,2-diol")),
         ("[2064 3630]", ("2064", "3630")),
@@ -279,6 +280,15 @@ def test_no_list_of_a_json_file_is_dropped(tmp_path, linker):
 def test_rs_missing_values_are_empty_cells(tmp_path, linker):
     first, second = read(tmp_path, linker, "question,answer,cardinality,bridge\nName a gene,NA,NA,NA\nB?,x,NA,NA")
     assert (first.answers, first.cardinality, first.cluster == second.cluster) == (("NA",), "one", False)
+
+
+@pytest.mark.parametrize(("yes", "no"), [("1", "0"), ("Y", "N"), ("WAHR", "FALSCH"), ('"Yes, it does"', "No.")])
+def test_yes_and_no_as_tables_spell_them(tmp_path, linker, yes, no):
+    questions = read(tmp_path, linker, f"question,answer\nDoes A bind B?,{yes}\nIs C a gene?,{no}\nWhich gene?,N")
+    scores = [
+        [score_answers([said], asked, EXACT, linker).f1 for asked in questions] for said in ("yes", "not recorded")
+    ]
+    assert scores == [[1, 0, 0], [0, 1, 0]]
 
 
 def test_an_id_is_no_count_because_a_name_holds_that_word(tmp_path, linker):

@@ -32,6 +32,8 @@ DRKG_HEADER = ["head", "relation", "tail"]
 QUOTED_CELL = re.compile(r'(?<![^,\t;|\r\n])"((?:[^"]++|"")*+)("(?![^,\t;|\r\n]))?')
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff\u200b"
 NEO4J_HEADER = re.compile(rb'(?m)^[^ \n]*:(START_)?ID[({",;|\t\r\n]')
+SHELL_OUTPUT = re.compile(rb'[^\n,]+(, [^\n,]+)+\n(?=.*")("[^"]*"|\[.*?\]|[^\n,"]*), ')
+SHELL_TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*"|\[.*?\]|\{.*?\}|, |\bNULL\b')
 NOT_SPACE = re.compile(r"[^\s\x1a\ufeff]")
 
 Fits = Callable[[Collection[str]], object]
@@ -183,8 +185,11 @@ def _parquet_batches(path: Path) -> Batches:
 
 
 def _parts(path: Path) -> list[Path | pa.Buffer]:
-    """Each of Neo4j's import files, once joined, keeps its own header."""
+    """Each of Neo4j's import files, once joined, keeps its own header. Its shell's output becomes TSV."""
     content = pa.memory_map(str(path)).read_buffer()
+    if SHELL_OUTPUT.match(content):
+        text = SHELL_TOKEN.sub(lambda token: {b", ": b"\t", b"NULL": b""}.get(token[0], token[0]), content)
+        return [pa.py_buffer(text.replace(b'\\"', b'""'))]
     starts = [header.start() for header in NEO4J_HEADER.finditer(content)] if NEO4J_HEADER.match(content) else []
     return [content[start:stop] for start, stop in pairwise([*starts, len(content)])] or [path]
 
