@@ -458,3 +458,15 @@ def test_questions_are_drawn_from_a_graph_of_many_rare_relations(load):
     questions = draw_questions(agent.env.linker, 40, 0)
     assert len(questions) == 40
     assert all(set(names(agent, question.request.text)) <= set(question.answers) for question in questions)
+
+
+@pytest.mark.parametrize(
+    "predicate",
+    ["homologous_to", "paralogous_to", "chemically_similar_to", "close_match", "exact_match", "same_as", "overlaps"],
+)
+def test_a_symmetric_biolink_predicate_is_followed_both_ways(tmp_path, predicate):
+    rows = ["head,head_type,relation,tail,tail_type", f"HBA1,gene,biolink:{predicate},HBB,gene"]
+    (graph := tmp_path / "graph.csv").write_text("\n".join(rows))
+    agent = sse_ray.load(graph=graph)
+    for start, other in (("HBA1", "HBB"), ("HBB", "HBA1")):
+        assert [item.name for item in agent.ask(entity=start, path=[predicate]).answers] == [other]

@@ -128,6 +128,13 @@ relations:
   biolink:has_part: {forward: [has the part], backward: [is part of], tails: [part]}
   biolink:model_of: {forward: [is a model of, models], backward: [is modelled by], heads: [model]}
   biolink:orthologous_to: {symmetric: true, forward: [is orthologous to], backward: [is orthologous to], tails: [ortholog, orthologue]}
+  biolink:homologous_to: {symmetric: true, forward: [is homologous to], backward: [is homologous to], tails: [homolog, homologue]}
+  biolink:paralogous_to: {symmetric: true, forward: [is paralogous to], backward: [is paralogous to], tails: [paralog, paralogue]}
+  biolink:chemically_similar_to: {symmetric: true, forward: [is chemically similar to], backward: [is chemically similar to]}
+  biolink:close_match: {symmetric: true, forward: [is a close match of], backward: [is a close match of]}
+  biolink:exact_match: {symmetric: true, forward: [is an exact match of], backward: [is an exact match of]}
+  biolink:same_as: {symmetric: true, forward: [is the same as], backward: [is the same as]}
+  biolink:overlaps: {symmetric: true, forward: [overlaps], backward: [overlaps]}
   biolink:similar_to: {symmetric: true, forward: &similar [is similar to, resembles], backward: *similar}
   biolink:subclass_of: &child_first
     parent: tail

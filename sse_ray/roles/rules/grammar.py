@@ -199,6 +199,8 @@ class Grammar:
     def _clauses(self, noun: Noun, at: int, is_asked: bool, opening: Tags) -> Parses[Conditions]:
         """Any number of conditions in a row, all of which must hold."""
         yield (), at, 0
+        if not self._sentence.word(at):
+            return
         carried = opening & {"first", "inner"} if self._after("except", at) else NO_TAGS  # "drugs other than A for B"
         for conditions, middle, cost in self._coordinated(noun, at, is_asked, opening):
             for rest, stop, extra in self._clauses(noun, middle, is_asked, carried):
