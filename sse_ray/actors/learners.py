@@ -57,9 +57,11 @@ class LearnerRank:
         store = dist.TCPStore(host, port, timeout=self._timeout)  # type: ignore[attr-defined]
         backend = "nccl" if on_gpu else "gloo"
         dist.init_process_group(backend, store=store, rank=self._rank, world_size=ranks, timeout=self._timeout)
-        use_cores(ranks_on_node)
         folder = model_folder(config.proxy.model)
         self._learner = Learner(folder, Prompter(folder, config.proxy.max_tokens).labels, config.learner, config.seed)
+        # Only now, or gloo's threads would each start a team of OpenMP threads as the weights load. With more of those
+        # than cores, OpenMP sleeps after every operation, and an update on a CPU takes a fifth longer.
+        use_cores(ranks_on_node)
         gc.collect()
         gc.freeze()
         gc.enable()
