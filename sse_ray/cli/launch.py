@@ -75,16 +75,27 @@ async def _follow(job: str) -> int:
     from ray.job_submission import JobSubmissionClient
 
     logging.disable(logging.INFO)
-    client = JobSubmissionClient()
-    try:
+    client, received = JobSubmissionClient(), 0
+
+    def show_next(text: str) -> None:
+        nonlocal received
+        received += len(text)
+        if shown := RAY_PREAMBLE.sub("", text):
+            show(shown)
+
+    async def tail() -> None:
         async for text in client.tail_job_logs(job):
-            if shown := RAY_PREAMBLE.sub("", text):
-                show(shown)
+            show_next(text)
+
+    tailing = asyncio.create_task(tail())
+    try:
         while not (info := client.get_job_info(job)).status.is_terminal():
             await asyncio.sleep(1)
     except (KeyboardInterrupt, asyncio.CancelledError):
         client.stop_job(job)
         raise
+    tailing.cancel()  # Ray's stream would stay open for four seconds more.
+    show_next(client.get_job_logs(job)[received:])
     if info.status != "SUCCEEDED" and not info.driver_exit_code:
         raise SseRayError(f"the job ended as {info.status}: {info.message}")
     return info.driver_exit_code or 0
