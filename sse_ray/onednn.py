@@ -14,15 +14,29 @@ def use_onednn(model: nn.Module) -> None:
             module.__class__ = OneDnnLinear
 
 
+def prepack_weights(model: nn.Module) -> None:
+    """For inference alone, and again whenever the weights change: copy them into oneDNN's own layout.
+
+    Otherwise each product rearranges its weight, which for a few tokens takes nearly as long as the arithmetic.
+    """
+    for module in model.modules():
+        if isinstance(module, OneDnnLinear):
+            module.prepacked = torch.ops.mkldnn._reorder_linear_weight(module.weight.detach())
+
+
 class OneDnnLinear(nn.Linear):
+    prepacked: Tensor | None = None
+
     def forward(self, input: Tensor) -> Tensor:
+        if self.prepacked is not None:
+            return _times_transposed(input, self.prepacked, self.bias)
         rows = input.flatten(0, -2).contiguous()  # With gaps between rows, the backward pass is 100 times slower.
         output = _Product.apply(rows, self.weight).unflatten(0, input.shape[:-1])
         return output if self.bias is None else output + self.bias
 
 
-def _times_transposed(left: Tensor, right: Tensor) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
+def _times_transposed(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
 
 
 class _Product(torch.autograd.Function):

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from sse_ray.domain import Scores
+from sse_ray.onednn import prepack_weights
 from sse_ray.proxy.prefix_cache import PrefixCache
 from sse_ray.proxy.prompt import Tokens
 from sse_ray.proxy.settings import ProxySettings
@@ -21,6 +22,8 @@ VLLM_ENV = {
     "VLLM_LOGGING_LEVEL": "ERROR",
 }
 VLLM_CPU_ENV = {"VLLM_TARGET_DEVICE": "cpu", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+MAX_PREPACKED = 5e8
+"""The most parameters that are held twice for speed's sake: 2 GB."""
 
 
 class TransformersEngine:
@@ -36,19 +39,25 @@ class TransformersEngine:
         check_packing(self._network, settings.max_tokens)
         self._budget = 16_384 if device.type == "cuda" else 1024
         self._prefixes = PrefixCache(2 * self._budget if device.type == "cpu" else 0)
+        self._prepack()
 
     def score(self, prompts: Sequence[Tokens]) -> list[Scores]:
         try:
             return list(map(tuple, self._network.score(prompts, self._budget, self._prefixes).tolist()))
         except BaseException:
-            self._prefixes.slots.clear()  # Some were never filled.
+            self._prefixes.clear()  # Some were never filled.
             raise
 
     @torch.no_grad()
     def load(self, weights: Weights) -> None:
-        self._prefixes.slots.clear()
+        self._prefixes.clear()
         for name, tensor in weights:
             self.model.get_parameter(name).copy_(tensor)
+        self._prepack()
+
+    def _prepack(self) -> None:
+        if self.model.num_parameters() <= MAX_PREPACKED:
+            prepack_weights(self.model.base_model)
 
 
 class VllmEngine:

@@ -28,9 +28,9 @@ class ProxyNetwork(nn.Module):
 
     def forward(self, pack: Pack, prefixes: PrefixCache | None = None) -> Tensor:
         """Return [prompts, 4]."""
-        new, last = (prefixes.is_new, prefixes.is_new.cumsum(0)[pack.last] - 1) if prefixes else (..., pack.last)
-        inputs = {"input_ids": pack.tokens[new][None], "position_ids": pack.positions[new][None], "use_cache": False}
-        hidden = self.model.base_model(**inputs, pack=pack, prefixes=prefixes).last_hidden_state[0, last]
+        positions = pack.positions[: len(pack.tokens)]
+        inputs = {"input_ids": pack.tokens[None], "position_ids": positions[None], "use_cache": False}
+        hidden = self.model.base_model(**inputs, pack=pack, prefixes=prefixes).last_hidden_state[0, pack.last]
         head, config = self.model.get_output_embeddings(), self.model.config
         bias = None if head.bias is None else head.bias[self.labels].float()
         logits = F.linear(hidden.float(), head.weight[self.labels].float(), bias)
@@ -45,7 +45,8 @@ class ProxyNetwork(nn.Module):
         scores = torch.empty(len(prompts), len(self.labels))
         for group in filter(None, micro_batches(prompts, budget)):
             batch = [prompts[at] for at in group]
-            scores[group] = self(pack(batch).to(self.model.device), prefixes and prefixes.begin(batch)).cpu()
+            packed, cache = prefixes.begin(batch) if prefixes else (pack(batch), None)
+            scores[group] = self(packed.to(self.model.device), cache).cpu()
         return scores
 
 
@@ -73,10 +74,10 @@ def tree_attention(
     **_: Any,
 ) -> tuple[Tensor, None]:
     if prefixes:
-        query, key, value = prefixes.complete(module, query, key, value)
+        key, value = prefixes.complete(module, key, value)
     (blocks, block, _keys), count, visible = pack.visible.shape, query.shape[2], pack.visible
     if sliding_window:
-        positions = F.pad(pack.positions, (0, blocks * block - count)).view(blocks, block, 1)
+        positions = F.pad(pack.positions[:count], (0, blocks * block - count)).view(blocks, block, 1)
         visible = visible & (positions - pack.positions[pack.keys][:, None] < sliding_window)
     # The query heads that share a key head are stacked as more queries, so that keys are never repeated.
     groups = query.shape[1] // key.shape[1]
@@ -93,7 +94,7 @@ def tree_attention(
         sinks = None if s_aux is None else s_aux.view(-1, groups, 1).repeat_interleave(block, dim=1)
         output = checkpoint(_attention, query, key, value, visible, scaling, softcap, sinks, use_reentrant=False)
     output = output.unflatten(2, (groups, block)).permute(0, 3, 1, 2, 4).flatten(2, 3).flatten(0, 1)[None, :count]
-    return output[:, prefixes.is_new] if prefixes else output, None
+    return output, None
 
 
 def _attention(

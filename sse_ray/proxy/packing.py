@@ -20,7 +20,7 @@ class Pack(NamedTuple):
     """
 
     tokens: Tensor  # [tokens]
-    positions: Tensor  # [tokens]
+    positions: Tensor  # [tokens], and then those of any that a `PrefixCache` adds
     last: Tensor  # [prompts]: where each prompt ends
     keys: Tensor  # [blocks, keys]: the tokens that each block looks at
     visible: Tensor  # [blocks, block, keys]

@@ -15,6 +15,7 @@ from sse_ray.proxy.models import check_model
 from sse_ray.proxy.network import ProxyNetwork, load_model, tree_attention
 from sse_ray.proxy.packing import micro_batches, pack
 from sse_ray.proxy.packing_check import check_architecture
+from sse_ray.proxy.prefix_cache import PrefixCache
 from sse_ray.proxy.prompt import Prompter
 from sse_ray.proxy.settings import ProxySettings
 from tests.samples import write_model
@@ -64,6 +65,29 @@ def test_packed_results_equal_unpacked_ones_gradients_too(model, prompts):
         for scores, each in ((packed, network), (apart, model))
     )
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
+
+
+@given(earlier=PROMPTS, prompts=PROMPTS)
+def test_prompts_that_go_on_from_kept_prefixes_score_as_they_do_alone(model, earlier, prompts):
+    network, prefixes = ProxyNetwork(copy.deepcopy(model), LABELS), PrefixCache(4096)
+    network.score(earlier, 4096, prefixes)
+    prompts = [*prompts, earlier[0], earlier[-1] + prompts[0]]
+    apart = torch.stack([model(torch.tensor([prompt])).logits[0, -1, LABELS] for prompt in prompts]).log_softmax(-1)
+    torch.testing.assert_close(network.score(prompts, 4096, prefixes), apart, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("processor", ["AMD EPYC", "Intel Xeon"])
+def test_the_scorer_s_linear_layers_follow_new_weights_on_either_processor(tmp_path, monkeypatch, processor):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": processor})
+    engine, prompt = TransformersEngine(write_model(tmp_path, "qwen2"), LABELS, ProxySettings(gpus=0)), (1, 2, 3, 4)
+    layer, plain = engine.model.model.layers[0].self_attn.v_proj, AutoModelForCausalLM.from_pretrained(tmp_path)
+    assert (getattr(layer, "prepacked", None) is not None) == ("AMD" in processor)
+    engine.score([prompt])
+    for weight in plain.parameters():
+        weight.data += 0.05 * torch.randn(weight.shape, generator=torch.Generator().manual_seed(0))
+    engine.load(plain.named_parameters())
+    expected = plain(torch.tensor([prompt])).logits[:, -1, LABELS].log_softmax(-1)
+    torch.testing.assert_close(torch.tensor(engine.score([prompt])), expected, atol=1e-5, rtol=0)
 
 
 @given(prompts=PROMPTS, budget=st.integers(1, 300), ranks=st.integers(1, 3))

@@ -41,7 +41,7 @@ async def test_concurrent_callers_share_one_batch_of_distinct_prompts(tiny_model
     scorer = Scorer(lambda: engine)
     scores = await asyncio.gather(*(scorer.score([prompt]) for prompt in PROMPTS * 3))
     assert engine.batches == [20]
-    assert [each[0] for each in scores] == engine.score(PROMPTS) * 3
+    torch.testing.assert_close([rows[0] for rows in scores], engine.score(PROMPTS) * 3, atol=1e-6, rtol=0)
 
 
 async def test_a_state_is_scored_once_and_again_only_under_new_weights(tiny_model):
