@@ -30,9 +30,12 @@ from sse_ray.proxy.models import ModelShape
 from sse_ray.proxy.network import ProxyNetwork, load_model
 from sse_ray.proxy.packing import Pack, Tokens, micro_batches, pack
 from sse_ray.proxy.packing_check import check_packing
+from sse_ray.proxy.prefix_cache import PrefixCache
 from sse_ray.storage import StoragePath
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
+KEPT_MICRO_BATCHES = 16
+"""The keys and values of this many take about the memory of one's activations, which are free between updates."""
 
 
 class Learner:
@@ -67,7 +70,11 @@ class Learner:
         del sharding
         self._network = ProxyNetwork(model, labels)
         add_lora(model, settings.lora_rank)
-        _prepare_layers(model, settings)
+        device_bytes = torch.cuda.mem_get_info()[1] if on_gpu else psutil.virtual_memory().total
+        recomputes = needs_activation_checkpointing(ModelShape.of(model), settings, device_bytes)
+        _prepare_layers(model, settings.compile, recomputes)
+        keeps_prefixes = not (on_gpu or settings.compile or recomputes)
+        self._prefixes = PrefixCache(KEPT_MICRO_BATCHES * self._budget if keeps_prefixes else 0)
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         optimizer = torch.optim.AdamW(trained, lr=0.0, weight_decay=0.0, fused=True)
         self._engine = deepspeed.initialize(model=self._network, optimizer=optimizer, config=config)[0]
@@ -79,6 +86,7 @@ class Learner:
         check_packing(self._network)
 
     def update(self, batch: Batch, learning_rate: float) -> Update:
+        self._prefixes.clear()
         for group in self._adam.param_groups:
             group["lr"] = learning_rate
         sums, prompts = torch.zeros(5, device=self._device), frozenset(batch.prompts)
@@ -101,11 +109,15 @@ class Learner:
     def score(self, prompts: Sequence[Tokens], before_update: bool = False) -> list[Scores]:
         """`before_update` keeps the first micro-batch's forward pass, for an update on the same distinct prompts."""
         self._kept_pass.clear()
+        if before_update:
+            self._prefixes.clear()  # Its memory is needed for the activations.
         scores = torch.zeros(len(prompts), 4, device=self._device)
         groups = micro_batches(prompts, self._budget, self.ranks)[self.rank :: self.ranks]
         for group in reversed(groups):
+            batch = [prompts[at] for at in group or [0]]
+            packed, cache = (pack(batch), None) if before_update else self._prefixes.begin(batch)
             with torch.set_grad_enabled(before_update and group is groups[0]):
-                log_probs = self._engine(pack([prompts[at] for at in group or [0]]).to(self._device))
+                log_probs = self._engine(packed.to(self._device), cache)
             scores[group] = log_probs.detach()[: len(group)]
             if log_probs.requires_grad:
                 self._kept_pass[frozenset(prompts)] = log_probs
@@ -126,6 +138,7 @@ class Learner:
                 yield name.replace(".base_layer", ""), (layer.merged() if adapted else parameter).detach()
 
     def reset_optimizer(self) -> None:
+        self._adam.state.clear()  # First, so that the new moments can take the old ones' memory.
         for flat in self._engine.optimizer.fp32_partitioned_groups_flat:
             moments = {moment: torch.zeros_like(flat) for moment in MOMENTS}
             self._adam.state[flat] = {"step": torch.zeros((), device=flat.device), **moments}
@@ -137,6 +150,7 @@ class Learner:
     def restore(self, folder: StoragePath) -> None:
         """Read a checkpoint from any number of ranks. One with no `optimizer/` leaves the optimizer reset."""
         self._kept_pass.clear()
+        self._prefixes.clear()
         self._engine.empty_partition_cache()  # Drop whole copies of the old weights.
         self.reset_optimizer()
         state = self.state()
@@ -188,15 +202,13 @@ class Learner:
         )
 
 
-def _prepare_layers(model: Any, settings: LearnerSettings) -> None:
+def _prepare_layers(model: Any, compiles: bool, recomputes: bool) -> None:
     from deepspeed.utils import set_z3_leaf_module
 
-    device_bytes = torch.cuda.mem_get_info()[1] if settings.gpus else psutil.virtual_memory().total
-    recomputes = needs_activation_checkpointing(ModelShape.of(model), settings, device_bytes)
     for layer in model.modules():
         if isinstance(layer, GradientCheckpointingLayer):
             set_z3_leaf_module(layer, True)  # One gather for each layer, not one for each of its parts.
-            if settings.compile:
+            if compiles:
                 layer.forward = torch.compile(layer.forward, dynamic=True)
             if recomputes:
                 layer.forward = partial(_checkpointed, layer.forward)

@@ -113,6 +113,16 @@ def passes_in_an_update(learner):
     return len(passes)
 
 
+def tokens_to_score_again(learner):
+    """How many tokens of a prompt are computed once it has been scored, and then after an update."""
+    counts, embedding = [], learner._network.model.get_input_embeddings()
+    for _ in range(2):
+        with embedding.register_forward_hook(lambda _, ids, __: counts.append(ids[0].numel())):
+            learner.score(PROMPTS[3:4])
+        learner.update(POISON, RATE)
+    return counts
+
+
 def rank_main(rank, ranks, port, folder):
     """A group of one rank and a group of two run side by side, and each resumes from the other's checkpoints."""
     os.environ.update(
@@ -151,6 +161,7 @@ def rank_main(rank, ranks, port, folder):
         learner = start(name, **settings)
         results[f"passes {name}"] = passes_in_an_update(learner)
         finish(name, learner, [BATCHES[0], POISON, *BATCHES[1:]])
+        results[f"tokens {name}"] = tokens_to_score_again(learner)
         results[f"bytes {name}"] = held_bytes(learner)
     learner = start("tied", lora_rank=4)
     finish("lora", learner, BATCHES)
@@ -315,6 +326,11 @@ def test_activation_checkpointing_runs_a_layer_twice_and_is_chosen_when_memory_i
         settings = LearnerSettings(gpus=1, offload="optimizer", micro_batch_tokens=tokens)
         assert needs_activation_checkpointing(qwen_7b, settings, 96e9) == needed
         assert rank_memory(qwen_7b, settings, needed).gpu < 96e9
+
+
+def test_scoring_keeps_prefixes_until_an_update_unless_memory_is_short(folder):
+    results, whole = torch.load(folder / "1.pt"), len(PROMPTS[3])
+    assert (results["tokens tied"], results["tokens untied"]) == ([1, whole], [whole, whole])
 
 
 class MakesAFolder:
