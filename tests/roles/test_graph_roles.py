@@ -106,6 +106,7 @@ def test_everyday_wordings_are_read(agent, text, expected):
         ("Which drugs treat hypertension in patients with asthma?", "declined", "do not name relations"),
         ("Which drugs cannot treat asthma?", "declined", "do not name relations"),
         ("Which genes are targeted by all drugs that treat asthma?", "declined", "do not name relations"),
+        ("Which salbutamol targets do some hypertension drugs not target?", "declined", "do not name relations"),
         ("Which diseases are associated with all genes?", "declined", "names nothing"),
         ("Which drugs treat asthma? Which treat hypertension?", "declined", "one at a time"),
         ("Which drugs for asthma treat?", "declined", "do not name relations"),

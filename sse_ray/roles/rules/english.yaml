@@ -27,6 +27,7 @@ every: [all, every, each, all of, each of, all three of]
 determiner: [a, an, the, any, some, some of, any of, at least one, at least one of, one or more, one of, among, those,
   examples of, known, recorded, reported, listed, documented, available, possible, specific, human, current,
   existing]
+some: [some, some of, at least one, at least one of, one or more]
 various: [different, distinct]
 up to: [up to, just, only]
 other: [other, additional, further]

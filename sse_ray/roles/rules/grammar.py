@@ -25,7 +25,7 @@ WHOLE_TYPE = 50
 """The cost of a noun with no condition, so that a condition goes to the nearest noun that needs one."""
 OPENINGS = tags("polite", "which", "list", "count", "exists", "whether", "be", "adverb", "else")
 CLOSINGS = tags("polite", "be", "adverb")
-ADJECTIVES = tags("determiner", "various", "one", "just one", "every", "other", "shared", "most", "commonest")
+ADJECTIVES = tags("determiner", "some", "various", "one", "just one", "every", "other", "shared", "most", "commonest")
 FIRST = tags("first")
 Asked = tuple[Query, frozenset[RelationEnd]]
 """A query, and the roles that its noun names but no relation bears out."""
@@ -97,7 +97,8 @@ class Grammar:
             if said & ({"most"} if is_asked else {"just one", "every", "various"}):
                 continue
             for (noun, given), middle, cost in self._head(start):
-                kept = said & ({"most"} if self._sentence.is_plural(middle - 1) else {"one", "just one", "most"})
+                numbers = NO_TAGS if self._sentence.is_plural(middle - 1) else tags("one", "just one")
+                kept = said & (numbers | {"some", "most"})
                 is_first = not given or self._meaning.phrases(noun, given)[0].roles  # "liver targets of A"
                 opening = said & {"shared", "commonest", "other"} | (FIRST if is_first else NO_TAGS)
                 for phrase, stop, extra in self._completed(noun, given, middle, is_asked, opening):

@@ -82,6 +82,8 @@ class Meaning:
         is_most = "commonest" in tags or any("most" in part.tags for part in objects.parts)
         if is_negated and (objects.excluded or is_most or ("not" in tags and objects.joiner == "neither")):
             return
+        if "not" in tags and any("some" in part.tags for part in objects.parts):
+            return  # What "some gout drugs do not cause" is more than what none of them causes.
         if {"both", "gap"} <= tags and count == 1 and not is_named(objects.parts[0]):
             return  # "Do all gout drugs treat" asks for more than a path.
         if "shared" in tags and count == 1 and not is_most and ("first" in tags or not is_named(objects.parts[0])):
