@@ -1,5 +1,6 @@
 """The environment in which episodes are played: the graph, its retriever, the roles and the memory."""
 
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 
 from sse_ray.agent.retrieval import Retriever
@@ -32,7 +33,8 @@ class AgentEnv:
     roles: Roles
     memory: Memory
     slicer: TimeSlicer = field(default_factory=TimeSlicer)
-    retrieves_in_threads: bool = False
+    retrieval_threads: Executor | None = None
+    """Where slow retrievals run, in a process that must stay free for other requests."""
 
 
 def open_env(settings: RoundSettings, memory: Memory | None = None, caller: Caller | None = None) -> AgentEnv:

@@ -1,9 +1,9 @@
 """The one round function. Training calls it four times a state; evaluation and serving call it once."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import replace
-from functools import partial
+from typing import TypeVar
 
 from sse_ray.agent.environment import AgentEnv
 from sse_ray.agent.episode import Episode, Evidence, Reading, Refusal, Round, reading_of, unread
@@ -16,6 +16,7 @@ from sse_ray.knowledge.query_data import read_query
 
 NOTHING = "nothing"
 QUICK_HOPS = 2
+T = TypeVar("T")
 
 
 async def begin(request: Request, env: AgentEnv) -> Episode:
@@ -42,9 +43,7 @@ async def play_round(episode: Episode, action: Action, env: AgentEnv, probabilit
     """Retrieval, the Manager's plan, Dev's answer and the Critic's review."""
     state, held = episode.state, episode.evidence
     is_last = len(episode.rounds) + 1 >= env.settings.rounds
-    retrieve = partial(env.retriever.retrieve, episode, action, env.memory)
-    in_thread = env.retrieves_in_threads and sum(len(hops_in(lookup)) for lookup in episode.lookups) > QUICK_HOPS
-    episode = replace(episode, evidence=await asyncio.to_thread(retrieve) if in_thread else retrieve())
+    episode = replace(episode, evidence=await _retrieval(env, env.retriever.retrieve, episode, action, env.memory))
     if episode.rounds and _spares_calls(env) and _shows_the_same(episode.evidence, held):
         plan, review = "Nothing new was retrieved, so the answer stands.", episode.rounds[-1].review
     else:
@@ -64,22 +63,33 @@ async def play_round(episode: Episode, action: Action, env: AgentEnv, probabilit
 async def _answer(episode: Episode, action: Action, env: AgentEnv) -> tuple[Episode, str]:
     """A lookup that a role asks for runs at once if this round's action includes the graph, and otherwise waits."""
 
-    def look_up(episode: Episode, lookups: tuple[Entities, ...]) -> Episode:
+    async def look_up(episode: Episode, lookups: tuple[Entities, ...]) -> Episode:
         episode = episode.with_lookups(lookups)
-        return replace(episode, evidence=env.retriever.look_up(episode)) if lookups and action.uses_graph else episode
+        if not (lookups and action.uses_graph):
+            return episode
+        return replace(episode, evidence=await _retrieval(env, env.retriever.look_up, episode))
 
     plan = await env.roles.plan(episode, action.uses_graph and bool(episode.evidence.tried))
-    episode = look_up(episode, plan.lookups)
+    episode = await look_up(episode, plan.lookups)
     selection = await env.roles.carry_out(episode, plan.text)
-    episode = look_up(episode, selection.lookups)
+    episode = await look_up(episode, selection.lookups)
     if action.uses_graph and env.settings.roles == "llm" and not (episode.is_answered_by_walk and _spares_calls(env)):
-        ruled_out = frozenset(env.retriever.ruled_out(episode))
+        ruled_out = frozenset(await _retrieval(env, env.retriever.ruled_out, episode))
         episode = replace(episode, evidence=replace(episode.evidence, ruled_out=ruled_out))
     draft = check(selection, episode, env.linker)
     if episode.draft.claims and not draft.is_backed:  # A later round must not lose a sound answer.
         earlier = check(episode.draft.selection, episode, env.linker)
         draft = earlier if earlier.is_backed or (earlier.claims and not draft.claims) else draft
     return replace(episode, draft=draft), plan.text
+
+
+async def _retrieval(env: AgentEnv, retrieve: Callable[..., T], episode: Episode, *arguments: object) -> T:
+    """A short walk of the graph file takes less time than handing it to a thread. Anything else may take long."""
+    only_walks = env.settings.retrieval.retriever == "walk" and not env.retriever.corpus
+    is_quick = only_walks and sum(len(hops_in(lookup)) for lookup in episode.lookups) <= QUICK_HOPS
+    if is_quick or not env.retrieval_threads:
+        return retrieve(episode, *arguments)
+    return await asyncio.wrap_future(env.retrieval_threads.submit(retrieve, episode, *arguments))
 
 
 def _spares_calls(env: AgentEnv) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
 
@@ -22,7 +23,8 @@ CLIENT_LEFT, DAY_S = 499, 86_400
 class Service:
     def __init__(self, agent: Agent, settings: ServeSettings, observe: Callable[[ServedRequest], None]) -> None:
         # The walk only reads, so several can run at once. A plug-in or a GPU's index may not allow that.
-        env = replace(agent.env, retrieves_in_threads=agent.env.settings.retrieval.retriever == "walk")
+        threads = ThreadPoolExecutor(None if agent.env.settings.retrieval.retriever == "walk" else 1)
+        env = replace(agent.env, retrieval_threads=threads)
         self.agent, self.settings, self._observe = replace(agent, env=env), settings, observe
         self._slots, self._admitted = asyncio.Semaphore(settings.concurrency), 0
 

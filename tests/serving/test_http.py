@@ -169,6 +169,23 @@ async def test_a_small_question_is_answered_during_a_long_search(serve, clinic, 
     assert (await long).json()["total"] == 2
 
 
+def test_a_retriever_that_hangs_gives_504_and_the_service_stays_up(serve, clinic):
+    released, calls = threading.Event(), []
+
+    def hangs(entities, relation):
+        calls.append(relation)
+        released.wait(20)
+        yield sse_ray.Triplet(sse_ray.Entity("Tezepelumab", "DB15090", "drug"), relation, entities[0])
+
+    url = serve(clinic, {"retrieval": {"retriever": hangs}, "serve": {"timeout_s": 1}})
+    assert [post(url).status_code for _ in range(2)] == [504, 504]
+    assert httpx.get(f"{url}/healthz").status_code == 200
+    assert calls == ["indication"]  # Its calls never overlap, and one whose client has gone is never made.
+    released.set()
+    assert [item["name"] for item in post(url).json()["answers"]] == ["Tezepelumab"]
+    assert len(calls) == 2
+
+
 async def test_a_short_list_is_built_before_a_long_one_that_began_first():
     slicer, short = TimeSlicer(), []
     long = asyncio.create_task(slicer.collect(iter(lambda: len(short), 3)))  # It ends only once the short one has.
