@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -15,6 +16,7 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """Keep every test, and every process that one starts, off the network and out of the user's cache."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with Ctrl-C ignored.
     cache = tempfile.TemporaryDirectory(prefix="sse-ray-tests-")
     config.add_cleanup(cache.cleanup)
     for name in [name for name in os.environ if name.endswith("_API_KEY") or name == "RAY_ADDRESS"]:
