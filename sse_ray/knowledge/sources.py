@@ -10,7 +10,7 @@ from sse_ray.knowledge.linking import Linker, index_names
 from sse_ray.knowledge.settings import GraphSettings
 from sse_ray.storage import cached, digest, file_digest
 
-LAYOUT_VERSION = 7
+LAYOUT_VERSION = 8
 """Part of every cache key. Raise it when what is prepared changes."""
 FINGERPRINT_VERSION = 1
 """Agent folders store their graph's fingerprint, so it must not change with the layout."""

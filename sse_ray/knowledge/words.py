@@ -67,8 +67,10 @@ def short_name(said: list[str]) -> list[str]:
 @lru_cache(1 << 16)
 def _plain(word: str) -> str:
     """A long word in the singular, and in American spelling."""
-    is_long = len(word) > 5 and word.isalpha()
-    return re.sub(r"[ao](?=e.)|(?<=o)u(?=rs?$)|(?<![sui])s$", "", word) if is_long else word
+    if len(word) <= 5 or not word.isalpha():
+        return word
+    word = re.sub(r"(?<=...i)s(?=(ed?|ing|ation)s?$)", "z", word)
+    return re.sub(r"[ao](?=e.)|(?<=o)u(?=rs?$)|(?<![sui])s$", "", word)
 
 
 @lru_cache(1 << 16)

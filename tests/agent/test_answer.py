@@ -63,6 +63,15 @@ def test_a_relation_is_read_in_british_and_american_spelling(relation, verb):
     assert [item.name for item in answer.answers] == ["ethanol"]
 
 
+@pytest.mark.parametrize(
+    ("name", "typed"),
+    [("necrotizing fasciitis", "necrotising fasciitis"), ("generalised oedema", "generalized edema")],
+)
+def test_a_name_is_linked_in_british_and_american_spelling(name, typed):
+    answer = agent_for([("Alpha", "drug", "treats", name, "disease")]).ask(f"Which drugs treat {typed}?")
+    assert ([link.name for link in answer.linked], answer.total) == ([name], 1)
+
+
 def test_with_no_near_name_the_first_suggestion_is_the_same_question_about_another_entity(agent):
     answer = agent.ask("Which drugs treat high blood pressure?")
     assert (answer.suggestions[0], "under another name" in answer.reason) == ("Which drugs treat gout?", True)
