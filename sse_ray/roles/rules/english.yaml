@@ -7,7 +7,7 @@ polite: [please, kindly, hi, hello, hey, so, thanks, thank you, many thanks, tha
   help me, let me know, i'd like to know, i would like to know, i want to know, i need to know, tell me, tell us, check]
 which: [which, wich, whcih, what, wat, waht, whats, which of, which one of]
 list: [name, list, give, show, find, get, identify, return, enumerate, provide, display, fetch, retrieve, look up,
-  pull up, search for, suggest, me, us, i need, i want, i'd like, i would like, i'd like to see, i want to see,
+  build, compile, pull up, search for, suggest, me, us, i need, i want, i'd like, i would like, i'd like to see, i want to see,
   i'm looking for, i am looking for, looking for, i'm interested in, i am interested in, a list of, the list of, list of,
   a full list of, the full list of, a complete list of, the complete list of, the names of, names of, the name of,
   the set of, list out, tell me about, what about, what do you know about, what do we know about,
