@@ -89,13 +89,19 @@ async def _follow(job: str) -> int:
 
     tailing = asyncio.create_task(tail())
     try:
+        while not (await asyncio.wait([tailing], timeout=1))[0]:
+            with suppress(RuntimeError, OSError):  # A poll that fails must not end a job that is running well.
+                if client.get_job_status(job).is_terminal():
+                    tailing.cancel()  # Ray's stream would stay open for four seconds more.
+        if not tailing.cancelled():
+            tailing.result()
         while not (info := client.get_job_info(job)).status.is_terminal():
             await asyncio.sleep(1)
     except (KeyboardInterrupt, asyncio.CancelledError):
         client.stop_job(job)
         raise
-    tailing.cancel()  # Ray's stream would stay open for four seconds more.
-    show_next(client.get_job_logs(job)[received:])
+    with suppress(RuntimeError, OSError):  # The log is gone if the job's node has died, which the status then says.
+        show_next(client.get_job_logs(job)[received:])
     if info.status != "SUCCEEDED" and not info.driver_exit_code:
         raise SseRayError(f"the job ended as {info.status}: {info.message}")
     return info.driver_exit_code or 0
