@@ -105,7 +105,7 @@ def _save_nodes(folder: Path, found: pa.Table, synonyms: pa.Array | None) -> tup
     # An id alone can mean two things: in a table of nodes, whose keys decide, and in a graph without types.
     is_listed = ROW in found.column_names
     merged = Numbering(("type", "id", "name") if is_listed or found["type"][0].as_py() == UNTYPED else ("type", "id"))
-    numbers = merged.number(found if is_listed else _with_shared_ids(found))
+    numbers = merged.number(found if is_listed else _with_shared_ids(_with_whole_ids(found)))
     # Sorted nodes make each type one range, and make results independent of the order of rows.
     order = pc.sort_indices(merged.rows(), [(field, "ascending") for field in ("type", "name", "id")])
     nodes, renumbered = merged.rows().take(order), np.argsort(order.to_numpy()).astype(np.int32)[numbers]
@@ -120,20 +120,31 @@ def _save_nodes(folder: Path, found: pa.Table, synonyms: pa.Array | None) -> tup
     return nodes["type"].combine_chunks().dictionary_encode(), renumbered
 
 
+def _with_whole_ids(found: pa.Table) -> pa.Table:
+    """pandas writes 7 as 7.0. Where other ids have decimals, as in ICD-9, those are two codes."""
+    if pc.any(pc.match_substring_regex(found["id"], r"\d\.\d*[1-9]")).as_py():
+        return found
+    return found.set_column(2, "id", pc.replace_substring_regex(found["id"], r"^(\d+)\.0$", r"\1"))
+
+
 def _with_shared_ids(found: pa.Table) -> pa.Table:
     """A row without an id is the one node that has its name and an id, or else the first that has its name."""
-    if not pc.any(pc.match_substring_regex(found["id"], r"\d\.\d*[1-9]")).as_py():  # pandas writes 7 as 7.0.
-        found = found.set_column(2, "id", pc.replace_substring_regex(found["id"], r"^(\d+)\.0$", r"\1"))
     namesakes, chosen = dict[tuple[str, ...], dict[int, str]](), np.arange(len(found))
     for row, (kind, name, code) in enumerate(zip(*found.select(NODE_FIELDS[:3]).to_pydict().values(), strict=True)):
-        # Gout is gout, but CAT is no cat, and a gene's case tells its species.
-        is_prose = re.search("[a-z]{3}", name) and not re.search("(?i)gene|protein", kind)
-        key = kind, *(name.lower() if is_prose else name).split()
+        key = kind, *(name if _case_matters(kind, name) else name.lower()).split()
         namesakes.setdefault(key, {})[row] = code if code != name else ""
-    for ids in namesakes.values():
-        if without := [row for row, code in ids.items() if not code]:
-            chosen[without] = max(ids, key=ids.__getitem__) if len({*ids.values()}) == 2 else without[0]
+    for id_of_row in namesakes.values():
+        if without := [row for row, code in id_of_row.items() if not code]:
+            row_of_id = {code: row for row, code in reversed(id_of_row.items()) if code}
+            chosen[without] = row_of_id.popitem()[1] if len(row_of_id) == 1 else without[0]
     return found.take(chosen)
+
+
+def _case_matters(kind: str, name: str) -> bool:
+    """Gout is gout. But CAT is no cat, a gene's case tells its species, and miR-21 is made from mir-21."""
+    word = "[a-z]{5}" if kind == UNTYPED else "[a-z]{3}"  # Without types, Pten can be told from a word only by length.
+    is_symbol = re.search("[a-z][A-Z]", name) or not re.search(word, name)
+    return bool(is_symbol or re.search(r"(?i)gene|protein|rnas?\b|transcript", kind))
 
 
 def _relations(labels: pa.Table) -> tuple[list[tuple[str, str]], Ints, Ints]:
