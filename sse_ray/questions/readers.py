@@ -24,7 +24,9 @@ ANSWERS = ("answers", "answer", "gold", "gold_answers", "gold_answer", "expected
 COMMAND = r"(?:please |(?:can|could) you )*(?:list|name|give|show|find|identify|suggest|provide|state|tell)(?: me| us)?"
 SO_MANY = re.compile(rf"{COMMAND}(?: any)? ([1-9]\d*|{'|'.join(NUMBERS)}) ")
 JUST_ONE = re.compile(rf"(?:{COMMAND}|which|what)(?:'s| is| just| only| any)? (?:an?|one) (?!(?:\w+ )?list |few )")
-ASKS_A_NUMBER = re.compile(r"(?i)\bhow\b|^(?!(which|name|list|what \w{3,}s) ).*\b(number|count|total)\b")
+ASKS_A_NUMBER = re.compile(
+    r"(?i)\bhow\b|^\w+ the (total )?number of |^(?!(which|name|list|what \w{3,}s) ).*\b(number|count|total)\b"
+)
 ASKS_YES_OR_NO = re.compile(r"(?i)(is|are|was|were|do|does|did|can|has|have) ")
 SAYS_YES_OR_NO = re.compile(r"(?is)(y|1(\.0)?|wahr|vrai|yes[,.].*)|n|0(\.0)?|falsch|faux|no[,.].*")
 HLE_CATEGORY = "Biology/Medicine"
@@ -89,10 +91,11 @@ def _plain_question(row: str, text: str, answers: tuple[str, ...], record: Recor
         raise ValueError(f"cardinality must be one, all or a number, not {wanted[:40]!r}")
     limit = int(wanted) if wanted.isdecimal() and int(wanted) > 1 else None
     cardinality = Cardinality.ONE if wanted in ("one", "1") else Cardinality.ALL
-    if said := ASKS_YES_OR_NO.match(text) and SAYS_YES_OR_NO.fullmatch(",".join(answers)):
-        answers = ("yes" if said[1] else "no",)
     count = ASKS_A_NUMBER.search(text) and re.fullmatch(r"(\d+|\d{1,3}(?:,\d{3})+)(?:[.,]0+)?", ",".join(answers))
-    answers = (count[1].replace(",", ""),) if count else answers
+    if count:
+        answers = (count[1].replace(",", ""),)
+    elif said := ASKS_YES_OR_NO.match(text) and SAYS_YES_OR_NO.fullmatch(",".join(answers)):
+        answers = ("yes" if said[1] else "no",)
     literal = bool(count) or (len(answers) == 1 and answers[0].casefold().rstrip(".") in YES_OR_NO)
     cluster, pattern = given.get("bridge") or name_key(text), given.get("pattern", "")
     return Question(row, Request(text), answers, cardinality, row, cluster, pattern, literal=literal, limit=limit)

@@ -291,6 +291,14 @@ def test_yes_and_no_as_tables_spell_them(tmp_path, linker, yes, no):
     assert scores == [[1, 0, 0], [0, 1, 0]]
 
 
+@pytest.mark.parametrize(
+    "text", ["Can you tell me how many drugs treat gout?", "Can you count the genes?", "List the total number of genes"]
+)
+def test_a_count_of_one_is_no_yes(tmp_path, linker, text):
+    (question,) = read(tmp_path, linker, f"question,answer\n{text},1")
+    assert (question.answers, question.literal) == (("1",), True)
+
+
 def test_an_id_is_no_count_because_a_name_holds_that_word(tmp_path, linker):
     text = "question,answer\nWhich genes raise platelet count?,2064\nWhat is the number of genes?,2064"
     assert [score_answers(["ERBB2"], asked, EXACT, linker).f1 for asked in read(tmp_path, linker, text)] == [1, 0]
