@@ -77,7 +77,6 @@ def names(answer):
         ("Which drugs are used for asthma but not for allergic asthma?", {"Salbutamol"}),
         ("When is propranolol contraindicated?", {"asthma", "bronchitis"}),
         ("Contraindications to propranolol", {"asthma", "bronchitis"}),
-        ("Alternatives to salbutamol for asthma", {"Budesonide"}),
         ("treatments other than salbutamol for asthma", {"Budesonide"}),
         ("ADRB2-targeting treatments for asthma", {"Salbutamol"}),
         ("shared targets between salbutamol and propranolol", {"ADRB2"}),
@@ -176,6 +175,9 @@ def test_a_question_with_no_answer_gets_the_reason_and_suggestions_that_work(age
         "Which hypertension drugs are not used in asthma?",
         "Which hypertension drugs are not for people with asthma?",
         "Which drugs treat hypertension but not in patients with asthma?",
+        "Alternatives to propranolol for asthma",
+        "OK drugs for patients with asthma",
+        "When is treatment for asthma indicated?",
         # People are no entities.
         "Which drugs treat a child with asthma?",
         "What can I give to a child for asthma?",

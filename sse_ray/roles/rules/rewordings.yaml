@@ -3,7 +3,7 @@
 ' & ': ' and '
 '(?<!\S)w/o\b': 'without'
 '(?<!\S)w/ ?(?=\w\w)': 'with '
-'^\W*ok(?:ay)?[,.! ]': ''
+'^\W*ok(?:ay)?(?:[,.!]| (?=so |which |what |how ))': ''
 # Signs that stand for words
 '[↑⬆]': ' increased '
 '[↓⬇]': ' decreased '
@@ -22,13 +22,12 @@
 '^\W*how (?:(?:do|can|should|would) (?:i|you|we|one|doctors)|to) (?=treat |manage )': 'what can '
 '^\W*how (is|are|can|should) (.+ (?:treated|managed|metaboli[sz]ed|transmitted|transported))\W*$': 'what \1 \2 by'
 '^\W*how (does|do) (.+ (?:present|manifest))\W*$': 'what \1 \2 with'
-'^\W*(?:when|where) (is|are) (.+ (?:indicated|contraindicated|expressed))\W*$': 'what \1 \2 in'
+'^\W*(?:when|where) (is|are) (?!.*\b(?:treatment|therapy)\b)(.+ (?:indicated|contraindicated|expressed))\W*$': 'what \1 \2 in'
 # One shared symptom is no yes to "Does A have the symptoms of B?"
 '^(\W*does .+)(?<! of)(?<!ing) the (?=(?:\w+ )?\w+[^\Wisu]s (?:of|for) )': '\1 all the '
 # Gout is treated by which drugs?
 '^\W*(?!which|what|how)(.+) (which|what|how many)( side effects?| \w+)?\W*$': '\2\3 does \1'
 '\bto (?:avoid|be avoided) (?=in |for |with )': 'avoided '
-'\balternatives to (.+) for (?!an? |patients|people|someone)(.+?)\W*$': 'treatments for \2 apart from \1'
 '^\W*(?:(?:is there|are there|what is|what are) )?(?:an? |any |the )?(?:known )?(?:drug )?interactions? between (.+) and (.+)$': 'does \1 interact with \2'
 '^\W*do (.+) and (.+) interact(?: with each other)?\W*$': 'does \1 interact with \2'
 '^\W*do (.+ and .+) share (?:an?|any) (.+?)\W*$': 'are there any \2 shared by \1'
