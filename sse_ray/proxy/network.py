@@ -13,7 +13,7 @@ from transformers import AttentionInterface, AutoModelForCausalLM
 
 from sse_ray.errors import InputError, first_line
 from sse_ray.onednn import use_onednn
-from sse_ray.proxy.packing import Pack, Tokens, micro_batches, pack
+from sse_ray.proxy.packing import Pack, Tokens, micro_batches
 from sse_ray.proxy.prefix_cache import PrefixCache
 
 
@@ -42,10 +42,9 @@ class ProxyNetwork(nn.Module):
 
     @torch.inference_mode()
     def score(self, prompts: Sequence[Tokens], budget: int, prefixes: PrefixCache | None = None) -> Tensor:
-        scores = torch.empty(len(prompts), len(self.labels))
+        scores, prefixes = torch.empty(len(prompts), len(self.labels)), prefixes or PrefixCache(0)
         for group in filter(None, micro_batches(prompts, budget)):
-            batch = [prompts[at] for at in group]
-            packed, cache = prefixes.begin(batch) if prefixes else (pack(batch), None)
+            packed, cache = prefixes.begin([prompts[at] for at in group])
             scores[group] = self(packed.to(self.model.device), cache).cpu()
         return scores
 
