@@ -67,7 +67,7 @@ def test_a_newcomer_finds_a_question_and_can_reload_go_back_and_share_it(serve, 
         re.compile(r"checker, the Critic.*graph \(kg\).*a template \(", re.S)
     )
     # Asthma is on the left, and it is the drugs that treat it.
-    expect(page.locator("#drawing .relation")).to_have_text("← indication")
+    expect(page.locator("#drawing .relation")).to_have_text("← treats (indication)")
     expect(page.locator("#drawing > path[marker-start]")).to_have_count(2)
 
     shared = page.url
