@@ -71,7 +71,7 @@ class IndexSources:
 
     def own_copy(self, file: VectorFile) -> VectorFile:
         if (own := self.file(file.kind)).folder.name != file.folder.name:
-            raise InputError("the graph, its aliases, its vocabulary or the passages differ between the nodes")
+            raise InputError("the nodes have different copies of the graph, aliases, vocabulary, passages or encoder")
         return own
 
     def encode(self, file: VectorFile, block: range) -> bytes:

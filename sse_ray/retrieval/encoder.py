@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sse_ray.errors import InputError, first_line
-from sse_ray.storage import content_digest
+from sse_ray.storage import content_digest, files_in
 
 Vectors = NDArray[np.float32]
 ONE_THREAD = Lock()
@@ -65,6 +65,12 @@ def check_encoder(name: str) -> None:
         raise InputError(f"the encoder {name} cannot be loaded: {first_line(error)}") from None
 
 
-@cache
 def encoder_named(name: str) -> Encoder:
+    """A process loads each model once, and again if a notebook has saved another in its folder."""
+    files = files_in(Path(name)) if Path(name).is_dir() else []
+    return _shared_encoder(name, tuple((file, file.stat().st_size, file.stat().st_mtime_ns) for file in files))
+
+
+@cache
+def _shared_encoder(name: str, _file_states: object) -> Encoder:
     return Encoder(name)

@@ -14,7 +14,7 @@ from sse_ray.config import load_config
 from sse_ray.knowledge.sources import open_graph
 from sse_ray.retrieval import vectors
 from sse_ray.retrieval.dense import TripletIndex
-from sse_ray.retrieval.encoder import Encoder, encoder_named
+from sse_ray.retrieval.encoder import encoder_named
 from sse_ray.retrieval.vectors import TripletVectors, VectorsMissing
 from tests.samples import cli, question, write_generated
 
@@ -86,7 +86,7 @@ def test_an_encoder_that_is_saved_again_in_its_folder_gets_a_new_index(clinic, t
     linker, folders = linker_of(clinic["graph"]), []
     for weights in (b"first", b"first", b"second"):
         (tmp_path / "model.safetensors").write_bytes(weights)
-        folders.append(TripletVectors(linker, Encoder(str(tmp_path))).file(0).folder)
+        folders.append(TripletVectors(linker, encoder_named(str(tmp_path))).file(0).folder)
     assert folders[0] == folders[1] != folders[2]
 
 
