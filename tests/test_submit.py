@@ -1,14 +1,19 @@
-"""Following a submitted job. Ray's real client talks to a local stand-in for the dashboard, which can fail."""
+"""The local Ray that `submit` starts, and following a job. Ray's real client talks to a dashboard that can fail."""
 
 import asyncio
+import tempfile
+from pathlib import Path
 from threading import Thread
 
+import psutil
 import pytest
 import ray
 from aiohttp import web
+from ray.dashboard.consts import DASHBOARD_METRIC_PORT
 
-from sse_ray.cli.launch import _follow, free_ports
+from sse_ray.cli.launch import _follow, free_ports, local_cluster
 from sse_ray.errors import SseRayError
+from tests.jobs import wait_for
 
 FIRST, LAST = "β-blockers\n", "the last line\n"
 
@@ -66,3 +71,23 @@ async def test_a_job_whose_node_died_says_so_though_its_log_is_gone(dashboard):
     dashboard.node_is_dead = True
     with pytest.raises(SseRayError, match="ended as FAILED: its node died"):
         await _follow("j")
+
+
+def test_ports_are_none_that_linux_or_ray_could_hand_out_meanwhile():
+    ports = free_ports(200)
+    assert len(set(ports)) == 200
+    assert max(ports) < min(DASHBOARD_METRIC_PORT, 32_768)  # Where Linux begins, by default.
+
+
+@pytest.mark.slow
+def test_a_local_ray_that_stops_names_the_process_that_died():
+    with (
+        tempfile.TemporaryDirectory(prefix="sse") as scratch,
+        pytest.raises(SseRayError, match=r"^the local Ray stopped: ray_client_server \[exit code=-9"),
+        local_cluster(Path(scratch)),
+    ):
+        (head,) = (child for child in psutil.Process().children() if f"--temp-dir={scratch}" in child.cmdline())
+        (server,) = wait_for(lambda: [one for one in head.children() if "ray.util.client.server" in one.cmdline()])
+        server.kill()
+        wait_for(lambda: head.status() == psutil.STATUS_ZOMBIE)
+        raise ConnectionError("as a client of the job server would")

@@ -19,6 +19,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from importlib.metadata import distribution
+from itertools import islice
 from pathlib import Path
 from platform import python_version
 
@@ -37,6 +38,8 @@ RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 LEAST_MEMORY_GB = 8
 CUDA_13_DRIVER = 580
 START_S, END_S = 120, 5
+PRIVATE_PORTS = range(20_000, 32_768)
+"""Below the ports that Linux hands out. Ray takes many of those as it starts, and might take one that we chose."""
 RAY_PREAMBLE = re.compile(r"^(.* -- Runtime env is setting up.|Running entrypoint for job .*)\n", re.MULTILINE)
 
 
@@ -175,6 +178,7 @@ def local_cluster(scratch: Path, *options: str, **variables: str) -> Iterator[di
             "--max-worker-port=0",
             f"--object-store-memory={int(min(psutil.virtual_memory().total / 8, 200e9))}",
         ),
+        "--log-color=false",
         *options,
     ]
     with (scratch / "head.log").open("w") as log:
@@ -187,15 +191,28 @@ def local_cluster(scratch: Path, *options: str, **variables: str) -> Iterator[di
             _answers(f"http://127.0.0.1:{dashboard}/api/gcs_healthz")
             and _answers(f"http://127.0.0.1:{agent}/api/local_raylet_healthz")
         ):
-            if head.poll() is not None or time.monotonic() > deadline:
-                raise SseRayError(f"Ray did not start: {(scratch / 'head.log').read_text().strip().splitlines()[-1:]}")
+            if head.poll() is not None:
+                raise SseRayError(f"Ray did not start: {_why_ended(scratch / 'head.log')}")
+            if time.monotonic() > deadline:
+                raise SseRayError(f"Ray did not start within {START_S} s")
             time.sleep(0.2)
         yield environment | {
             "RAY_ADDRESS": f"127.0.0.1:{port}",
             "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}",
         }
+    except OSError:
+        with suppress(subprocess.TimeoutExpired):
+            head.wait(END_S)  # It ends its servers first.
+            raise SseRayError(f"the local Ray stopped: {_why_ended(scratch / 'head.log')}") from None
+        raise
     finally:
         _end(head)
+
+
+def _why_ended(head_log: Path) -> str:
+    """Ray ends as soon as any of its processes does, and names that one."""
+    log = head_log.read_text(errors="replace").strip()
+    return ", ".join(re.findall(r"\w+ \[exit code=.*\]", log)) or log.rpartition("\n")[2]
 
 
 def _end(head: "subprocess.Popen[bytes]") -> None:
@@ -215,8 +232,16 @@ def _end(head: "subprocess.Popen[bytes]") -> None:
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    candidates = secrets.SystemRandom().sample(PRIVATE_PORTS, len(PRIVATE_PORTS))
+    return list(islice(filter(_is_free, candidates), count))
+
+
+def _is_free(port: int) -> bool:
+    try:
+        with socket.create_server(("127.0.0.1", port)):
+            return True
+    except OSError:
+        return False
 
 
 def _answers(url: str) -> bool:
