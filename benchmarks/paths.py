@@ -19,6 +19,8 @@ from sse_ray.retrieval.walk import walk
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 BUDGET, CAPACITY, GROUP = RetrievalSettings(), 512, 20
+SEEDS = range(10, 15)
+"""None was used in development. One seed gives a sparse graph too few offers to judge by."""
 
 
 def measure(scratch: Path) -> dict[str, Any]:
@@ -29,7 +31,7 @@ def measure(scratch: Path) -> dict[str, Any]:
         "primekg_size": learning_time(write_grouped(scratch / "large.csv", NODES, EDGES)),
         "200_relations": learning_time(write_grouped(scratch / "varied.csv", types, relations)),
     } | {
-        f"{Path(graph).name}, {hidden:.0%} hidden": calibration(graph, hidden, seed=10)
+        f"{Path(graph).name}, {hidden:.0%} hidden": calibration(graph, hidden)
         for graph in real
         for hidden in (0.3, 0.1)
     }
@@ -63,7 +65,7 @@ def learning_time(file: Path) -> dict[str, float]:
     return {"patterns": len(models), "with_paths": sum(map(bool, models)), "cpu_s": time.process_time() - start}
 
 
-def calibration(source: str, hidden: float, seed: int, starts: int = 200) -> dict[str, Any]:
+def trial(source: str, hidden: float, seed: int, starts: int = 200) -> tuple[list[tuple[float, bool]], list[float]]:
     """Ask about any entities of a pattern's type, and check what is offered against the whole graph."""
     whole, graph = (open_graph(GraphSettings(graph=source), share, seed).graph for share in (0, hidden))
     predictor, dice, offers, seconds = Predictor(graph, BUDGET, hidden), np.random.default_rng(seed), [], []
@@ -76,7 +78,13 @@ def calibration(source: str, hidden: float, seed: int, starts: int = 200) -> dic
                 predicted = predictor.predict(own, model)
                 seconds.append(time.process_time() - began)
                 offers += zip(predicted.confidences, np.isin(predicted.answers, truth.nodes), strict=True)
-    stated, right = np.array(offers).reshape(-1, 2).T
+    return offers, seconds
+
+
+def calibration(source: str, hidden: float) -> dict[str, Any]:
+    trials = [trial(source, hidden, seed) for seed in SEEDS]
+    stated, right = np.array([offer for offers, _ in trials for offer in offers]).reshape(-1, 2).T
+    seconds = np.concatenate([times for _, times in trials])
     bands = {"all": stated > 0} | {
         f"{low}-{low + 10}%": (low < (100 * stated).round()) & ((100 * stated).round() <= low + 10)
         for low in range(50, 100, 10)
