@@ -65,7 +65,7 @@ def learning_time(file: Path) -> dict[str, float]:
     return {"patterns": len(models), "with_paths": sum(map(bool, models)), "cpu_s": time.process_time() - start}
 
 
-def trial(source: str, hidden: float, seed: int, starts: int = 200) -> tuple[list[tuple[float, bool]], list[float]]:
+def trial(source: str, hidden: float, seed: int, starts: int) -> tuple[list[tuple[float, bool]], list[float]]:
     """Ask about any entities of a pattern's type, and check what is offered against the whole graph."""
     whole, graph = (open_graph(GraphSettings(graph=source), share, seed).graph for share in (0, hidden))
     predictor, dice, offers, seconds = Predictor(graph, BUDGET, hidden), np.random.default_rng(seed), [], []
@@ -81,8 +81,8 @@ def trial(source: str, hidden: float, seed: int, starts: int = 200) -> tuple[lis
     return offers, seconds
 
 
-def calibration(source: str, hidden: float) -> dict[str, Any]:
-    trials = [trial(source, hidden, seed) for seed in SEEDS]
+def calibration(source: str, hidden: float, seeds: Sequence[int] = SEEDS, starts: int = 200) -> dict[str, Any]:
+    trials = [trial(source, hidden, seed, starts) for seed in seeds]
     stated, right = np.array([offer for offers, _ in trials for offer in offers]).reshape(-1, 2).T
     seconds = np.concatenate([times for _, times in trials])
     bands = {"all": stated > 0} | {

@@ -198,7 +198,7 @@ def test_stated_confidence_is_near_the_share_that_is_right(tmp_path):
     file, dice = write_generated(tmp_path / "g.csv", 600), random.Random(1)
     rows = [f"disease,Other {at // 4},presents,phenotype,Mark {dice.randrange(1200)}" for at in range(2400)]
     file.write_text("\n".join([file.read_text(), *rows]))
-    offers = calibration(str(file), 0.3, seed=0, starts=100)["all"]
+    offers = calibration(str(file), 0.3, seeds=[0], starts=100)["all"]
     assert offers["offered"] > 200 and offers["stated"] == pytest.approx(offers["right"], abs=0.1)
 
 
