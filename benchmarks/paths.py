@@ -60,9 +60,9 @@ def patterns_of(graph: Graph) -> list[Pattern]:
 
 def learning_time(file: Path) -> dict[str, float]:
     graph = open_graph(GraphSettings(graph=str(file)), 0.3).graph
-    learner, start = Predictor(graph, BUDGET, 0.3).learner, time.process_time()
+    learner, start = Predictor(graph, BUDGET, 0.3).learner, time.perf_counter()
     models = [learner.learn(pattern) for pattern in patterns_of(graph)]
-    return {"patterns": len(models), "with_paths": sum(map(bool, models)), "cpu_s": time.process_time() - start}
+    return {"patterns": len(models), "with_paths": sum(map(bool, models)), "seconds": time.perf_counter() - start}
 
 
 def trial(source: str, hidden: float, seed: int, starts: int) -> tuple[list[tuple[float, bool]], list[float]]:
