@@ -84,12 +84,15 @@ async def _answer(episode: Episode, action: Action, env: AgentEnv) -> tuple[Epis
 
 
 async def _retrieval(env: AgentEnv, retrieve: Callable[..., T], episode: Episode, *arguments: object) -> T:
-    """A short walk of the graph file takes less time than handing it to a thread. Anything else may take long."""
-    only_walks = env.settings.retrieval.retriever == "walk" and not env.retriever.corpus
-    is_quick = only_walks and sum(len(hops_in(lookup)) for lookup in episode.lookups) <= QUICK_HOPS
-    if is_quick or not env.retrieval_threads:
+    if not env.retrieval_threads or _is_short_walk(episode, env):
         return retrieve(episode, *arguments)
     return await asyncio.wrap_future(env.retrieval_threads.submit(retrieve, episode, *arguments))
+
+
+def _is_short_walk(episode: Episode, env: AgentEnv) -> bool:
+    """A short walk of the graph file takes less time than handing it to a thread. Anything else may take long."""
+    only_walks = env.settings.retrieval.retriever == "walk" and not env.retriever.corpus
+    return only_walks and sum(len(hops_in(lookup)) for lookup in episode.lookups) <= QUICK_HOPS
 
 
 def _spares_calls(env: AgentEnv) -> bool:
